@@ -1,0 +1,56 @@
+"""The errors that tensorcalc raises, and how they point at the text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+_WIDEST_EXCERPT = 160
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """The characters `text[start:stop]` of a program."""
+
+    text: str
+    start: int
+    stop: int
+
+    def excerpt(self) -> str:
+        """The line that holds the location, with carets under it."""
+        line_start = self.text.rfind("\n", 0, self.start) + 1
+        line = self.text[line_start:].partition("\n")[0]
+        column = self.start - line_start
+        if len(line) > _WIDEST_EXCERPT:
+            cut = max(0, column - _WIDEST_EXCERPT // 2)
+            before = "… " if cut else ""
+            after = " …" if cut + _WIDEST_EXCERPT < len(line) else ""
+            line = before + line[cut : cut + _WIDEST_EXCERPT] + after
+            column += len(before) - cut
+        number = self.text.count("\n", 0, self.start) + 1
+        margin = f"  line {number}: " if "\n" in self.text.strip() else "    "
+        carets = "^" * max(1, min(self.stop - self.start, len(line) - column))
+        return f"{margin}{line}\n{' ' * (len(margin) + column)}{carets}"
+
+
+class TensorCalcError(ValueError):
+    """The base of every error that tensorcalc raises."""
+
+    def __init__(self, cause: str, location: Location | None = None, advice: str = "") -> None:
+        parts = (cause, location.excerpt() if location else "", advice)
+        super().__init__("\n".join(part for part in parts if part))
+
+
+class ParseError(TensorCalcError):
+    """The text is not a program, or it has two readings."""
+
+
+class ShapeError(TensorCalcError):
+    """The arrays' shapes do not fit the program."""
+
+
+class InputError(TensorCalcError):
+    """An input or an option is missing, unknown, or of the wrong kind."""
+
+
+class LimitError(TensorCalcError):
+    """The job is beyond a limit on size or memory."""

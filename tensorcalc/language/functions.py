@@ -1,0 +1,170 @@
+"""The table of functions: how each is typed, evaluated and differentiated.
+
+`evaluate` takes an array-API namespace and arguments of one dtype. `derivatives` holds one formula an
+argument, in the notation, over the arguments `x` and `y` and the result `r`. A formula is a partial
+derivative, unless it mentions the cotangent `g`: then it is the argument's whole cotangent. None means zero.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Literal
+
+Typing = Literal["arithmetic", "inexact", "magnitude", "selection", "comparison", "logical"]
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    name: str
+    arity: int | None  # None: two or more
+    #: arithmetic: the promoted type, booleans counting as integers. inexact: that, made floating.
+    #: magnitude: that, made real. selection: the promoted type, booleans staying booleans.
+    typing: Typing
+    derivatives: tuple[str | None, ...] = ()
+    formula: Callable[..., Any] | None = None  # None: the namespace's function of this name
+    real_only: bool = False
+    keeps_zero: bool = False  # f(0) = 0, so a diagonal stays a diagonal
+    cost: int = 1  # roughly, in additions
+    operator: bool = False  # written with a symbol, or internal: not callable by name
+
+    def evaluate(self, xp: Any, *arguments: Any) -> Any:
+        return self.formula(xp, *arguments) if self.formula else getattr(xp, self.name)(*arguments)
+
+
+def _is_complex(xp: Any, x: Any) -> bool:
+    return bool(xp.isdtype(x.dtype, "complex floating"))
+
+
+def _abs2(xp: Any, x: Any) -> Any:
+    return xp.real(x) * xp.real(x) + xp.imag(x) * xp.imag(x) if _is_complex(xp, x) else x * x
+
+
+def _sigmoid(xp: Any, x: Any) -> Any:
+    small = xp.exp(-xp.abs(x))
+    one = xp.ones_like(x)
+    return xp.where(x >= 0, one, small) / (one + small)
+
+
+def _softplus(xp: Any, x: Any) -> Any:
+    return xp.maximum(x, xp.zeros_like(x)) + xp.log1p(xp.exp(-xp.abs(x)))
+
+
+def _mul_no_nan(xp: Any, x: Any, y: Any) -> Any:
+    product = x * y
+    return xp.where((x == 0) | (y == 0), xp.zeros_like(product), product)
+
+
+def _smooth(name: str, derivative: str, keeps_zero: bool = False) -> Function:
+    return Function(name, 1, "inexact", (derivative,), keeps_zero=keeps_zero, cost=20)
+
+
+def _comparison(name: str, real_only: bool = True) -> Function:
+    return Function(name, 2, "comparison", real_only=real_only, operator=True)
+
+
+# fmt: off
+_ROWS = (
+    # The deriver knows `add`, the two products, `where` and `cast` by their structure.
+    Function("add", None, "arithmetic", formula=lambda xp, *terms: reduce(xp.add, terms), operator=True),
+    Function("multiply", None, "arithmetic", formula=lambda xp, *factors: reduce(xp.multiply, factors),
+             operator=True),
+    Function("mul_no_nan", 2, "arithmetic", formula=_mul_no_nan, cost=3),
+    Function("where", 3, "selection"),
+    Function("cast", 1, "selection", keeps_zero=True, operator=True),
+    Function("negative", 1, "arithmetic", ("-g",), keeps_zero=True, cost=0, operator=True),
+    Function("divide", 2, "inexact", ("1/y", "-r/y"), cost=8, operator=True),
+    Function("power", 2, "arithmetic", ("mul_no_nan(y, x^(y - 1.0))", "mul_no_nan(r, log(x))"),
+             lambda xp, x, y: xp.pow(x, y), cost=60, operator=True),
+    Function("floor_divide", 2, "arithmetic", real_only=True, cost=30, operator=True),
+    Function("remainder", 2, "arithmetic", ("g", "-(x // y)"), real_only=True, cost=30, operator=True),
+    _comparison("equal", real_only=False),
+    _comparison("not_equal", real_only=False),
+    _comparison("less"),
+    _comparison("less_equal"),
+    _comparison("greater"),
+    _comparison("greater_equal"),
+    Function("logical_and", 2, "logical", operator=True),
+    Function("logical_or", 2, "logical", operator=True),
+    Function("logical_not", 1, "logical", operator=True),
+    _smooth("exp", "r"),
+    _smooth("expm1", "exp(x)", keeps_zero=True),
+    _smooth("log", "1/x"),
+    _smooth("log1p", "1/(1.0 + x)", keeps_zero=True),
+    _smooth("log2", "1/(x*log(2))"),
+    _smooth("log10", "1/(x*log(10))"),
+    Function("sqrt", 1, "inexact", ("0.5/r",), keeps_zero=True, cost=10),
+    _smooth("sin", "cos(x)", keeps_zero=True),
+    _smooth("cos", "-sin(x)"),
+    _smooth("tan", "1 + r^2", keeps_zero=True),
+    _smooth("asin", "1/sqrt((1.0 - x)*(1.0 + x))", keeps_zero=True),
+    _smooth("acos", "-1/sqrt((1.0 - x)*(1.0 + x))"),
+    _smooth("atan", "1/(1 + x^2.0)", keeps_zero=True),
+    Function("atan2", 2, "inexact", ("y/(x^2.0 + y^2.0)", "-(x/(x^2.0 + y^2.0))"), real_only=True, cost=40),
+    _smooth("sinh", "cosh(x)", keeps_zero=True),
+    _smooth("cosh", "sinh(x)"),
+    _smooth("tanh", "1 - r^2", keeps_zero=True),
+    Function("abs", 1, "magnitude", ("g*sign(x)",), keeps_zero=True),
+    Function("abs2", 1, "magnitude", ("2*g*x",), _abs2, keeps_zero=True),
+    Function("sign", 1, "arithmetic", ("where(x == 0, 0, im*r*imag(conj(r)*g)/abs(x))",), keeps_zero=True),
+    Function("floor", 1, "arithmetic", real_only=True, keeps_zero=True),
+    Function("ceil", 1, "arithmetic", real_only=True, keeps_zero=True),
+    Function("conj", 1, "arithmetic", ("conj(g)",), keeps_zero=True),
+    Function("real", 1, "magnitude", ("g",), keeps_zero=True),
+    Function("imag", 1, "magnitude", ("im*g",), keeps_zero=True),
+    Function("max", 2, "selection",
+             ("where(x < y, 0, where(x == y, g/2, g))", "where(x > y, 0, where(x == y, g/2, g))"),
+             lambda xp, x, y: xp.maximum(x, y), real_only=True),
+    Function("min", 2, "selection",
+             ("where(x > y, 0, where(x == y, g/2, g))", "where(x < y, 0, where(x == y, g/2, g))"),
+             lambda xp, x, y: xp.minimum(x, y), real_only=True),
+    Function("relu", 1, "arithmetic", ("where(x <= 0, 0, g)",),
+             lambda xp, x: xp.maximum(x, xp.zeros_like(x)), real_only=True, keeps_zero=True),
+    Function("sigmoid", 1, "inexact", ("r*sigmoid(0.0 - x)",), _sigmoid, real_only=True, cost=30),
+    Function("softplus", 1, "inexact", ("sigmoid(x)",), _softplus, real_only=True, cost=45),
+    Function("stop_gradient", 1, "selection", formula=lambda xp, x: x, keeps_zero=True, cost=0),
+)
+# fmt: on
+
+FUNCTIONS = {row.name: row for row in _ROWS}
+
+#: Other spellings of functions, mostly NumPy's.
+ALIASES = {
+    "arcsin": "asin",
+    "arccos": "acos",
+    "arctan": "atan",
+    "arctan2": "atan2",
+    "absolute": "abs",
+    "fabs": "abs",
+    "conjugate": "conj",
+    "maximum": "max",
+    "minimum": "min",
+    "ifelse": "where",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reduction:
+    name: str
+    prefix: str  # as in `(+)`
+    combine: str | None = None  # the function that joins two partial results
+    identity: float | None = None
+
+
+REDUCTIONS = {
+    row.name: row
+    for row in (
+        Reduction("sum", "+", "add", 0),
+        Reduction("prod", "*", "multiply", 1),
+        Reduction("max", "max", "max", -math.inf),
+        Reduction("min", "min", "min", math.inf),
+        Reduction("all", "&", "logical_and", True),
+        Reduction("any", "|", "logical_or", False),
+        Reduction("mean", "mean"),
+        Reduction("logsumexp", "logsumexp", identity=-math.inf),
+        Reduction("argmax", "argmax"),
+        Reduction("argmin", "argmin"),
+    )
+}

@@ -1,0 +1,111 @@
+"""A program as it was written: untyped, with no shapes, and with the implied indices listed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from tensorcalc.errors import Location
+from tensorcalc.language.expressions import (
+    Boundary,
+    Expression,
+    Group,
+    Index,
+    Load,
+    Tensor,
+    free_indices,
+)
+from tensorcalc.language.traversal import walk
+
+Operator: TypeAlias = Literal[":=", "=", "+=", "-=", "*=", "^="]
+
+#: The `_` of a finaliser.
+REDUCED_VALUE = Load(Tensor("_"))
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    """One subscript of a target. `_` is position 0 of an axis of length 1."""
+
+    subscript: Expression
+    length: Expression | None = None  # from `… in range(length)`
+    from_first: bool = False  # `i+_`: the subscript is the bare index
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """`index in range(start, stop)`. It binds local indices of that name too."""
+
+    index: Index
+    start: Expression
+    stop: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """`(reduction) target[axes] operator body |> finaliser (clauses)`.
+
+    `body` is reduced over `reduced`, and points that address one entry combine, both by `reduction`:
+    a key of `functions.REDUCTIONS`. An in-place reduction may reuse, and so hide, an outer index.
+    A chain of finalisers is one expression in `REDUCED_VALUE`.
+    """
+
+    target: str
+    axes: tuple[Axis, ...]
+    operator: Operator
+    body: Expression
+    reduction: str = "sum"
+    reduced: tuple[Index, ...] = ()
+    finaliser: Expression | None = None
+    clauses: tuple[Clause, ...] = ()
+    location: Location | None = field(default=None, compare=False)
+    #: Where each load, and the target (as a load), is first written.
+    locations: Mapping[Expression, Location] = field(default_factory=dict, compare=False)
+
+    @property
+    def subscripts(self) -> tuple[Expression, ...]:
+        return tuple([axis.subscript for axis in self.axes])
+
+    @property
+    def scattered(self) -> tuple[Index, ...]:
+        """The target's indices along which two points may address one entry."""
+        held = {index for subscript in self.subscripts for index in _told_apart(subscript)}
+        return tuple([index for index in free_indices(self.subscripts) if index not in held])
+
+    def locate(self, expression: Expression) -> Location | None:
+        return self.locations.get(expression, self.location)
+
+
+@dataclass(frozen=True, slots=True)
+class ZerosLike:
+    """`target := zeros_like(model)`."""
+
+    target: str
+    model: str
+    location: Location | None = field(default=None, compare=False)
+
+
+SourceStatement: TypeAlias = Assignment | ZerosLike
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A whole program."""
+
+    statements: tuple[SourceStatement, ...]
+    inputs: tuple[str, ...]  # as `given` lists them, or else in order of first appearance
+    outputs: tuple[str, ...]
+    given: Literal["any", "real"] | None = None
+    #: Names first seen as the target of `=`: updated if passed by keyword, and otherwise made new.
+    optional_targets: tuple[str, ...] = ()
+
+
+def _told_apart(subscript: Expression) -> tuple[Index, ...]:
+    """The indices whose values can be read back from the position."""
+    if isinstance(subscript, Group):
+        return subscript.indices
+    if isinstance(subscript, Boundary):
+        return _told_apart(subscript.position) if subscript.kind == "pad" else ()
+    gathered = any(isinstance(node, Load) and node.free for node in walk(subscript))
+    return subscript.free if len(subscript.free) == 1 and not gathered else ()
