@@ -1,0 +1,30 @@
+# Each target makes its own virtual environment, so none needs more than Python 3.11, git and make.
+# ARGS goes to the tool: make test ARGS="-k scatter", make benchmark ARGS="step --json step.json".
+PYTHON ?= python3
+ARGS ?=
+
+.PHONY: example test lint benchmark clean
+
+example: .venv-example/installed
+	.venv-example/bin/python examples/four_tensor_step.py
+
+test: .venv-test/installed
+	.venv-test/bin/python -m pytest -n auto $(ARGS)
+
+lint: .venv-lint/installed
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy --strict -p tensorcalc
+
+benchmark: .venv-benchmark/installed
+	.venv-benchmark/bin/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv-example .venv-test .venv-lint .venv-benchmark build dist
+
+# An environment gets the extra of its own name. The example gets none: it runs on what a user installs.
+.venv-%/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11 ..." if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv --clear .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(if $(filter example,$*),,[$*])"
+	@touch $@
