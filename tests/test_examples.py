@@ -1,0 +1,76 @@
+"""Each example runs as a script and prints the right answers."""
+
+import ast
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(name):
+    finished = subprocess.run(
+        [sys.executable, "-W", "error", ROOT / "examples" / f"{name}.py"],
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
+
+
+def findings(output):
+    """The printed lines of the form `label: value`."""
+    return dict(line.split(": ", 1) for line in output.splitlines() if ": " in line)
+
+
+def test_every_example_has_a_test():
+    for path in (ROOT / "examples").glob("*.py"):
+        assert f"test_{path.stem}" in globals()
+
+
+def test_four_tensor_step():
+    output = run("four_tensor_step")
+    T = np.random.default_rng(0).standard_normal((6, 6, 6, 6)) / 6
+    M = np.einsum("xazb,xcwb,wCyB,zAyB->aAcC", T, T, T, T, optimize=True)
+    assert f"sum(sin(M)) = {np.sin(M).sum():.6f}" in output
+    assert "given real T, dM" in output
+    assert "return dT" in output
+    found = findings(output)
+    derived = float(found["Slope along a random direction, from dT"])
+    assert derived == pytest.approx(float(found["The same by finite differences"]), rel=1e-5)
+    assert output.endswith("They agree.\n")
+
+
+def test_integer_exponents():
+    found = {label: ast.literal_eval(value) for label, value in findings(run("integer_exponents")).items()}
+    first, second = round(3 * math.log(3), 6), round(9 * math.log(3), 6)
+    assert found.pop("y") == pytest.approx([12, 15])
+    assert found == {
+        "Jacobian to x": [[3, 4.5], [4.5, 3]],
+        "Jacobian to a frozen E is zero": True,
+        "Powers of 3, to the base": [1, 1, 6, 6],
+        "Powers of 3, to the exponents": [[first, 0], [first, 0], [0, second], [0, second]],
+    }
+
+
+def test_diagonal_embedding():
+    found = findings(run("diagonal_embedding"))
+    assert found["The gradient is 2x"] == "True"
+    assert float(found["Peak allocation in MB"]) < 10 * float(found["Size of x in MB"])
+    assert found["Types after a float32 softmax"] == "float32 float32"
+    assert found["That gradient matches the chain rule"] == "True"
+
+
+def test_loss_after_step():
+    found = {label: float(value) for label, value in findings(run("loss_after_step")).items()}
+    assert found["Loss"] == pytest.approx(found["Loss by loops"], rel=1e-9)
+    assert found["Slope by loops"] != 0
+    assert found["Slope by reverse mode"] == pytest.approx(found["Slope by loops"], rel=1e-9)
+    assert found["Slope by forward mode"] == pytest.approx(found["Slope by loops"], rel=1e-9)
