@@ -1,0 +1,1 @@
+"""Time tensorcalc against other libraries: `python -m benchmarks --help`."""
