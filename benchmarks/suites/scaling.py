@@ -32,7 +32,10 @@ def cases(options: Namespace) -> Iterator[Probe]:
 
 
 def planning(name: str, gradient: bool) -> list[Figure]:
-    seconds = {length: in_fresh_process(_first_call, length, gradient) for length in (100, 1000)}
+    seconds = {
+        length: median(in_fresh_process(_first_call, length, gradient) for _ in range(3))
+        for length in (100, 1000)
+    }
     return _growth(name, seconds, "statements")
 
 
