@@ -1,0 +1,179 @@
+"""Where Tullio's sum of the whole right side and Einstein's sum of each term part ways.
+
+Every walk here carries all the indices down together, so a product of thousands of factors costs no
+more than its length.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Index, Load, Reduce
+from tensorcalc.language.syntax import Assignment, Axis
+
+#: The functions that a sum can move through.
+_SUMMABLE = ("add", "multiply", "divide", "negative", "real", "imag", "conj", "stop_gradient")
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """The sum over `index` could go round `parent` or inside it."""
+
+    index: Index
+    parent: Expression
+    #: The term of `parent` that lacks the index. None: `parent` is a function round a contraction.
+    term: int | None = None
+
+
+def find_doubts(statement: Assignment) -> list[Doubt]:
+    """What would be in doubt if `statement` had no tag and no `(+)`: one doubt an index."""
+    body = statement.body
+    if _is_plain(body):
+        return []
+    used = set(body.free)
+    implied = [index for index in statement.reduced if index in used]
+    doubts: dict[Index, Doubt] = {}
+    if statement.reduction == "sum":
+        summed = implied + [index for index in colliding(statement) if index in used]
+        for doubt in _missing_terms(body, summed):
+            doubts.setdefault(doubt.index, doubt)
+    # Deeper contractions come later, and the deepest is the one that the user has in mind.
+    inside = {doubt.index: doubt for doubt in _inner_contractions(body, implied)}
+    doubts = inside | doubts
+    return [doubts[index] for index in body.free if index in doubts]
+
+
+def colliding(statement: Assignment) -> tuple[Index, ...]:
+    """The indices that the target holds only in an index array, or added to another."""
+    positions = [part.position if isinstance(part, Boundary) else part for part in statement.subscripts]
+    return replace(statement, axes=tuple(map(Axis, positions))).scattered
+
+
+def sum_inside(node: Expression, indices: Sequence[Index]) -> Expression:
+    """`node` with each term summed over those of `indices` that it has, and contractions where they stand."""
+    if not indices:
+        return node
+    if not isinstance(node, Call | Reduce):
+        return Reduce("sum", tuple(indices), node)
+    if _function(node) == "add":
+        shares = _shares(node, indices, exclusive=False)
+    else:
+        contracted = {doubt.index for doubt in _inner_contractions(node, indices)}
+        shares = {}
+        for place, share in _shares(node, indices).items():
+            # A sum stops short of a plain factor, so that the product stays in one piece.
+            passes = _passes_sums(node, place) and _function(node.children[place]) in _SUMMABLE
+            shares[place] = [index for index in share if passes or index in contracted]
+    children = tuple([sum_inside(child, shares.get(place, ())) for place, child in enumerate(node.children)])
+    if isinstance(node, Call):
+        node = Call(node.function, children)
+    else:
+        node = Reduce(node.reduction, node.indices, children[0])
+    moved = {index for share in shares.values() for index in share}
+    kept = tuple([index for index in indices if index not in moved])
+    return Reduce("sum", kept, node) if kept else node
+
+
+def _function(node: Expression) -> str | None:
+    return node.function if isinstance(node, Call) else None
+
+
+def _is_plain(body: Expression) -> bool:
+    factors = body.children if _function(body) == "multiply" else (body,)
+    return all(isinstance(factor, Load | Constant) for factor in factors)
+
+
+def _passes_sums(node: Expression, place: int) -> bool:
+    """Whether a sum over an index that only this child has can move onto it."""
+    function = _function(node)
+    return function in _SUMMABLE and not (function == "divide" and place == 1)
+
+
+def _shares(node: Expression, indices: Sequence[Index], exclusive: bool = True) -> dict[int, list[Index]]:
+    """For each child, those of `indices` that it has; if `exclusive`, that no other child has."""
+    holders: dict[Index, list[int]] = {index: [] for index in indices}
+    for place, child in enumerate(node.children):
+        for index in child.free:
+            if index in holders:
+                holders[index].append(place)
+    shares: dict[int, list[Index]] = {}
+    for index, places in holders.items():
+        if len(places) == 1 or not exclusive:
+            for place in places:
+                shares.setdefault(place, []).append(index)
+    return shares
+
+
+def _missing_terms(node: Expression, indices: Sequence[Index]) -> Iterator[Doubt]:
+    function = _function(node)
+    if function not in _SUMMABLE or not indices:
+        return
+    shares = _shares(node, indices, exclusive=function != "add")
+    if function == "add":
+        everywhere = list(indices)
+        for place in range(len(node.children)):
+            present = set(shares.get(place, ()))
+            yield from (Doubt(index, node, place) for index in everywhere if index not in present)
+            everywhere = [index for index in everywhere if index in present]
+    for place, share in shares.items():
+        if _passes_sums(node, place):
+            yield from _missing_terms(node.children[place], share)
+
+
+def _inner_contractions(node: Expression, indices: Sequence[Index]) -> Iterator[Doubt]:
+    if not isinstance(node, Call | Reduce):
+        return
+    linear = isinstance(node, Reduce) and node.reduction in ("sum", "mean")
+    for place, share in _shares(node, indices).items():
+        child = node.children[place]
+        if not linear and not _passes_sums(node, place):
+            reached: dict[Index, list[str]] = {}
+            _reach(child, share, reached)
+            for index, terms in reached.items():
+                if terms == ["square"] or set(terms) == {"contraction"}:
+                    yield Doubt(index, node)
+        yield from _inner_contractions(child, share)
+
+
+def _reach(node: Expression, indices: Sequence[Index], reached: dict[Index, list[str]]) -> None:
+    """Move the sums inward, and note for each the kinds of term at which it stops."""
+    moved: set[Index] = set()
+    if _function(node) in _SUMMABLE:
+        for place, share in _shares(node, indices, exclusive=_function(node) != "add").items():
+            if _passes_sums(node, place):
+                _reach(node.children[place], share, reached)
+                moved.update(share)
+    counts = {index: 0 for index in indices if index not in moved}
+    if not counts:
+        return
+    squared: set[Index] = set()
+    for factor in _factors(node):
+        for index in factor.free:
+            if index in counts:
+                counts[index] += 1
+        if _is_square(factor):
+            squared.update(factor.free)
+    for index, count in counts.items():
+        trace = isinstance(node, Load) and node.subscripts.count(index) > 1
+        kind = "contraction" if count > 1 or trace else "square" if index in squared else "other"
+        reached.setdefault(index, []).append(kind)
+
+
+def _factors(node: Expression) -> Iterator[Expression]:
+    """The factors that are not divisors, through any brackets and signs."""
+    function = _function(node)
+    if function == "multiply":
+        for child in node.children:
+            yield from _factors(child)
+    elif function in ("divide", "negative"):
+        yield from _factors(node.children[0])
+    else:
+        yield node
+
+
+def _is_square(node: Expression) -> bool:
+    if _function(node) == "power":
+        exponent = node.children[1]
+        return isinstance(exponent, Constant) and exponent.value == 2
+    return _function(node) == "abs2"

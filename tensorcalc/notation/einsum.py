@@ -1,0 +1,130 @@
+"""Products given by their index labels: einsum strings and networks."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+
+from tensorcalc.errors import InputError, Location, ParseError
+from tensorcalc.language.expressions import ELLIPSIS, Expression, Index, Load, Tensor
+from tensorcalc.language.syntax import Assignment, Axis, Source
+from tensorcalc.notation.operators import joined
+from tensorcalc.notation.refusals import brief
+from tensorcalc.notation.words import is_index_name
+
+_LABEL = re.compile(r"\.\.\.|[^ \t\r\n]")
+_ARROW = re.compile(r"- *>")
+_EXAMPLE = "An einsum string is like `ij,jk->ik` or `...ij,...j`."
+
+
+def einsum_source(text: str) -> Source:
+    """The product that `numpy.einsum` reads in `text`. Any character but `,.->` or a blank is an index."""
+    arrow = _ARROW.search(text)
+    places, start = [], 0
+    for operand in text[: arrow.start() if arrow else None].split(","):
+        places.append(Location(text, start, start + len(operand)))
+        start += len(operand) + 1
+    operands = [_read_labels(place) for place in places]
+    counts = Counter([label for operand in operands for label in operand])
+    whole = Location(text, 0, len(text))
+    if arrow:
+        result = Location(text, arrow.end(), len(text))
+        output = [label for label in _read_labels(result) if label != "..." or label in counts]
+        for label in output:
+            if label not in counts:
+                start = text.index(label, result.start)
+                advice = "Remove it, or add it to an operand."
+                cause = f"The output has the index {label!r}, which no operand has."
+                raise ParseError(cause, Location(text, start, start + 1), advice)
+    else:
+        result = whole
+        output = ["..."] * ("..." in counts)
+        output += sorted([label for label, count in counts.items() if count == 1 and label != "..."])
+    indices = _name_indices([label for label in counts if label != "..."], len(operands)) | {"...": ELLIPSIS}
+    factors = _factors(operands, indices)
+    subscripts = tuple([indices[label] for label in output])
+    locations: dict[Expression, Location] = dict(zip(factors, places, strict=True))
+    locations[Load(Tensor("y"), subscripts)] = result
+    return _product(factors, subscripts, whole, locations)
+
+
+def network_source(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable]) -> Source:
+    """The product of `x0`, `x1`, …, whose axes carry the labels in `inputs`."""
+    try:
+        operands, output = [tuple(labels) for labels in inputs], tuple(output)
+        labels = dict.fromkeys([label for operand in operands for label in operand])
+        missing = [label for label in output if label not in labels]
+    except TypeError:
+        advice = 'Give a sequence of hashable labels for each, as in `[("i", "j"), ("j", "k")], ("i", "k")`.'
+        raise InputError(
+            "These are not the labels of a network's inputs and output.", advice=advice
+        ) from None
+    if not operands:
+        raise InputError("A network needs at least one input.")
+    if missing:
+        cause = f"The output has the label {brief(repr(missing[0]))}, which no input has."
+        raise InputError(cause, advice="Remove it, or add it to an input.")
+    indices = _name_indices(labels, len(operands))
+    return _product(_factors(operands, indices), tuple([indices[label] for label in output]), None, {})
+
+
+def _read_labels(place: Location) -> list[str]:
+    labels: list[str] = []
+    for match in _LABEL.finditer(place.text, place.start, place.stop):
+        label = match[0]
+        if label in (",", ".", "-", ">") or (label == "..." and label in labels):
+            cause = {
+                ",": "An einsum string has one output.",
+                ".": "A `.` must be part of `...`.",
+                "...": "An operand can have `...` only once.",
+            }.get(label, f"A `{label}` must be part of the one `->`.")
+            raise ParseError(cause, Location(place.text, *match.span()), _EXAMPLE)
+        labels.append(label)
+    return labels
+
+
+def _name_indices(labels: Iterable[Hashable], operand_count: int) -> dict[Hashable, Index]:
+    """A distinct index for each label, named after it where that is legal."""
+    tensors = {"y", *(f"x{number}" for number in range(operand_count))}
+    wishes = {label: _wish(label) for label in labels}
+    # Labels that are names already come first, so that 0 never takes the name of "i0".
+    own = {label for label, wish in wishes.items() if isinstance(label, str) and wish == label}
+    taken = {wishes[label] for label in own}
+    indices = {}
+    spare = 0
+    for label, name in wishes.items():
+        if label not in own or (name in tensors and name != "y"):
+            while not name or name in taken or name in tensors:
+                name, spare = f"i{spare}", spare + 1
+            taken.add(name)
+        indices[label] = Index(name)
+    return indices
+
+
+def _wish(label: Hashable) -> str:
+    if isinstance(label, str):
+        return str(label) if is_index_name(label) else f"i{label}" if re.fullmatch("[0-9]+", label) else ""
+    return f"i{label}" if type(label) is int and 0 <= label < 2**64 else ""
+
+
+def _factors(operands: Sequence[Sequence[Hashable]], indices: dict[Hashable, Index]) -> list[Load]:
+    return [
+        Load(Tensor(f"x{number}"), tuple([indices[label] for label in labels]))
+        for number, labels in enumerate(operands)
+    ]
+
+
+def _product(
+    factors: Sequence[Load],
+    output: tuple[Index, ...],
+    location: Location | None,
+    locations: dict[Expression, Location],
+) -> Source:
+    body = joined("multiply", factors)
+    kept = set(output)
+    reduced = tuple([index for index in body.free if index not in kept])
+    statement = Assignment(
+        "y", tuple(map(Axis, output)), ":=", body, reduced=reduced, location=location, locations=locations
+    )
+    return Source((statement,), tuple([factor.tensor.name for factor in factors]), ("y",))

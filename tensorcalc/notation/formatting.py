@@ -1,0 +1,178 @@
+"""Writing statements and programs as text that reads back the same."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from dataclasses import replace
+
+from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce, Size
+from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
+from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Source, SourceStatement, ZerosLike
+from tensorcalc.language.traversal import walk
+from tensorcalc.notation.ambiguity import find_doubts
+from tensorcalc.notation.words import CONSTANTS, unused_name
+from tensorcalc.notation.writer import Writer
+
+
+def format_expression(expression: Expression) -> str:
+    return Writer(frozenset(_index_names(walk(expression)))).write(expression)
+
+
+def format_statement(statement: SourceStatement) -> str:
+    return _format(statement, frozenset(_assigned_scalar(statement)), ())
+
+
+def format_unmarked(statement: Assignment) -> str:
+    """The statement without the prefix or tag that its meaning may need."""
+    return _write(
+        statement, Writer(frozenset(index_names(statement)), frozenset(_assigned_scalar(statement)))
+    )
+
+
+def format_source(source: Source) -> str:
+    lines = []
+    if source.given:
+        names = ", ".join(source.inputs)
+        # Alone, `real` would read as the qualifier.
+        listed = f"real {names}" if source.given == "real" else "real," if names == "real" else names
+        lines.append(f"given {listed}".rstrip())
+    hidden = hidden_constants(source)
+    scalars = [_scalars(statement) for statement in source.statements]
+    counts: dict[str, int] = {}
+    for names_here in scalars:
+        for name in names_here:
+            counts[name] = counts.get(name, 0) + 1
+    for statement, own in zip(source.statements, scalars, strict=True):
+        lines.append(_format(statement, hidden, _Others(counts, own)))
+    if source.given or source.outputs != tuple([statement.target for statement in source.statements[-1:]]):
+        lines.append(f"return {', '.join(source.outputs)}")
+    return "\n".join(lines)
+
+
+class _Others:
+    """The scalars of the other statements, which no index may be named after."""
+
+    def __init__(self, counts: dict[str, int], own: set[str]) -> None:
+        self._counts, self._own = counts, own
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._counts.get(name, 0) > (name in self._own)
+
+
+def expressions_of(statement: Assignment) -> list[Expression]:
+    """Every expression of the statement, in the order written."""
+    parts = [part for axis in statement.axes for part in (axis.subscript, axis.length)]
+    parts += [statement.body, statement.finaliser]
+    parts += [part for clause in statement.clauses for part in (clause.index, clause.start, clause.stop)]
+    return [part for part in parts if part is not None]
+
+
+def index_names(statement: Assignment) -> set[str]:
+    """The names of all the statement's indices, local ones too."""
+    return _index_names(walk(*expressions_of(statement)))
+
+
+def hidden_constants(source: Source) -> frozenset[str]:
+    """The constants whose names could mean a scalar: one that is assigned, or given and read no other way."""
+    unread = CONSTANTS.keys() & source.inputs if source.given else set()
+    hidden = set()
+    for statement in source.statements:
+        hidden |= CONSTANTS.keys() & _assigned_scalar(statement)
+        if unread and isinstance(statement, ZerosLike):
+            unread.discard(statement.model)
+        elif unread and isinstance(statement, Assignment):
+            nodes = walk(*expressions_of(statement))
+            unread -= {
+                statement.target,
+                *(node.tensor.name for node in nodes if isinstance(node, Load | Size)),
+            }
+    return frozenset(hidden | unread)
+
+
+def _index_names(nodes: Iterable[Expression]) -> set[str]:
+    names = set()
+    for node in nodes:
+        if isinstance(node, Index):
+            names.add(node.name)
+        elif isinstance(node, Reduce):
+            names.update([index.name for index in node.indices])
+    return names
+
+
+def _assigned_scalar(statement: SourceStatement) -> list[str]:
+    return [statement.target] if isinstance(statement, Assignment) and not statement.axes else []
+
+
+def _scalars(statement: SourceStatement) -> set[str]:
+    nodes = walk(*expressions_of(statement)) if isinstance(statement, Assignment) else []
+    read = [node.tensor.name for node in nodes if isinstance(node, Load) and not node.subscripts]
+    return {*read, *_assigned_scalar(statement)}
+
+
+def _format(statement: SourceStatement, hidden: frozenset[str], scalars: Container[str]) -> str:
+    if isinstance(statement, ZerosLike):
+        return f"{statement.target} := zeros_like({statement.model})"
+    used = set(statement.body.free)
+    idle = [index for index in statement.reduced if index not in used]
+    if idle:
+        statement = _told_from_local_indices(statement, idle)
+    names = index_names(statement)
+    renamed = {}
+    for name in sorted([name for name in names if name in scalars]):
+        renamed[name] = unused_name(name, names)
+        names.add(renamed[name])
+    writer = Writer(frozenset(names - renamed.keys()), hidden, renamed)
+    return _marks(statement, bool(idle)) + _write(statement, writer)
+
+
+def _told_from_local_indices(statement: Assignment, idle: list[Index]) -> Assignment:
+    """Give an index that only a clause mentions a clause of its own, if a local index shares its name."""
+    local = _index_names(walk(*filter(None, (statement.body, statement.finaliser))))
+    taken = index_names(statement)
+    clauses = list(statement.clauses)
+    for clause in statement.clauses:
+        if clause.index in idle and clause.index.name in local:
+            taken.add(name := unused_name(clause.index.name, taken))
+            clauses.append(replace(clause, index=Index(name)))
+    return replace(statement, clauses=tuple(clauses))
+
+
+def _marks(statement: Assignment, has_idle_index: bool) -> str:
+    doubtful = bool(find_doubts(statement))
+    if statement.reduction != "sum":
+        return f"{'@tullio ' * doubtful}({REDUCTIONS[statement.reduction].prefix}) "
+    combines = statement.operator == "*=" and (statement.reduced or statement.scattered)
+    return "(+) " if doubtful or has_idle_index or combines else ""
+
+
+def _write(statement: Assignment, writer: Writer) -> str:
+    text = statement.target
+    if statement.axes:
+        text += f"[{','.join([_write_axis(axis, writer) for axis in statement.axes])}]"
+    text += f" {statement.operator} {writer.write(statement.body)}"
+    finaliser = statement.finaliser
+    if finaliser is not None:
+        is_named = (
+            isinstance(finaliser, Call)
+            and finaliser.arguments == (REDUCED_VALUE,)
+            and not FUNCTIONS[finaliser.function].operator
+        )
+        text += f" |> {writer.write(finaliser).removesuffix('(_)' if is_named else '')}"
+    ranges = []
+    for clause in statement.clauses:
+        start = "" if _is_number(clause.start, 0) else f"{writer.write(clause.start)}, "
+        ranges.append(f"{writer.subscript(clause.index)} in range({start}{writer.write(clause.stop)})")
+    return f"{text} ({', '.join(ranges)})" if ranges else text
+
+
+def _write_axis(axis: Axis, writer: Writer) -> str:
+    if _is_number(axis.subscript, 0) and _is_number(axis.length, 1):
+        return "_"
+    text = writer.subscript(axis.subscript)
+    if axis.from_first:
+        return f"{text}+_"
+    return text if axis.length is None else f"{text} in range({writer.bound(axis.length)})"
+
+
+def _is_number(expression: Expression | None, number: int) -> bool:
+    return isinstance(expression, Constant) and type(expression.value) is int and expression.value == number

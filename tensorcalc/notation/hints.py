@@ -1,0 +1,138 @@
+"""What to say when the grammar stops: mostly, habits from Julia, NumPy and paper."""
+
+from __future__ import annotations
+
+import re
+
+from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.notation.refusals import Offer, Refusal, Span, brief
+from tensorcalc.notation.text import Text
+from tensorcalc.notation.words import BOUNDARIES, CALLABLE, stray_character
+
+_SHAPE = "A statement looks like `C[i,k] := A[i,j] * B[j,k]`."
+_WHERE = "Write `where(condition, a, b)`."
+_NEARBY = 200
+
+# A pattern that covers the place where parsing stopped, the cause, the advice, and the repair if any.
+_HABITS: tuple[tuple[str, str, str, str | None], ...] = (
+    (r"\bfor\b", "`for` is reserved.", "Loops are implied. For a range, end with `(i in range(n))`.", None),
+    (r"&&|\band\b", "There is no `{}`.", "Write `&`, and bracket comparisons: `(a < b) & (b < c)`.", "&"),
+    (r"\|\||\bor\b", "There is no `{}`.", "Write `|`, and bracket comparisons: `(a < b) | (b < c)`.", "|"),
+    (r"!(?!=)|\bnot +\S", "Negation is written `~`.", "Write `~c`, or `~(a < b)`.", None),
+    (r"~=", "There is no `~=`.", "Write `!=`.", "!="),
+    (r"\bif\b|\?", "There is no `{}`.", _WHERE, None),
+    (r"\b(?:np|numpy|jnp|torch|math|Base)\.(?=\w)", "Names are written without `{}`.", "", ""),
+    (r"\.(?!\.)([-+*/^%&|<>(]|[:=!]?=)", "Everything works entry by entry, so `{}` needs no dot.", "", r"\1"),
+    (r"\] *\[", "All of a tensor's subscripts go in one pair of brackets.", "", ","),
+    (r"(?<=[\w\])]) *@", "There is no `@`.", "A matrix product is `A[i,j] * B[j,k]`.", None),
+    (r"\]'|\.[TH]\b", "There is no transpose.", "Swap the indices, and use `conj` to conjugate.", None),
+    (r"(?://|[/%&|])=", "There is no `{}`.", "The updates are `=`, `+=`, `-=`, `*=` and `^=`.", None),
+    (r": +=", "`:=` is written without a space.", "", ":="),
+    (r"\\ *$", "A line goes on without a backslash.", "End it with an operator, or use brackets.", None),
+    (r"[{}]", "There are no curly brackets.", "Subscripts go in square ones: `A[i,j]`.", None),
+    (r"\$\(", "`$` takes a name.", "Assign the scalar in a statement of its own, then write `$n`.", None),
+)
+
+_COLON_RANGE = re.compile(r"\bin +([^,:]+?) *:(?!=) *((?:[^,():]|\([^()]*\))+)")
+_ROUND_SUBSCRIPTS = re.compile(r"\b([^\W\d]\w*)\(([\w', +$-]+)\)")
+_WORD = re.compile(r"[\w.]+'*|[:+*^<>=!-]=|\|>|<\||.")
+
+
+def explain_syntax(text: Text, offset: int) -> Refusal:
+    """The refusal for a text that the grammar followed as far as `offset`."""
+    statement = text.statement_at(offset)
+    first, last = max(statement.start, offset - _NEARBY), min(statement.stop, offset + _NEARBY)
+    for pattern, cause, advice, repair in _HABITS:
+        habit = re.compile(pattern)
+        for match in habit.finditer(text.code, first, last):
+            if match.start() <= offset < match.end():
+                offers = [] if repair is None else [Offer(_tidy(habit.sub(repair, text.at(statement))))]
+                return Refusal(cause.replace("{}", match[0]), Span(*match.span()), advice, offers)
+    for match in _COLON_RANGE.finditer(text.code, first, last):
+        if match.start() <= offset < match.end():
+            return _colon_range(text, match)
+    word = _WORD.match(text.code, offset, statement.stop)
+    if word is None:
+        return _unfinished(text, statement)
+    return _unexpected(text, statement, Span(*word.span()))
+
+
+def square_brackets(text: Text, offset: int) -> Offer:
+    """The statement at `offset`, with every `A(i,j)` written `A[i,j]`."""
+
+    def repair(match: re.Match[str]) -> str:
+        known = match[1] in (*CALLABLE, *BOUNDARIES, *REDUCTIONS, "range")
+        return match[0] if known else f"{match[1]}[{match[2]}]"
+
+    return Offer(_tidy(_ROUND_SUBSCRIPTS.sub(repair, text.at(text.statement_at(offset)))))
+
+
+def _tidy(statement: str) -> str:
+    return " ".join(statement.split())
+
+
+def _colon_range(text: Text, match: re.Match[str]) -> Refusal:
+    low, high = match[1].strip(), match[2].strip()
+    where = Span(match.start(1), match.end(2))
+    beyond = str(int(high) + 1) if high.isdecimal() else f"{high} + 1"
+    return Refusal(
+        f"Julia and Python read {text.quote(where)} differently.",
+        where,
+        "Use `range`, which leaves out its end. Positions count from 0.",
+        [
+            text.offer(where, f"range({low}, {beyond})", f"with {high}, as in Julia"),
+            text.offer(where, f"range({low}, {high})", f"without {high}, as in Python"),
+        ],
+    )
+
+
+def _unfinished(text: Text, statement: Span) -> Refusal:
+    written = text.at(statement).rstrip()
+    end = statement.start + len(written)
+    where = Span(max(statement.start, end - 1), end)
+    if written.strip() == "return":
+        return Refusal("`return` lists nothing.", where, "List the results, as in `return a, b`.")
+    if "=" not in written:
+        return Refusal("This statement assigns nothing.", where, _SHAPE)
+    return Refusal("The statement stops short.", where, "Finish it, or remove the last sign.")
+
+
+def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
+    word, before = text.at(where), text.code[statement.start : where.start].strip()
+    in_subscript = before.count("[") > before.count("]")
+    if not word.isprintable() or word in '"`\\':
+        return stray_character(word, where.start)
+    if word == ":" and in_subscript:
+        advice = "Give the axis an index. For a part of it, end with a clause such as `(i in range(2))`."
+        return Refusal("There are no slices.", where, advice)
+    if re.match(r"(?:return|given) +\w", before):
+        advice = "List bare names, with commas between them. Compute a result before you return it."
+        return Refusal(f"`{brief(word)}` cannot stand in this list.", where, advice)
+    if "=" not in before and not in_subscript:
+        if word == "(" and re.search(r"\w\Z", before[-1:]):
+            offers = [square_brackets(text, where.start)]
+            return Refusal("Subscripts go in square brackets.", where, offers=offers)
+        offers = [text.offer(where, ":=")] if word in ("==", ":") else []
+        return Refusal(f"Expected a target and `:=`, but found `{brief(word)}`.", where, _SHAPE, offers)
+    if word in ("=", ":=", "+=", "-=", "*="):
+        advice = "Put each statement on its own line, or end it with `;`. To compare, write `==`."
+        return Refusal(f"A statement has only one assignment, so `{word}` cannot stand here.", where, advice)
+    if word in ("|>", "<|"):
+        advice = "Inside brackets, call the function instead: `sqrt(sum[j](…))`."
+        return Refusal("A finaliser applies to the whole right side.", where, advice)
+    if word == "in" or (
+        word == "," and re.match(r", *[\w']+ +in\b", text.code[where.start : statement.stop])
+    ):
+        advice = "Ranges go in brackets at the end of the statement: `(i in range(3), j in range(1, n))`."
+        return Refusal("A range cannot stand here.", where, advice)
+    if re.search(r"\bin\Z", before[-3:]):
+        return Refusal("Expected `range(…)`.", where, "Write `range(stop)` or `range(start, stop)`.")
+    if re.match(r"[\w($]", word) and re.match(r"[\w\])'.]", before[-1:]):
+        end = statement.start + len(text.code[statement.start : where.start].rstrip())
+        comma = [text.offer(Span(end, where.start), ",")] if in_subscript else []
+        offers = comma or [text.offer(Span(end, where.start), " * ")]
+        return Refusal(f"An operator or a comma is missing before `{brief(word)}`.", where, "", offers)
+    if in_subscript:
+        advice = "A subscript is a sum of indices, integers, `$` scalars and index arrays, like `2*i+k-1`."
+        return Refusal(f"`{brief(word)}` cannot stand here in a subscript.", where, advice)
+    return Refusal(f"`{brief(word)}` cannot stand here.", where, _SHAPE)

@@ -1,0 +1,164 @@
+"""The refusal of a sum with two readings: the user's statement, rewritten each way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tensorcalc.language.expressions import Call, Expression, Index, Reduce, free_indices
+from tensorcalc.language.syntax import Assignment, Axis
+from tensorcalc.language.traversal import walk
+from tensorcalc.notation.ambiguity import Doubt, colliding, find_doubts, sum_inside
+from tensorcalc.notation.formatting import format_statement, format_unmarked, index_names
+from tensorcalc.notation.operators import joined
+from tensorcalc.notation.refusals import Offer, Refusal, Span, Spanned, listing
+from tensorcalc.notation.scope import Scope
+from tensorcalc.notation.words import COMPARISONS, unused_name
+
+_MOST_MIXED = 3
+_PLACES = {
+    "power": "the power",
+    "divide": "the divisor",
+    "floor_divide": "the `//`",
+    "remainder": "the `%`",
+    "logical_and": "the `&`",
+    "logical_or": "the `|`",
+    "logical_not": "the `~`",
+    **dict.fromkeys(COMPARISONS.values(), "the comparison"),
+}
+
+
+def two_readings(statement: Assignment, doubts: Sequence[Doubt], scope: Scope, whole: Spanned) -> Refusal:
+    first = doubts[0]
+    where: Spanned = scope.usage.nodes.get(first.parent, whole)
+    alike = [doubt.index for doubt in doubts if (doubt.parent, doubt.term) == (first.parent, first.term)]
+    if first.term is not None:
+        where = scope.usage.nodes[first.parent].children[first.term]
+        term = scope.text.quote(where)
+        cause = f"It is unclear whether {term} counts once, or once for each {_names(alike)}, which it lacks."
+    elif statement.reduction == "sum":
+        cause = f"It is unclear whether the sum over {_names(alike)} goes outside or inside {_place(first)}."
+    else:
+        cause = (
+            f"It is unclear whether the {statement.reduction} runs over {_names(alike)}, "
+            f"or there is a sum over {_names(alike)} inside {_place(first)}."
+        )
+    offers = [Offer(format_statement(_reduced_outside(statement)), _outside_comment(statement, doubts))]
+    implied = [doubt for doubt in doubts if doubt.index in statement.reduced]
+    advice = ""
+    if len(implied) < len(doubts):
+        offers += _scattered_apart(statement)
+        advice = "To count a term once for each entry, add it to the result in a second statement."
+    else:
+        offers += _summed_inside(statement, implied)
+    return Refusal(cause, Span(where.start, where.stop), advice, offers)
+
+
+def _names(indices: Sequence[Index]) -> str:
+    return listing(["`...`" if index.is_ellipsis else index.name for index in indices])
+
+
+def _place(doubt: Doubt) -> str:
+    parent = doubt.parent
+    if isinstance(parent, Call):
+        return _PLACES.get(parent.function, f"`{parent.function}`")
+    return f"`{parent.reduction}`" if isinstance(parent, Reduce) else "the function"
+
+
+def _outside_comment(statement: Assignment, doubts: Sequence[Doubt]) -> str:
+    if doubts[0].term is not None:
+        return f"every term counts for each {_names([doubt.index for doubt in doubts])}"
+    return f"the {statement.reduction} comes last, over the whole right side"
+
+
+def _reduced_outside(statement: Assignment) -> Assignment:
+    """The same meaning, with the implied indices reduced in so many words."""
+    if not statement.reduced:
+        return statement
+    body = Reduce(statement.reduction, statement.reduced, statement.body)
+    return _without_idle_prefix(replace(statement, body=body, reduced=()))
+
+
+def _without_idle_prefix(statement: Assignment) -> Assignment:
+    needed = statement.reduced or statement.scattered or statement.operator == "^="
+    return statement if needed else replace(statement, reduction="sum")
+
+
+def _moved_inside(statement: Assignment, indices: Sequence[Index]) -> Assignment:
+    moved = set(indices)
+    rest = tuple([index for index in statement.reduced if index not in moved])
+    return _without_idle_prefix(replace(statement, body=sum_inside(statement.body, indices), reduced=rest))
+
+
+def _summed_inside(statement: Assignment, doubts: Sequence[Doubt]) -> list[Offer]:
+    indices = [doubt.index for doubt in doubts]
+    inside = format_statement(_moved_inside(statement, indices))
+    if all(doubt.term is not None for doubt in doubts):
+        comment = f"only the terms with {_names(indices)} are summed"
+        comment = comment if len(indices) == 1 else "each term is summed over its own indices"
+    else:
+        comment = f"the sum over {_names(indices)} comes first"
+    offers = [Offer(inside, comment)]
+    if len(indices) == 1 and statement.reduction == "sum":
+        # The tag moves the other indices too, so it is offered only where that changes nothing.
+        others = [index for index in statement.reduced if index is not indices[0]]
+        if not _splits_into_contractions(statement.body, others):
+            offers.append(Offer(f"@tensor {format_unmarked(statement)}", "the same as the line above"))
+    elif 1 < len(indices) <= _MOST_MIXED:
+        for index in indices:
+            mixed = _reduced_outside(_moved_inside(statement, [index]))
+            offers.append(Offer(format_statement(mixed), f"only the sum over {_names([index])} is inside"))
+    return offers
+
+
+def _splits_into_contractions(body: Expression, indices: Sequence[Index]) -> bool:
+    """Whether summing each term alone would take one of `indices` inside a function."""
+    wanted = set(indices)
+    return any(
+        find_doubts(Assignment("y", (), ":=", term, reduced=tuple(wanted.intersection(term.free))))
+        for node in walk(body)
+        if isinstance(node, Call) and node.function == "add"
+        for term in node.arguments
+    )
+
+
+def _scattered_apart(statement: Assignment) -> list[Offer]:
+    """Scatter the terms that have the scattered indices, then add the others once to every entry."""
+    body, scattered = statement.body, set(colliding(statement))
+    if not (isinstance(body, Call) and body.function == "add") or statement.operator not in (
+        ":=",
+        "+=",
+        "-=",
+    ):
+        return []
+    varying = [term for term in body.arguments if scattered.intersection(term.free)]
+    steady = [term for term in body.arguments if not scattered.intersection(term.free)]
+    if not steady:
+        return []
+    taken = index_names(statement)
+    axes = []
+    for axis in statement.axes:
+        if scattered.intersection(axis.subscript.free):
+            taken.add(name := unused_name("p", taken))
+            axis = Axis(Index(name))
+        axes.append(Axis(axis.subscript))
+    first = _with_terms(statement, varying)
+    second = replace(statement, axes=tuple(axes), operator="-=" if statement.operator == "-=" else "+=")
+    second = _with_terms(second, steady)
+    if (
+        find_doubts(first)
+        or second.scattered
+        or not set(second.body.free) <= set(free_indices(second.subscripts))
+    ):
+        return []
+    return [Offer(f"{format_statement(first)}; {format_statement(second)}", "the other terms count once")]
+
+
+def _with_terms(statement: Assignment, terms: Sequence[Expression]) -> Assignment:
+    body = joined("add", terms)
+    body = sum_inside(body, [index for index in statement.reduced if index in body.free])
+    bare = replace(statement, body=body, reduced=(), clauses=())
+    names = index_names(bare)
+    return replace(
+        bare, clauses=tuple([clause for clause in statement.clauses if clause.index.name in names])
+    )

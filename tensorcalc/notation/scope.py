@@ -1,0 +1,115 @@
+"""What a name means at a place in a statement, and a record of the names that it uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tensorcalc.errors import Location
+from tensorcalc.language.expressions import Expression, Index, Load, Tensor
+from tensorcalc.notation.refusals import Refusal
+from tensorcalc.notation.text import Text
+from tensorcalc.notation.tree import Node
+from tensorcalc.notation.words import read_name
+
+_COEFFICIENT = re.compile(r"0[xX][0-9a-fA-F]+\Z|0[oO][0-7]+\Z|0[bB][01]+\Z|[0-9]+(?:_[0-9]+)*")
+
+
+@dataclass(slots=True)
+class Usage:
+    """Where one statement uses each name. Its readers fill this in."""
+
+    reads: list[Node] = field(default_factory=list)  # of tensors and scalars
+    scalars: dict[str, Node] = field(default_factory=dict)
+    constants: dict[str, list[Node]] = field(default_factory=dict)
+    indices: dict[str, list[Node]] = field(default_factory=dict)
+    local_indices: set[str] = field(default_factory=set)
+    nodes: dict[Expression, Node] = field(default_factory=dict)
+    locations: dict[Expression, Location] = field(default_factory=dict)
+
+
+class Scope(NamedTuple):
+    text: Text
+    usage: Usage
+    outer: frozenset[str] = frozenset()  # the indices of the statement itself
+    local: frozenset[str] = frozenset()  # those of the reductions round this place
+    targeted: frozenset[str] = frozenset()  # those of the target
+    reduced_value: Expression | None = None  # in a finaliser, what `_` stands for
+    index_free: str = ""  # where no index may stand, what this place is called
+
+    def has_index(self, name: str) -> bool:
+        return name in self.outer or name in self.usage.local_indices
+
+    def read_index(self, node: Node) -> Index:
+        if self.index_free:
+            offers = [self.text.offer(node, f"${node.word}", f"if {node.word} is also a scalar")]
+            advice = "Use numbers, scalars and `size`."
+            raise Refusal(f"{self.index_free} cannot depend on the index {node.word}.", node, advice, offers)
+        if node.word == "end":
+            advice = "The last position is `-1`. To count back from it, use a scalar: `x[$n-1-i]`."
+            raise Refusal("There is no `end`.", node, advice, [self.text.offer(node, "-1")])
+        if node.word == "_":
+            cause = "`_` makes an axis of length 1, so it belongs in a target, alone or as `i+_`."
+            raise Refusal(cause, node, "To read such an axis, write `0`.", [self.text.offer(node, "0")])
+        self.usage.indices.setdefault(node.word, []).append(node)
+        return Index(node.word)
+
+    def read_tensor(self, node: Node) -> Tensor:
+        self.usage.reads.append(node)
+        return Tensor(tensor_name(node))
+
+    def read_scalar(self, node: Node) -> Load:
+        self.usage.scalars.setdefault(node.word, node)
+        scalar = Load(self.read_tensor(node))
+        self.place(scalar, node)
+        return scalar
+
+    def place(self, expression: Expression, node: Node) -> None:
+        if expression not in self.usage.locations:
+            self.usage.locations[expression] = self.text.locate(node)
+
+
+def tensor_name(node: Node) -> str:
+    if node.word.endswith("'"):
+        advice = "For a transpose, swap the indices. Otherwise choose a name with no prime."
+        raise Refusal(f"Only an index may end in a prime, and {node.word} is not one.", node, advice)
+    if node.word == "_":
+        raise Refusal("`_` cannot name a tensor or a scalar.", node, "Choose another name.")
+    return node.word
+
+
+def split_count(node: Node) -> tuple[str, Node | None]:
+    """The digits of a number in a subscript, and the index that follows them in `2j`."""
+    match = _COEFFICIENT.match(node.word)
+    digits = match[0] if match else ""
+    rest, start = node.word[len(digits) :], node.start + len(digits)
+    if not rest:
+        return digits, None
+    if "." in rest or rest[0] in "'_" or re.fullmatch(r"[eE][0-9]+", rest):
+        advice = (
+            "For a multiple of an index, write `2*i`. For other positions, use an index array: `x[I[i]]`."
+        )
+        raise Refusal("A number in a subscript must be an integer.", node, advice)
+    return digits, Node("index", start, node.stop, read_name(rest, start))
+
+
+def find_indices(roots: Iterable[Node], local_indices: set[str]) -> frozenset[str]:
+    """The names in subscripts that no reduction binds. Those that one does go into `local_indices`."""
+    outer: set[str] = set()
+    stack: list[tuple[Node, frozenset[str]]] = [(root, frozenset()) for root in roots]
+    while stack:
+        node, local = stack.pop()
+        if node.kind == "count":
+            node = split_count(node)[1] or node
+        if node.kind == "index":
+            if node.word not in local:
+                outer.add(node.word)
+        elif node.children:
+            if node.kind == "reduce":
+                names = {child.word for child in node.children[:-1]}
+                local_indices |= names
+                local |= names
+            stack += [(child, local) for child in node.children]
+    return frozenset(outer - {"_"})

@@ -1,0 +1,232 @@
+"""Reading one statement: its target, its implied indices, its finalisers and its clauses."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Index, Load, Tensor, free_indices
+from tensorcalc.language.functions import ALIASES, REDUCTIONS
+from tensorcalc.language.syntax import (
+    REDUCED_VALUE,
+    Assignment,
+    Axis,
+    Clause,
+    Operator,
+    SourceStatement,
+    ZerosLike,
+)
+from tensorcalc.notation.ambiguity import find_doubts, sum_inside
+from tensorcalc.notation.readings import two_readings
+from tensorcalc.notation.refusals import Refusal, Span, brief, closest, listing
+from tensorcalc.notation.scope import Scope, Usage, find_indices, tensor_name
+from tensorcalc.notation.subscripts import check_together, read_integer, read_subscript
+from tensorcalc.notation.text import Text
+from tensorcalc.notation.tree import Node, Statement
+from tensorcalc.notation.updates import check_target
+from tensorcalc.notation.values import apply_function, check_size, read_value, unknown_function
+from tensorcalc.notation.words import CALLABLE, DECOMPOSITIONS
+
+_PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (row.prefix, row.name)}
+
+
+def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Usage]:
+    usage = Usage()
+    outer = find_indices((*tree.targets, tree.pipeline, *tree.clauses), usage.local_indices)
+    scope = Scope(text, usage, outer)
+    first = tree.pipeline.children[0]
+    if len(tree.targets) > 1:
+        if first.kind == "call" and first.word in DECOMPOSITIONS:
+            raise unknown_function(first, scope)
+        raise Refusal("A statement has one target.", tree.targets[1], "Write a statement for each.")
+    if first.kind == "call" and first.word == "zeros_like":
+        return _read_zeros_like(tree, scope), usage
+    return _read_assignment(tree, scope), usage
+
+
+def _read_zeros_like(tree: Statement, scope: Scope) -> ZerosLike:
+    target, call = tree.targets[0], tree.pipeline.children[0]
+    extras = tree.tag or tree.prefix or tree.clauses or tree.pipeline.operators or target.children
+    if extras or tree.operator.word != ":=" or [child.kind for child in call.children] != ["name"]:
+        offers = [
+            scope.text.offer(tree, f"{target.word} := zeros_like({model.word})") for model in call.children
+        ]
+        advice = "Write it like `Z := zeros_like(A)`."
+        raise Refusal("`zeros_like` takes `:=` and bare names, and nothing else.", tree, advice, offers[:1])
+    return ZerosLike(tensor_name(target), scope.read_tensor(call.children[0]).name, scope.text.locate(tree))
+
+
+def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
+    tag, reduction = _read_marks(tree, scope)
+    target = tree.targets[0]
+    name = tensor_name(target)
+    axes = tuple([_read_axis(node, scope) for node in target.children])
+    subscripts = tuple([axis.subscript for axis in axes])
+    check_together(target, subscripts)
+    written = Load(Tensor(name), subscripts)
+    scope.place(written, target)
+    targeted = set(written.free)
+    scope = scope._replace(targeted=frozenset([index.name for index in targeted]))
+
+    right_side, stages = _split_pipeline(tree.pipeline, scope)
+    body = read_value(right_side, scope)
+    check_size(body, right_side)
+    check_size(written, target)
+    finaliser = _read_finalisers(stages, scope, targeted)
+    clauses = _read_clauses(tree.clauses, scope)
+
+    says_how = tree.prefix is not None or tag == "@tullio"
+    reduced = [index for index in body.free if index not in targeted]
+    if clauses:
+        reduced += _only_in_clauses(tree, scope, (written, body), says_how and tag != "@tensor")
+    if tag == "@tensor":
+        body, reduced = sum_inside(body, reduced), []
+        check_size(body, right_side)
+    statement = Assignment(
+        name,
+        axes,
+        cast("Operator", tree.operator.word),
+        body,
+        reduction,
+        tuple(reduced),
+        finaliser,
+        clauses,
+        scope.text.locate(tree),
+        scope.usage.locations,
+    )
+    check_target(statement, tree, scope)
+    settled = tag == "@tullio" or (tag != "@tensor" and says_how and reduction == "sum")
+    if not settled and (doubts := find_doubts(statement)):
+        if tag == "@tensor":
+            cause = (
+                f"`@tensor` cannot sum a term alone over {doubts[0].index.name}, which the target scatters."
+            )
+            advice = "Scatter the terms that have it, and add the others in a second statement."
+            offers = [scope.text.offer(tree.tag or tree, "@tullio", "every term counts for each point")]
+            raise Refusal(cause, right_side, advice, offers)
+        raise two_readings(statement, doubts, scope, right_side)
+    return statement
+
+
+def _read_marks(tree: Statement, scope: Scope) -> tuple[str, str]:
+    """The tag, if any, and the reduction."""
+    tag = tree.tag.word if tree.tag else ""
+    if tree.tag and tag not in ("@tullio", "@tensor"):
+        advice = "The tags are `@tullio` and `@tensor`, and most statements need neither."
+        raise Refusal(f"There is no tag `{brief(tag)}`.", tree.tag, advice, [scope.text.offer(tree.tag, "")])
+    if tree.prefix is None:
+        return tag, "prod" if tag == "@tullio" and tree.operator.word == "*=" else "sum"
+    spelling = tree.prefix.word.strip("( )")
+    reduction = _PREFIXES.get(ALIASES.get(spelling, spelling))
+    if reduction is None:
+        meant = closest(spelling, _PREFIXES)
+        offers = [scope.text.offer(tree.prefix, f"({meant})")] if meant else []
+        advice = f"The prefixes are {' '.join([f'({row.prefix})' for row in REDUCTIONS.values()])}."
+        raise Refusal(f"There is no reduction `({brief(spelling)})`.", tree.prefix, advice, offers)
+    if tag == "@tensor" and reduction != "sum":
+        advice = f"Drop the tag, and write any sums as `sum[j](…)`; or write `{reduction}[j](…)`."
+        raise Refusal(f"`@tensor` only sums, so it cannot take `({spelling})`.", tree.prefix, advice)
+    return tag, reduction
+
+
+def _read_axis(node: Node, scope: Scope) -> Axis:
+    if node.kind == "index" and node.word == "_":
+        return Axis(Constant(0), Constant(1))
+    match node:
+        case Node(
+            "sum", children=(Node("index") as index, Node("index", word="_")), operators=(Node(word="+"),)
+        ):
+            return Axis(scope.read_index(index), from_first=True)
+    if node.kind != "sized":
+        return Axis(read_subscript(node, scope, read_value))
+    position, call = node.children
+    subscript = read_subscript(position, scope, read_value)
+    if call.word != "range" or len(call.children) != 1:
+        raise Refusal("The length of an axis is written `in range(length)`.", call, "An axis starts at 0.")
+    return Axis(subscript, _read_bound(call.children[0], scope, "A length"))
+
+
+def _read_bound(node: Node, scope: Scope, role: str) -> Expression:
+    bound = read_integer(node, scope, read_value, role)
+    check_size(bound, node)
+    return bound
+
+
+def _split_pipeline(pipeline: Node, scope: Scope) -> tuple[Node, tuple[Node, ...]]:
+    """The right side, and its finalisers in the order that they apply."""
+    parts, pipes = pipeline.children, [operator.word for operator in pipeline.operators]
+    if "<|" not in pipes:
+        return parts[0], parts[1:]
+    if "|>" not in pipes:
+        return parts[-1], parts[-2::-1]
+    turn = pipes.index("|>")
+    texts = [scope.text.at(part) for part in parts]
+    before, after = texts[:turn][::-1], texts[turn + 1 :]
+    orders = [] if "<|" in pipes[turn:] else [after + before, before + after]
+    offers = [scope.text.offer(pipeline, " |> ".join([texts[turn], *order])) for order in orders]
+    cause = "With both `<|` and `|>`, it is unclear which finaliser comes first."
+    raise Refusal(cause, pipeline.operators[turn], "Chain them all with `|>`.", offers)
+
+
+def _read_finalisers(stages: tuple[Node, ...], scope: Scope, targeted: set[Index]) -> Expression | None:
+    if not stages:
+        return None
+    whole = Span(min(stages[0].start, stages[-1].start), max(stages[0].stop, stages[-1].stop))
+    value: Expression = REDUCED_VALUE
+    for stage in stages:
+        if stage.kind == "name" and stage.word != "_":
+            if stage.word not in CALLABLE or stage.word == "size":
+                raise unknown_function(stage, scope)
+            value = apply_function(stage.word, [value], stage)
+            continue
+        if not _mentions_placeholder(stage):
+            advice = "Name a function, as in `|> sqrt`, or use `_` for the reduced value, as in `|> _ / 2`."
+            raise Refusal("This finaliser ignores the value that it is given.", stage, advice)
+        value = read_value(stage, scope._replace(reduced_value=value))
+        stray = [index.name for index in value.free if index not in targeted]
+        if stray:
+            cause = f"A finaliser can use only the target's indices, not {listing(stray)}."
+            advice = f"It applies after the reduction. To reduce within it, write `sum[{stray[0]}](…)`."
+            raise Refusal(cause, stage, advice)
+    check_size(value, whole)
+    return value
+
+
+def _mentions_placeholder(node: Node) -> bool:
+    return (node.kind, node.word) == ("name", "_") or any(map(_mentions_placeholder, node.children))
+
+
+def _read_clauses(nodes: tuple[Node, ...], scope: Scope) -> tuple[Clause, ...]:
+    clauses: dict[Index, Clause] = {}
+    for node in nodes:
+        name, call = node.children
+        index = scope.read_index(name)
+        if index in clauses:
+            raise Refusal(f"The index {index.name} is given two ranges.", node, "Keep one of them.")
+        if call.word != "range" or not call.children:
+            advice = "Write `range(stop)` or `range(start, stop)`. The length of an axis is `size(A, 0)`."
+            raise Refusal("A clause needs a `range`.", call, advice)
+        if len(call.children) > 2:
+            advice = f"Put the step in the subscripts instead, as in `x[2*{index.name}]`."
+            raise Refusal("A range has no step.", call.children[2], advice)
+        bounds = [_read_bound(child, scope, "A range") for child in call.children]
+        clauses[index] = Clause(index, bounds[0] if len(bounds) == 2 else Constant(0), bounds[-1])
+    return tuple(clauses.values())
+
+
+def _only_in_clauses(
+    tree: Statement, scope: Scope, parts: tuple[Expression, ...], allowed: bool
+) -> list[Index]:
+    """The indices that nothing but a clause mentions: the right side is repeated over them."""
+    used = {index.name for index in free_indices(parts) if index is not ELLIPSIS} | scope.usage.local_indices
+    idle = [clause for clause in tree.clauses if clause.word not in used]
+    if idle and not allowed:
+        name = idle[0].word
+        advice = "Remove the clause, or correct its name."
+        if used:
+            advice += f" The statement has {listing(sorted(used))}."
+        start = Span(tree.start, tree.start)
+        offers = (
+            [] if tree.tag else [scope.text.offer(start, "(+) ", f"the same value, once for each {name}")]
+        )
+        raise Refusal(f"The index {name} has a range, but is never used.", idle[0], advice, offers)
+    return [Index(clause.word) for clause in idle]

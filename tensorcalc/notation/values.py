@@ -1,0 +1,298 @@
+"""Reading right sides."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size
+from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
+from tensorcalc.language.traversal import walk
+from tensorcalc.notation.hints import square_brackets
+from tensorcalc.notation.operators import multiplied, negated, nested, summed
+from tensorcalc.notation.refusals import DEEPEST, Excess, Refusal, Span, Spanned, brief, closest, too_deep
+from tensorcalc.notation.scope import Scope
+from tensorcalc.notation.subscripts import ValueReader, read_load
+from tensorcalc.notation.tree import Node
+from tensorcalc.notation.words import (
+    BOUNDARIES,
+    CALLABLE,
+    COMPARISONS,
+    CONSTANTS,
+    DECOMPOSITIONS,
+    SUGAR,
+    read_number,
+)
+
+_OTHER_NAMES = {"ln": "log", "logistic": "sigmoid", "expit": "sigmoid", "detach": "stop_gradient"}
+_INSTEAD = {
+    **dict.fromkeys(("len", "length", "shape", "axes"), "The length of an axis is `size(A, 0)`."),
+    **dict.fromkeys(("dot", "matmul", "einsum"), "A repeated index is summed: `A[i,j] * x[j]`."),
+    **dict.fromkeys(("trace", "tr", "diag"), "Repeat the index: `A[i,i]`."),
+    "transpose": "Swap the indices.",
+    "norm": "Write `sqrt(sum[i](abs2(x[i])))`.",
+    "softmax": "Write `exp(x[i] - logsumexp[k](x[k]))`.",
+    "clip": "Write `min(max(x, low), high)`.",
+    "inv": "For a reciprocal, write `1 / x`.",
+    "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
+    "zeros_like": "It must be a whole statement: `Z := zeros_like(A)`.",
+}
+
+
+def read_value(node: Node, scope: Scope) -> Expression:
+    expression = _READERS[node.kind](node, scope)
+    scope.usage.nodes.setdefault(expression, node)
+    return expression
+
+
+def check_size(expression: Expression, where: Spanned) -> None:
+    """Refuse what later stages could not recurse through, or write out."""
+    length = where.stop - where.start
+    if length < DEEPEST // 2:
+        return
+    depths: dict[Expression, int] = {}
+    sizes: dict[Expression, int] = {}
+    for node in walk(expression):
+        depths[node] = max([depths[child] + 1 for child in node.children], default=0)
+        sizes[node] = 1 + sum([sizes[child] for child in node.children])
+    if depths[expression] > DEEPEST:
+        raise too_deep(where)
+    # Each `_` of a finaliser, and the middle of `a < b < c`, is a copy, and copies of copies multiply.
+    if sizes[expression] > 10_000 + 4 * length:
+        raise Excess("This is too large when written out.", where, "Split it into several statements.")
+
+
+def apply_function(name: str, arguments: list[Expression], node: Node) -> Expression:
+    """The function that `name` spells, applied to as many arguments as it takes."""
+    function = ALIASES.get(name, name)
+    if function in ("max", "min") and len(arguments) > 2:
+        return nested(function, arguments, node)
+    arity = SUGAR.get(function) or FUNCTIONS[function].arity
+    if len(arguments) != arity:
+        cause = f"`{name}` takes {arity} argument{'' if arity == 1 else 's'}, not {len(arguments)}."
+        if function == "atan" and len(arguments) == 2:
+            raise Refusal(cause, node, "Write `atan2(y, x)`.")
+        example = "condition, a, b" if arity == 3 else "a, b" if arity == 2 else "x"
+        raise Refusal(cause, node, f"Write `{name}({example})`.")
+    if function == "negative":
+        return negated(arguments[0])
+    if function == "square":
+        return Call("power", (arguments[0], Constant(2)))
+    return Call("power" if function == "pow" else function, tuple(arguments))
+
+
+def unknown_function(node: Node, scope: Scope) -> Refusal:
+    name = node.word
+    if name in DECOMPOSITIONS:
+        return Refusal(f"`{name}` is not available yet.", node, "Compute it outside, and pass the result in.")
+    if name in BOUNDARIES:
+        instead = {"mod": " A remainder is `a % b`.", "clamp": f" {_INSTEAD['clip']}"}.get(name, "")
+        return Refusal(f"`{name}` belongs in a subscript.", node, f"Write `x[{name}(i+1)]`.{instead}")
+    cause = f"There is no function `{brief(name)}`."
+    if name in _INSTEAD:
+        return Refusal(cause, node, _INSTEAD[name])
+    meant = _OTHER_NAMES.get(name) or closest(name, CALLABLE)
+    like_subscripts = all(child.kind == "name" and len(child.word) <= 2 for child in node.children)
+    if node.children and like_subscripts and (meant is None or len(name) <= 2):
+        return Refusal(
+            cause, node, "Subscripts go in square brackets.", [square_brackets(scope.text, node.start)]
+        )
+    if meant:
+        return Refusal(
+            cause, node, f"Did you mean `{meant}`?", [scope.text.offer(name_of(node, scope), meant)]
+        )
+    functions = ", ".join([known for known in CALLABLE if known not in ALIASES and known not in SUGAR])
+    return Refusal(cause, node, f"The functions are {functions}.")
+
+
+def name_of(node: Node, scope: Scope) -> Span:
+    """Where the name of a call, a load or a reduction is written."""
+    written = scope.text.at(node)
+    start = len(written) - len(written.lstrip("( "))
+    name = written[start:].replace("[", "(").replace(")", "(").partition("(")[0].rstrip()
+    return Span(node.start + start, node.start + start + len(name))
+
+
+def _read_number(node: Node, scope: Scope) -> Expression:
+    value = read_number(node.word, node)
+    if isinstance(value, complex) and value != 1j:
+        digits = node.word[:-1]
+        for letter in (node.word[-1], "j"):
+            if scope.has_index(letter):
+                brackets = "({})" if node.bracketed or _binds_tightly(node, scope) else "{}"
+                offers = [
+                    scope.text.offer(
+                        node, brackets.format(f"{digits}*{letter}"), f"the position of {letter}"
+                    ),
+                    scope.text.offer(node, brackets.format(f"{digits}*im"), "the imaginary number"),
+                ]
+                cause = f"`{node.word}` could be imaginary, or a multiple of the index {letter}."
+                raise Refusal(cause, node, offers=offers)
+    return Constant(value)
+
+
+def _binds_tightly(node: Node, scope: Scope) -> bool:
+    before, after = scope.text.code[: node.start].rstrip(), scope.text.code[node.stop :].lstrip()
+    return before.rstrip("+- ").endswith(("/", "%", "^")) or after.startswith("^")
+
+
+def _read_name(node: Node, scope: Scope) -> Expression:
+    name = node.word
+    if name == "_":
+        if scope.reduced_value is None:
+            raise Refusal("`_` has a value only in a finaliser.", node, "Write one like `|> log(_) / 2`.")
+        return scope.reduced_value
+    if name in scope.local or name in scope.outer:
+        return scope.read_index(node)
+    if name in scope.usage.local_indices:
+        cause = f"The index {name} is local to a reduction, and this is outside it."
+        offers = [scope.text.offer(node, f"${name}", f"if {name} is also a scalar")]
+        raise Refusal(cause, node, "Move this inside the reduction, or rename its index.", offers)
+    if name in CONSTANTS:
+        scope.usage.constants.setdefault(name, []).append(node)
+        return Constant(CONSTANTS[name])
+    return scope.read_scalar(node)
+
+
+def _read_unary(node: Node, scope: Scope) -> Expression:
+    operand = read_value(node.children[0], scope)
+    if node.word == "~":
+        return Call("logical_not", (operand,))
+    return negated(operand) if node.word == "-" else operand
+
+
+def _operands(node: Node, scope: Scope) -> list[Expression]:
+    return [read_value(child, scope) for child in node.children]
+
+
+def _read_comparison(node: Node, scope: Scope) -> Expression:
+    if any(_is_bare_logic(child) for child in node.children):
+        raise _logic_in_comparison(node, scope)
+    pairs = zip(node.operators, pairwise(_operands(node, scope)), strict=True)
+    return nested("logical_and", [Call(COMPARISONS[operator.word], pair) for operator, pair in pairs], node)
+
+
+def _is_bare_logic(node: Node) -> bool:
+    return node.kind in ("and", "or") and not node.bracketed
+
+
+def _logic_in_comparison(node: Node, scope: Scope) -> Refusal:
+    def flatten(part: Node) -> list[Node]:
+        items = []
+        for child, operator in zip(part.children, (*part.operators, None), strict=True):
+            items += flatten(child) if _is_bare_logic(child) else [child]
+            items += [operator] if operator else []
+        return items
+
+    def bracket(runs: list[list[Node]]) -> list[tuple[Span, str]]:
+        opens = [(Span(run[0].start, run[0].start), "(") for run in runs]
+        return opens + [(Span(run[-1].stop, run[-1].stop), ")") for run in runs]
+
+    signs: list[Node] = []
+    runs: list[list[Node]] = [[]]
+    for item in flatten(node):
+        if item.kind == "operator" and item.word in "&|":
+            signs.append(item)
+            runs.append([])
+        else:
+            runs[-1].append(item)
+    sign = signs[0].word
+    logic = [[child] for child in node.children if _is_bare_logic(child)]
+    offers = [
+        scope.text.offer_all(bracket([run for run in runs if len(run) > 1]), "comparing first"),
+        scope.text.offer_all(bracket(logic), f"{sign} first, as Python reads it"),
+    ]
+    cause = f"It is unclear whether `{sign}` or the comparison comes first."
+    return Refusal(cause, signs[0], offers=offers)
+
+
+def _read_reduce(node: Node, scope: Scope) -> Expression:
+    *heads, body = node.children
+    name = node.word
+    if name not in REDUCTIONS:
+        meant = ALIASES[name] if ALIASES.get(name) in REDUCTIONS else closest(name, REDUCTIONS)
+        offers = [scope.text.offer(name_of(node, scope), meant)] if meant and len(name) > 2 else []
+        advice = f"The reductions are {', '.join(REDUCTIONS)}. For a product, write `*` before the bracket."
+        raise Refusal(f"There is no reduction `{brief(name)}`.", node, advice, offers)
+    if scope.index_free:
+        advice = "Compute it in an earlier statement."
+        raise Refusal(f"{scope.index_free} cannot hold a reduction.", node, advice)
+    misfit = next((head for head in heads if head.kind not in ("index", "ellipsis")), None)
+    if misfit or not heads:
+        advice = f"Write `{name}[j](…)`. For a range, end the statement with a clause: `(j in range(3))`."
+        raise Refusal(f"`{name}` takes bare indices in its square brackets.", misfit or node, advice)
+    indices = tuple([ELLIPSIS if head.kind == "ellipsis" else scope.read_index(head) for head in heads])
+    if len(set(indices)) < len(indices):
+        raise Refusal(f"`{name}` lists an index twice.", node, "List each once.")
+    if name in ("argmax", "argmin") and (len(indices) > 1 or indices[0] is ELLIPSIS):
+        raise Refusal(
+            f"`{name}` needs exactly one index.", node, "Reduce the others first, or merge the axes."
+        )
+    hidden = [index for index in indices if scope.reduced_value and index in scope.reduced_value.free]
+    if hidden:
+        cause = f"An earlier finaliser uses the index {hidden[0].name}, which this reduction would hide."
+        raise Refusal(cause, node, "Give the reduction's index another name.")
+    return Reduce(
+        name, indices, read_value(body, scope._replace(local=scope.local | {i.name for i in indices}))
+    )
+
+
+def _read_call(node: Node, scope: Scope) -> Expression:
+    name = node.word
+    reduction = ALIASES.get(name, name)
+    if reduction in REDUCTIONS and (name not in CALLABLE or _positional(node) < 2):
+        raise _reduction_without_indices(node, reduction, scope)
+    if name not in CALLABLE:
+        raise unknown_function(node, scope)
+    if name == "size":
+        return _read_size(node, scope)
+    return apply_function(name, _operands(node, scope), node)
+
+
+def _positional(node: Node) -> int:
+    return sum(child.kind != "keyword" for child in node.children)
+
+
+def _reduction_without_indices(node: Node, reduction: str, scope: Scope) -> Refusal:
+    offers = []
+    if len(node.children) == 1:
+        free = [index.name for index in read_value(node.children[0], scope).free]
+        names = [name for name in free if name not in scope.targeted and name not in scope.local] or free[-1:]
+        if names:
+            offers.append(scope.text.offer(name_of(node, scope), f"{reduction}[{','.join(names)}]"))
+    advice = f"Name them in square brackets, as in `{reduction}[j](A[i,j])`."
+    return Refusal(f"`{node.word}` does not say which indices it reduces.", node, advice, offers)
+
+
+def _read_size(node: Node, scope: Scope) -> Expression:
+    if len(node.children) == 2 and node.children[0].kind == "name":
+        tensor = scope.read_tensor(node.children[0])
+        axis = read_value(node.children[1], scope)
+        if isinstance(axis, Constant) and type(axis.value) is int:
+            size = Size(tensor, axis.value)
+            scope.place(size, node)
+            return size
+    advice = "Write `size(A, 0)` for the first axis of A, or `size(A, -1)` for the last."
+    raise Refusal("`size` takes a tensor's name and the number of an axis.", node, advice)
+
+
+def _refuse_keyword(node: Node, scope: Scope) -> Expression:
+    advice = "Pass arguments by position. To compare, write `==`."
+    raise Refusal(f"This function has no keyword `{brief(node.word)}`.", node, advice)
+
+
+_READERS: dict[str, ValueReader] = {
+    "load": lambda node, scope: read_load(node, scope, read_value),
+    "scalar": lambda node, scope: scope.read_scalar(node),
+    "sum": lambda node, scope: summed(node, _operands(node, scope)),
+    "product": lambda node, scope: multiplied(node, _operands(node, scope)),
+    "power": lambda node, scope: Call("power", tuple(_operands(node, scope))),
+    "and": lambda node, scope: nested("logical_and", _operands(node, scope), node),
+    "or": lambda node, scope: nested("logical_or", _operands(node, scope), node),
+    "number": _read_number,
+    "name": _read_name,
+    "unary": _read_unary,
+    "comparison": _read_comparison,
+    "reduce": _read_reduce,
+    "call": _read_call,
+    "keyword": _refuse_keyword,
+}

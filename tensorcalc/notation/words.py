@@ -1,0 +1,123 @@
+"""Names and numbers: which are legal, and what they stand for."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections.abc import Container
+
+from tensorcalc.language.expressions import Constant, Expression, Number
+from tensorcalc.language.functions import ALIASES, FUNCTIONS
+from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief
+from tensorcalc.notation.text import clean
+
+CONSTANTS: dict[str, Number] = {
+    "pi": math.pi,
+    "π": math.pi,
+    "im": 1j,
+    "inf": math.inf,
+    "True": True,
+    "False": False,
+}
+
+#: NumPy's names for operators, with how many arguments they take.
+SUGAR = {"power": 2, "pow": 2, "square": 1, "negative": 1}
+CALLABLE = (*(name for name, row in FUNCTIONS.items() if not row.operator), *ALIASES, *SUGAR, "size")
+BOUNDARIES = ("mod", "clamp", "pad")
+DECOMPOSITIONS = ("svd", "eigh", "qr", "solve", "logdet")
+
+COMPARISONS = {
+    "==": "equal",
+    "!=": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+QUOTIENTS = {"/": "divide", "//": "floor_divide", "%": "remainder"}
+
+LARGEST_INTEGER = 2**64 - 1
+_LONGEST_NUMBER = 400
+
+
+def read_name(written: str, start: int) -> str:
+    """A name in the form that Python compares, with its primes."""
+    name = written
+    if not written.isascii():
+        stem = written.rstrip("'")
+        for offset, character in enumerate(stem):
+            normal = unicodedata.normalize("NFKC", character)
+            if not (("a" if offset else "") + character).isidentifier() or clean(normal) != normal:
+                raise stray_character(character, start + offset)
+        name = unicodedata.normalize("NFKC", stem) + written[len(stem) :]
+    if name == "for":
+        advice = "Loops are implied by the indices. To give one a range, end with `(i in range(n))`."
+        raise Refusal("`for` is reserved.", Span(start, start + len(written)), advice)
+    return name
+
+
+def stray_character(character: str, start: int) -> Refusal:
+    advice = "Remove it."
+    if character in "⁰¹²³⁴⁵⁶⁷⁸⁹⁻":
+        advice = "Write a power with `^`, as in `x[i]^2`."
+    elif character in "₀₁₂₃₄₅₆₇₈₉":
+        advice = "Write a subscript in square brackets, as in `x[0]`."
+    elif character in _SIGNS:
+        advice = f"Write `{_SIGNS[character]}`."
+    shown = f"`{character}`" if character.isprintable() else f"U+{ord(character):04X}"
+    return Refusal(f"The character {shown} has no meaning here.", Span(start, start + 1), advice)
+
+
+_SIGNS = {"÷": "/` or `//", "√": "sqrt(…)", "∑": "sum[j](…)", "∏": "prod[j](…)", "∞": "inf", "—": "-"}
+
+
+def is_index_name(name: str) -> bool:
+    """Whether `name`, written as a subscript, reads back as the index of that name."""
+    stem = name.rstrip("'")
+    return (
+        stem.isidentifier()
+        and name not in ("_", "for", "end")
+        and (stem.isascii() or clean(unicodedata.normalize("NFKC", stem)) == stem)
+    )
+
+
+def unused_name(name: str, taken: Container[str], suffix: str = "'") -> str:
+    while name in taken:
+        name += suffix
+    return name
+
+
+def read_number(written: str, where: Spanned) -> Number:
+    """The value of a literal, as in Python, but for leading zeros, which are harmless."""
+    if len(written) > _LONGEST_NUMBER:
+        raise Excess(f"This number has more than {_LONGEST_NUMBER} digits.", where, "Use an exponent.")
+    lower = written.lower()
+    value: Number
+    try:
+        if lower[:2] in ("0x", "0o", "0b"):
+            value = int(lower, 0)
+        elif lower.endswith("j"):
+            value = complex(0, float(lower[:-1]))
+        else:
+            value = float(lower) if "." in lower or "e" in lower else int(lower)
+    except ValueError:
+        raise Refusal(f"`{brief(written)}` is not a number.", where, "Write numbers as in Python.") from None
+    if isinstance(value, int) and value > LARGEST_INTEGER:
+        raise Excess("This integer does not fit in 64 bits.", where, "Write it as a float, like `1e20`.")
+    if abs(value) == math.inf:
+        raise Excess("This number is too large for a float.", where, "Infinity is `inf`.")
+    return value
+
+
+def signed_magnitude(expression: Expression) -> tuple[bool, Number] | None:
+    """Whether a real or imaginary constant is written with a minus, and the number that follows."""
+    if not isinstance(expression, Constant) or isinstance(expression.value, bool):
+        return None
+    value = expression.value
+    if isinstance(value, int):
+        return value < 0, abs(value)
+    if isinstance(value, complex):
+        if value.real != 0 or not math.isfinite(value.imag):
+            return None
+        return math.copysign(1, value.imag) < 0, complex(0, abs(value.imag))
+    return None if math.isnan(value) else (math.copysign(1, value) < 0, abs(value))
