@@ -56,7 +56,7 @@ def sum_inside(node: Expression, indices: Sequence[Index]) -> Expression:
         return node
     if not isinstance(node, Call | Reduce):
         return Reduce("sum", tuple(indices), node)
-    if _function(node) == "add":
+    if _function(node) in ("add", "negative"):
         shares = _shares(node, indices, exclusive=False)
     else:
         contracted = {doubt.index for doubt in _inner_contractions(node, indices)}

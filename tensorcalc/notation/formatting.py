@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce, Size
@@ -32,31 +33,20 @@ def format_unmarked(statement: Assignment) -> str:
 def format_source(source: Source) -> str:
     lines = []
     if source.given:
-        names = ", ".join(source.inputs)
+        inputs = ", ".join(source.inputs)
         # Alone, `real` would read as the qualifier.
-        listed = f"real {names}" if source.given == "real" else "real," if names == "real" else names
+        listed = f"real {inputs}" if source.given == "real" else "real," if inputs == "real" else inputs
         lines.append(f"given {listed}".rstrip())
     hidden = hidden_constants(source)
     scalars = [_scalars(statement) for statement in source.statements]
-    counts: dict[str, int] = {}
-    for names_here in scalars:
-        for name in names_here:
-            counts[name] = counts.get(name, 0) + 1
+    counts = Counter([name for own in scalars for name in own])
     for statement, own in zip(source.statements, scalars, strict=True):
-        lines.append(_format(statement, hidden, _Others(counts, own)))
+        # An index may not be named after a scalar of another statement.
+        names = index_names(statement) if isinstance(statement, Assignment) else set()
+        lines.append(_format(statement, hidden, {name for name in names if counts[name] > (name in own)}))
     if source.given or source.outputs != tuple([statement.target for statement in source.statements[-1:]]):
         lines.append(f"return {', '.join(source.outputs)}")
     return "\n".join(lines)
-
-
-class _Others:
-    """The scalars of the other statements, which no index may be named after."""
-
-    def __init__(self, counts: dict[str, int], own: set[str]) -> None:
-        self._counts, self._own = counts, own
-
-    def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._counts.get(name, 0) > (name in self._own)
 
 
 def expressions_of(statement: Assignment) -> list[Expression]:
@@ -109,7 +99,7 @@ def _scalars(statement: SourceStatement) -> set[str]:
     return {*read, *_assigned_scalar(statement)}
 
 
-def _format(statement: SourceStatement, hidden: frozenset[str], scalars: Container[str]) -> str:
+def _format(statement: SourceStatement, hidden: frozenset[str], clashing: Iterable[str]) -> str:
     if isinstance(statement, ZerosLike):
         return f"{statement.target} := zeros_like({statement.model})"
     used = set(statement.body.free)
@@ -118,7 +108,7 @@ def _format(statement: SourceStatement, hidden: frozenset[str], scalars: Contain
         statement = _told_from_local_indices(statement, idle)
     names = index_names(statement)
     renamed = {}
-    for name in sorted([name for name in names if name in scalars]):
+    for name in sorted(clashing):
         renamed[name] = unused_name(name, names)
         names.add(renamed[name])
     writer = Writer(frozenset(names - renamed.keys()), hidden, renamed)

@@ -35,7 +35,7 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
 
 _COLON_RANGE = re.compile(r"\bin +([^,:]+?) *:(?!=) *((?:[^,():]|\([^()]*\))+)")
 _ROUND_SUBSCRIPTS = re.compile(r"\b([^\W\d]\w*)\(([\w', +$-]+)\)")
-_WORD = re.compile(r"[\w.]+'*|[:+*^<>=!-]=|\|>|<\||.")
+_WORD = re.compile(r"[\w.]+'*|[:+*^<>=!-]=|\|>|<\||[^ ]")
 
 
 def explain_syntax(text: Text, offset: int) -> Refusal:
@@ -51,7 +51,7 @@ def explain_syntax(text: Text, offset: int) -> Refusal:
     for match in _COLON_RANGE.finditer(text.code, first, last):
         if match.start() <= offset < match.end():
             return _colon_range(text, match)
-    word = _WORD.match(text.code, offset, statement.stop)
+    word = _WORD.search(text.code, offset, statement.stop)
     if word is None:
         return _unfinished(text, statement)
     return _unexpected(text, statement, Span(*word.span()))
@@ -72,18 +72,19 @@ def _tidy(statement: str) -> str:
 
 
 def _colon_range(text: Text, match: re.Match[str]) -> Refusal:
-    low, high = match[1].strip(), match[2].strip()
+    def closed(found: re.Match[str]) -> str:
+        high = found[2].strip()
+        beyond = str(int(high) + 1) if re.fullmatch("[0-9]{1,18}", high) else f"{high} + 1"
+        return f"in range({found[1]}, {beyond})"
+
     where = Span(match.start(1), match.end(2))
-    beyond = str(int(high) + 1) if high.isdecimal() else f"{high} + 1"
-    return Refusal(
-        f"Julia and Python read {text.quote(where)} differently.",
-        where,
-        "Use `range`, which leaves out its end. Positions count from 0.",
-        [
-            text.offer(where, f"range({low}, {beyond})", f"with {high}, as in Julia"),
-            text.offer(where, f"range({low}, {high})", f"without {high}, as in Python"),
-        ],
-    )
+    statement = _tidy(text.at(text.statement_at(where.start)))
+    offers = [
+        Offer(_COLON_RANGE.sub(closed, statement), "with the end, as in Julia"),
+        Offer(_COLON_RANGE.sub(r"in range(\1, \2)", statement), "without the end, as in Python"),
+    ]
+    advice = "Use `range`, which leaves out its end. Positions count from 0."
+    return Refusal(f"Julia and Python read {text.quote(where)} differently.", where, advice, offers)
 
 
 def _unfinished(text: Text, statement: Span) -> Refusal:
@@ -100,8 +101,10 @@ def _unfinished(text: Text, statement: Span) -> Refusal:
 def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
     word, before = text.at(where), text.code[statement.start : where.start].strip()
     in_subscript = before.count("[") > before.count("]")
-    if not word.isprintable() or word in '"`\\':
-        return stray_character(word, where.start)
+    if word in '"`\\' or not word[0].isprintable() or not (word[0].isascii() or word[0].isidentifier()):
+        return stray_character(word[0], where.start)
+    if re.search(rf"\b(?:{'|'.join(REDUCTIONS)})\[[^][]*\]\Z", before[-_NEARBY:]) and word[0].isalnum():
+        return Refusal("A reduction needs round brackets.", where, "Write it like `sum[j](A[i,j] * x[j])`.")
     if word == ":" and in_subscript:
         advice = "Give the axis an index. For a part of it, end with a clause such as `(i in range(2))`."
         return Refusal("There are no slices.", where, advice)
@@ -111,7 +114,7 @@ def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
     if "=" not in before and not in_subscript:
         if word == "(" and re.search(r"\w\Z", before[-1:]):
             offers = [square_brackets(text, where.start)]
-            return Refusal("Subscripts go in square brackets.", where, offers=offers)
+            return Refusal("Subscripts go in square brackets.", where, _SHAPE, offers)
         offers = [text.offer(where, ":=")] if word in ("==", ":") else []
         return Refusal(f"Expected a target and `:=`, but found `{brief(word)}`.", where, _SHAPE, offers)
     if word in ("=", ":=", "+=", "-=", "*="):
@@ -131,7 +134,8 @@ def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
         end = statement.start + len(text.code[statement.start : where.start].rstrip())
         comma = [text.offer(Span(end, where.start), ",")] if in_subscript else []
         offers = comma or [text.offer(Span(end, where.start), " * ")]
-        return Refusal(f"An operator or a comma is missing before `{brief(word)}`.", where, "", offers)
+        advice = "A product needs its `*`, and a new statement needs a new line or a `;`."
+        return Refusal(f"An operator or a comma is missing before `{brief(word)}`.", where, advice, offers)
     if in_subscript:
         advice = "A subscript is a sum of indices, integers, `$` scalars and index arrays, like `2*i+k-1`."
         return Refusal(f"`{brief(word)}` cannot stand here in a subscript.", where, advice)

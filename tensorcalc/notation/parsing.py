@@ -11,7 +11,7 @@ from tensorcalc.language.expressions import Expression
 from tensorcalc.language.syntax import Source
 from tensorcalc.notation.einsum import einsum_source
 from tensorcalc.notation.programs import read_program
-from tensorcalc.notation.refusals import Excess, Offer, Refusal, Span
+from tensorcalc.notation.refusals import LONGEST_OFFER, Excess, Offer, Refusal, Span
 from tensorcalc.notation.scope import Scope, Usage
 from tensorcalc.notation.text import Text, clean, join_lines
 from tensorcalc.notation.tree import expression_tree
@@ -19,7 +19,6 @@ from tensorcalc.notation.values import check_size, read_value
 
 _Result = TypeVar("_Result")
 
-_LONGEST_OFFER = 2000
 _MOST_REPAIRS = 6
 
 
@@ -84,8 +83,6 @@ def _error(refusal: Refusal, shown: str) -> TensorCalcError:
         lines += [
             f"    {text}   # {comment}" if comment else f"    {text}" for text, comment in offers.items()
         ]
-    elif refusal.offers and not lines:
-        lines.append("Rewrite it so that it has one reading.")
     location = Location(shown, refusal.where.start, refusal.where.stop) if shown.strip() else None
     kind = LimitError if isinstance(refusal, Excess) else ParseError
     return kind(refusal.cause, location, "\n".join(lines))
@@ -94,7 +91,7 @@ def _error(refusal: Refusal, shown: str) -> TensorCalcError:
 def _repaired(statement: str) -> str | None:
     """`statement` once it parses. A further slip is put right too, if there is only one way to."""
     for _ in range(_MOST_REPAIRS):
-        if len(statement) > _LONGEST_OFFER:
+        if len(statement) > LONGEST_OFFER:
             break
         try:
             read_program(join_lines(clean(statement)))

@@ -11,7 +11,7 @@ from tensorcalc.language.traversal import walk
 from tensorcalc.notation.ambiguity import Doubt, colliding, find_doubts, sum_inside
 from tensorcalc.notation.formatting import format_statement, format_unmarked, index_names
 from tensorcalc.notation.operators import joined
-from tensorcalc.notation.refusals import Offer, Refusal, Span, Spanned, listing
+from tensorcalc.notation.refusals import LONGEST_OFFER, Offer, Refusal, Span, Spanned, listing
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.words import COMPARISONS, unused_name
 
@@ -35,7 +35,7 @@ def two_readings(statement: Assignment, doubts: Sequence[Doubt], scope: Scope, w
     if first.term is not None:
         where = scope.usage.nodes[first.parent].children[first.term]
         term = scope.text.quote(where)
-        cause = f"It is unclear whether {term} counts once, or once for each {_names(alike)}, which it lacks."
+        cause = f"It is unclear whether {term} counts once, or once for each value of {_names(alike)}."
     elif statement.reduction == "sum":
         cause = f"It is unclear whether the sum over {_names(alike)} goes outside or inside {_place(first)}."
     else:
@@ -51,6 +51,8 @@ def two_readings(statement: Assignment, doubts: Sequence[Doubt], scope: Scope, w
         advice = "To count a term once for each entry, add it to the result in a second statement."
     else:
         offers += _summed_inside(statement, implied)
+        if len(offers[0].statement) > LONGEST_OFFER:
+            advice = "Write the sum where you mean it, as `sum[j](…)`, or begin with `(+)` to sum everything."
     return Refusal(cause, Span(where.start, where.stop), advice, offers)
 
 

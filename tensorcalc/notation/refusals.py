@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import NamedTuple, Protocol
 
 DEEPEST = 100
+LONGEST_OFFER = 2000
 
 
 class Spanned(Protocol):

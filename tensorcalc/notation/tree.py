@@ -70,7 +70,7 @@ def _parse(text: Text, start: str) -> Any:
         return _parser().parse(text.code, start=start)
     except UnexpectedInput as error:
         at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
-        offset = len(text.code.rstrip()) if at_end else error.pos_in_stream or 0
+        offset = len(text.code.rstrip(" ;\n")) if at_end else error.pos_in_stream or 0
     raise explain_syntax(text, offset)
 
 
