@@ -1,0 +1,197 @@
+"""The gradient as text: its names, its signature, and how it reads."""
+
+import re
+
+import numpy as np
+import pytest
+
+import tensorcalc as tc
+from tensorcalc.language.expressions import Call, Constant, Load, Size
+from tensorcalc.language.syntax import ZerosLike
+from tensorcalc.language.traversal import walk
+from tensorcalc.notation import parse
+from tests.cases import TULLIO_GRADIENT_CASES
+from tests.generators import generate, seeds
+from tests.reference import differences
+from tests.support import STEP, assert_close, inexact_names, reference_loss, sample
+
+MATMUL = "C[i,k] := A[i,j]*B[j,k]"
+
+
+def signature(program):
+    return list(program.inputs), list(program.outputs)
+
+
+def test_the_text_for_a_matrix_product():
+    assert str(tc.derive(MATMUL)).splitlines() == [
+        "given real A, B, dC",
+        "dA[i,j] := dC[i,k] * B[j,k]",
+        "dB[j,k] := A[i,j] * dC[i,k]",
+        "return dA, dB",
+    ]
+
+
+def test_wrt_chooses_the_results_but_not_the_inputs():
+    assert signature(tc.derive(MATMUL, wrt="B")) == (["A", "B", "dC"], ["dB"])
+    assert signature(tc.derive(MATMUL, wrt=["B", "A"])) == (["A", "B", "dC"], ["dB", "dA"])
+    with pytest.raises(tc.InputError):
+        tc.derive(MATMUL, wrt="missing")
+
+
+def test_index_arrays_and_bounds_get_no_gradient():
+    assert signature(tc.derive("y[i] := x[I[i]] (i in range($n))")) == (["x", "I", "n", "dy"], ["dx"])
+
+
+def test_each_result_has_a_cotangent():
+    program = tc.derive("y[i] := x[i]^2; s := x[i]; return s, y")
+    assert signature(program) == (["x", "ds", "dy"], ["dx"])
+    x, dy = sample(3), sample(3, seed=1)
+    assert_close(program(x, 2.0, dy), 2 + 2 * x * dy)
+
+
+def test_a_taken_name_gets_an_underscore():
+    program = tc.derive("y[i] := x[i]*dx[i]*dy[i]", wrt="x")
+    assert signature(program) == (["x", "dx", "dy", "dy_"], ["dx_"])
+    assert_close(program([1.0], [2.0], [3.0], [5.0]), [30.0])
+
+
+def test_cotangents_are_named_first():
+    program = tc.derive("x[i] := x[i]^2")
+    assert signature(program) == (["x", "dx"], ["dx_"])
+    assert_close(program([3.0], [5.0]), [30.0])
+
+
+@pytest.mark.parametrize("text", ["y[dx] := x[dx]^2", "y[i] := x[i]^2*(i + 1)/(i + 1)"])
+def test_indices_keep_their_meaning(text):
+    x, dy = sample(3), sample(3, seed=1)
+    assert_close(tc.contract(str(tc.derive(text)), x, dy), 2 * x * dy)
+
+
+def test_an_index_named_like_a_scalar_cotangent():
+    x = sample(3)
+    assert_close(tc.contract(str(tc.derive("s := ds*x[ds]^2")), x, 5.0), 10 * np.arange(3) * x)
+
+
+def test_an_optional_target_is_read_as_new():
+    assert signature(tc.derive("C[i,k] = A[i,j]*B[j,k]")) == (["A", "B", "dC"], ["dA", "dB"])
+
+
+def test_only_the_complex_derivative_has_conjugates():
+    A, B, dC = (sample(*shape, complex=True) for shape in [(2, 3), (3, 4), (2, 4)])
+    assert "conj" not in str(tc.derive(MATMUL))
+    assert "conj" in str(tc.derive(MATMUL, complex=True))
+    assert_close(tc.derive(MATMUL, complex=True)(A, B, dC), (dC @ B.conj().T, A.conj().T @ dC))
+    with pytest.raises(tc.InputError):
+        tc.derive(MATMUL)(A, B, dC)
+
+
+def test_a_real_input_takes_the_real_part():
+    x, c, dy = sample(3), sample(3, complex=True), sample(3, seed=1, complex=True)
+    gradient = tc.derive("y[i] := x[i]*c[i]", wrt="x", complex=True)(x, c, dy)
+    assert_close(gradient.real, (dy * c.conj()).real)
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [
+        ("s := x[i]", {"x": (3,)}),
+        ("y[i] := A[i,j]*b[k]", {"A": (2, 3), "b": (4,)}),
+        ("(+) y[i] := A[i,j] + b[i]", {"A": (2, 3), "b": (2,)}),
+        ("y[i] := x[i+1] - x[i]", {"x": (5,)}),
+        ("y[i] := x[2*i+k]*w[k]", {"x": (8,), "w": (3,)}),
+        ("y[i] := x[i] (i in range(2))", {"x": (5,)}),
+        ("y[i+_] := x[i-1]*x[i+1]", {"x": (5,)}),
+        ("y[i] := A[i,-1]", {"A": (2, 3)}),
+        ("(mean) y[i] := A[i,...]", {"A": (2, 3, 4)}),
+        ("y[...] := A[...,i]*w[i]", {"A": (2, 3, 4), "w": (4,)}),
+        ("y[(i,j)] := A[i,j]", {"A": (2, 3)}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_ranges_are_carried_into_the_gradient(text, shapes):
+    """An index can vanish from a gradient's right side, or cover part of an axis, and still count."""
+    inputs = {name: sample(*shape) for name, shape in shapes.items()}
+    cotangent = differences.random_like(tc.contract(text, **inputs), np.random.default_rng(0))
+    for name in inputs:
+        gradient = tc.contract(str(tc.derive(text, wrt=name)), *inputs.values(), cotangent)
+        assert_close(gradient, differences.gradient(reference_loss(text, cotangent), inputs, name), 1e-8)
+
+
+def test_deriving_again_and_again():
+    x, ones = sample(3), np.ones(3)
+    program, arguments = "y[i] := x[i]*sin(x[i])", [x]
+    for order in range(1, 5):
+        program, arguments = tc.derive(program, wrt="x"), [*arguments, ones]
+        expected = x * np.sin(x + order * np.pi / 2) + order * np.sin(x + (order - 1) * np.pi / 2)
+        assert_close(tc.contract(str(program), *arguments), expected)
+
+
+def test_a_derivative_is_linear_in_its_cotangent():
+    A, B, dC, direction = sample(2, 3), sample(3, 4), sample(2, 4), sample(2, 3, seed=1)
+    second = tc.derive(tc.derive(MATMUL, wrt="A"), wrt="dC")
+    assert signature(second) == (["A", "B", "dC", "ddA"], ["ddC"])
+    assert_close(second(A, B, dC, direction), direction @ B)
+
+
+def test_a_product_over_an_ellipsis_needs_shapes():
+    text, x = "(*) s := x[...]", np.array([[2.0, 0.0], [3.0, 4.0]])
+    with pytest.raises(tc.TensorCalcError):
+        tc.derive(text)
+    assert_close(tc.contract_grad(text, x=x), {"x": [[0, 24], [0, 0]]})
+
+
+def statement_nodes(statement):
+    roots = [statement.body, statement.finaliser, *statement.subscripts]
+    roots += [axis.length for axis in statement.axes]
+    roots += [bound for clause in statement.clauses for bound in (clause.start, clause.stop)]
+    return walk(*[root for root in roots if root is not None])
+
+
+def assert_no_dead_statements(text):
+    source = parse(text)
+    needed = set(source.outputs)
+    for statement in reversed(source.statements):
+        assert statement.target in needed, f"nothing reads {statement.target} in\n{text}"
+        if isinstance(statement, ZerosLike):
+            needed = needed - {statement.target} | {statement.model}
+            continue
+        if statement.operator == ":=":
+            needed.remove(statement.target)
+        needed |= {node.tensor.name for node in statement_nodes(statement) if isinstance(node, Load | Size)}
+
+
+def assert_no_factors_of_one(text):
+    for statement in parse(text).statements:
+        for node in [] if isinstance(statement, ZerosLike) else statement_nodes(statement):
+            if isinstance(node, Call) and node.function in ("multiply", "divide", "power"):
+                operands = node.arguments if node.function == "multiply" else node.arguments[1:]
+                assert not any(isinstance(one, Constant) and one.value == 1 for one in operands), text
+
+
+@pytest.mark.parametrize("case", TULLIO_GRADIENT_CASES)
+def test_derived_text_is_tidy(case):
+    text = str(tc.derive(case["source"]))
+    assert_no_factors_of_one(text)
+    assert_no_dead_statements(text)
+
+
+@pytest.mark.parametrize("seed", seeds(20, family=10))
+def test_generated_derivatives_have_no_dead_statements(seed):
+    text, inputs = generate(seed, complex=False)
+    assert_no_dead_statements(str(tc.derive(text, wrt=inexact_names(inputs)[0])))
+
+
+@pytest.mark.parametrize(
+    "source", [STEP, STEP + "; loss := sin(M[a,A,c,C])", "s := x[i]^2", "y[i] := x[i]^3"]
+)
+def test_second_derivatives_are_tidy(source):
+    text = str(tc.derive(tc.derive(source)))
+    assert_no_factors_of_one(text)
+    assert_no_dead_statements(text)
+
+
+def test_work_that_the_gradient_does_not_need_is_left_out():
+    text = str(tc.derive("u[i] := tanh(b[i]); v[i] := cosh(b[i]); s := a[i]*v[i]", wrt="a"))
+    assert "cosh" in text
+    assert "tanh" not in text
+    assert not re.search(r"^s\b", text, re.MULTILINE)
