@@ -1,1 +1,38 @@
-"""Tensor formulas in index notation: their values, their gradients, and the gradients as formulas."""
+"""Tensor formulas in index notation: their values, their gradients, and the gradients as formulas.
+
+The names below are the public interface. Every submodule is internal.
+"""
+
+from tensorcalc.api import (
+    compile,
+    contract,
+    contract_grad,
+    derive,
+    hessian,
+    jacobian,
+    jvp,
+    network,
+    value_and_grad,
+    vjp,
+)
+from tensorcalc.errors import InputError, LimitError, ParseError, ShapeError, TensorCalcError
+from tensorcalc.program import Program
+
+__all__ = [
+    "InputError",
+    "LimitError",
+    "ParseError",
+    "Program",
+    "ShapeError",
+    "TensorCalcError",
+    "compile",
+    "contract",
+    "contract_grad",
+    "derive",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "network",
+    "value_and_grad",
+    "vjp",
+]

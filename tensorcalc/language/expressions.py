@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
@@ -25,11 +25,12 @@ INTEGER: DType = np.dtype(np.int64)
 REAL: DType = np.dtype(np.float64)
 COMPLEX: DType = np.dtype(np.complex128)
 
-_interned: dict[Hashable, weakref.KeyedRef[Hashable, _Interned]] = {}
+_Key: TypeAlias = tuple[object, ...]
+_interned: dict[_Key, weakref.KeyedRef[_Key, _Interned]] = {}
 _interning = threading.RLock()
 
 
-def _forget(reference: weakref.KeyedRef[Hashable, _Interned]) -> None:
+def _forget(reference: weakref.KeyedRef[_Key, _Interned]) -> None:
     with _interning:
         if _interned.get(reference.key) is reference:
             del _interned[reference.key]
@@ -37,12 +38,12 @@ def _forget(reference: weakref.KeyedRef[Hashable, _Interned]) -> None:
 
 class _Interned:
     @classmethod
-    def _find(cls, key: Hashable) -> Self | None:
+    def _find(cls, key: _Key) -> Self | None:
         reference = _interned.get(key)
         return cast("Self | None", reference and reference())
 
     @classmethod
-    def _make(cls, key: Hashable, **fields: object) -> Self:
+    def _make(cls, key: _Key, **fields: object) -> Self:
         node = object.__new__(cls)
         node.__dict__.update(fields)
         with _interning:
@@ -130,14 +131,14 @@ class Index(Expression):
 
 
 class Size(Expression):
-    """The length of an axis. An axis of None stands for all the axes that `...` covers."""
+    """The length of an axis."""
 
     __match_args__ = ("tensor", "axis")
     tensor: Tensor
-    axis: int | None
+    axis: int
     dtype = INTEGER
 
-    def __new__(cls, tensor: Tensor, axis: int | None) -> Self:
+    def __new__(cls, tensor: Tensor, axis: int) -> Self:
         key = (cls, tensor, axis)
         return cls._find(key) or cls._make(key, tensor=tensor, axis=axis)
 

@@ -1,0 +1,1 @@
+"""From a written program to a typed one, given the inputs' shapes or without them, and back."""

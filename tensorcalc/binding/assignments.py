@@ -1,0 +1,251 @@
+"""Turns one written statement into definitions and scatters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.promotion import Typed, common_type
+from tensorcalc.binding.ranges import Range
+from tensorcalc.binding.scopes import written_name
+from tensorcalc.binding.shapes import settle
+from tensorcalc.binding.values import Typer
+from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import (
+    DType,
+    Expression,
+    Index,
+    Load,
+    Reduce,
+    Tensor,
+    free_indices,
+)
+from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.language.rewriting import fresh_index
+from tensorcalc.language.statements import Block, axis_indices, covers, embed_diagonals
+from tensorcalc.language.syntax import Assignment
+from tensorcalc.language.traversal import loads
+
+_WIDENING = ("sum", "prod", "mean", "logsumexp")
+
+
+@dataclass(frozen=True, slots=True)
+class _Target:
+    name: str
+    shape: tuple[Expression, ...]
+    subscripts: tuple[Expression, ...]
+    indices: tuple[Index, ...]
+
+    @property
+    def is_covered(self) -> bool:
+        return covers(Tensor(self.name, self.shape), self.subscripts)
+
+
+def bind_assignment(environment: Environment, written: Assignment) -> dict[str, Range]:
+    """Add the statements for `written` to the environment. Returns the ranges of its indices."""
+    old = environment.variables.get(written.target) if written.operator != ":=" else None
+    settled = settle(environment, written, updating=old is not None)
+    statement = settled.statement
+    indices = _bound_indices(settled.ranges)
+    typer = Typer(environment, statement, _widens(statement), indices)
+    subscripts = tuple(
+        indices[axis.subscript.free[0]][0] if axis.from_first else typer.subscript(axis.subscript, length)
+        for axis, length in zip(statement.axes, settled.shape, strict=True)
+    )
+    spanning = tuple([indices[index][0] for index in free_indices(statement.subscripts)])
+    target = _Target(statement.target, settled.shape, subscripts, spanning)
+    if old is None:
+        variable = _create(typer, target)
+    else:
+        variable = Variable(_update(typer, target, old), callers=old.callers)
+        if old.callers:
+            environment.updates[statement.target] = variable.tensor
+    environment.variables[statement.target] = variable
+    return {indices[index][0].name: span for index, span in settled.ranges.items()}
+
+
+def _bound_indices(ranges: Mapping[Index, Range]) -> dict[Index, tuple[Index, Expression]]:
+    """Local indices get their written names back, with a prime where they would hide an outer one."""
+    names = {written_name(index) for index in ranges}
+    prefix = "e"
+    while any(name.startswith(prefix) for name in names):
+        prefix += "_"
+    bound: dict[Index, tuple[Index, Expression]] = {}
+    outer = {index.name for index in ranges if "#" not in index.name}
+    for index, span in ranges.items():
+        made = Index(written_name(index).replace("…", prefix), span.extent)
+        if "#" in index.name and written_name(index) in outer:
+            made = fresh_index(made, [made, *[Index(name) for name in names]])
+        bound[index] = (made, span.start)
+    return bound
+
+
+def _widens(statement: Assignment) -> bool:
+    if statement.reduction in _WIDENING and (statement.reduced or statement.scattered):
+        return True
+    pending = [statement.body, *([statement.finaliser] if statement.finaliser else [])]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Index) or (isinstance(node, Reduce) and node.reduction in _WIDENING):
+            return True
+        if not isinstance(node, Load) and node not in seen:
+            seen.add(node)
+            pending += node.children
+    return False
+
+
+def _collides(typer: Typer, target: _Target) -> bool:
+    """Whether two points may address one entry, as they also do when a scalar coefficient is 0."""
+    collides = bool(typer.statement.scattered)
+    if not collides and len(free_indices(target.subscripts)) < len(target.indices):
+        cause = f"an index of {target.name} is multiplied by 0, so all of its points address one entry"
+        raise ShapeError(cause, typer.statement.location, "Write a fixed position instead.")
+    return collides
+
+
+def _right_side(typer: Typer) -> Typed:
+    """The reduced and finalised value at one point of the target."""
+    statement = typer.statement
+    value = typer.value(statement.body)
+    if statement.reduced:
+        value = typer.reduce(statement.reduction, statement.reduced, value)
+    if statement.finaliser:
+        typer.reduced_value = value
+        value = typer.value(statement.finaliser)
+    return value
+
+
+def _create(typer: Typer, target: _Target) -> Variable:
+    environment = typer.environment
+    block = environment.block
+    if _collides(typer, target):
+        combined = _combined(typer, target)
+        body = build.cast(combined.value, combined.dtype)
+        return Variable(block.define(target.name, axis_indices(target.shape), body))
+    value = _right_side(typer)
+    body = build.cast(value.value, value.dtype)
+    if not target.is_covered:
+        return Variable(
+            block.scatter(target.name, target.shape, target.subscripts, target.indices, body, "set")
+        )
+    tensor = block.define(target.name, *embed_diagonals(target.subscripts, body))
+    if target.shape:
+        return Variable(tensor)
+    if known := environment.before_the_run(body):
+        environment.known[tensor] = known
+    read = [environment.variables.get(load.tensor.name) for load in loads(typer.statement.body)]
+    return Variable(tensor, value.weak and all(each is None or each.weak for each in read))
+
+
+def _combined(typer: Typer, target: _Target) -> Typed:
+    """The right side with colliding points combined, at the `axis_indices` of the target."""
+    block, statement = typer.environment.block, typer.statement
+    reduction, terms = typer.reducible(statement.reduction, typer.value(statement.body))
+    reduced = [typer.indices[index][0] for index in statement.reduced]
+    entry = axis_indices(target.shape)
+    dtype = terms.value.dtype
+
+    def scatter(combine: str, body: Expression) -> Load:
+        base: Tensor | Sequence[Expression] = target.shape
+        indices = [*target.indices, *reduced]
+        if combine == "sum":
+            indices, body = list(target.indices), build.reduce("sum", reduced, body)
+        else:
+            base = block.define("t", entry, build.identity(combine, dtype))
+        return Load(block.scatter("t", base, target.subscripts, indices, body, combine), entry)
+
+    value: Expression
+    if reduction == "mean":
+        count = scatter("sum", build.constant(1, dtype))
+        value = build.call("divide", scatter("sum", terms.value), build.call("max", count, 1))
+    elif reduction == "logsumexp":
+        peak = scatter("max", build.call("stop_gradient", terms.value))
+        finite = build.call("less", build.call("abs", peak), math.inf)
+        shift = block.define("t", entry, build.where(finite, peak, 0))
+        total = scatter("sum", build.call("exp", build.subtract(terms.value, Load(shift, target.subscripts))))
+        logarithm = build.add(build.call("log", total), Load(shift, entry))
+        value = build.where(build.call("equal", total, 0), -math.inf, logarithm)
+    else:
+        value = scatter(reduction, terms.value)
+    return replace(terms, value=value)
+
+
+def _update(typer: Typer, target: _Target, old: Variable) -> Tensor:
+    block, statement = typer.environment.block, typer.statement
+    entry = axis_indices(target.shape)
+    adds = statement.operator in ("+=", "-=") and statement.reduction == "sum"
+    collides = _collides(typer, target)
+    dense = target.is_covered and len(target.indices) == len(target.shape)
+    if dense:
+        value, dtype = _updated_entry(typer, old, target.subscripts, _right_side(typer))
+        return block.define(target.name, target.indices, build.cast(value, dtype))
+    if collides and not adds:
+        combined = _combined(typer, target)
+        value, dtype = _updated_entry(typer, old, entry, combined)
+        hits = block.scatter("t", target.shape, target.subscripts, target.indices, build.ONE)
+        addressed = build.call("greater", Load(hits, entry), 0)
+        kept = build.cast(Load(old.tensor, entry), dtype)
+        return block.define(target.name, entry, build.where(addressed, build.cast(value, dtype), kept))
+    right = _right_side(typer)
+    value, dtype = _updated_entry(typer, old, target.subscripts, right)
+    if not adds:
+        base = _as_type(block, old.tensor, target, dtype)
+        return block.scatter(
+            target.name, base, target.subscripts, target.indices, build.cast(value, dtype), "set"
+        )
+    # Many terms may meet in one entry, so they are added in the wider type and rounded once.
+    terms = build.cast(right.value, value.dtype)
+    terms = build.negative(terms) if statement.operator == "-=" else terms
+    base = _as_type(block, old.tensor, target, value.dtype)
+    total = block.scatter(target.name, base, target.subscripts, target.indices, terms)
+    return _as_type(block, total, target, dtype)
+
+
+def _as_type(block: Block, tensor: Tensor, target: _Target, dtype: DType) -> Tensor:
+    if tensor.dtype == dtype and tensor.shape == target.shape:
+        return tensor
+    entry = axis_indices(target.shape)
+    return block.define(target.name, entry, build.cast(Load(tensor, entry), dtype))
+
+
+def _updated_entry(
+    typer: Typer, old: Variable, subscripts: Sequence[Expression], right: Typed
+) -> tuple[Expression, DType]:
+    """The new value of an addressed entry, and the dtype of the updated array."""
+    statement = typer.statement
+    before = Typed(Load(old.tensor, tuple(subscripts)), old.tensor.dtype, old.weak)
+    match statement.operator:
+        case "=":
+            dtype, weak = common_type([before, right], counting=False)
+            after = Typed(typer.convert(right, dtype), dtype, weak)
+        case "-=":
+            dtype, weak = common_type([before, right], counting=True)
+            after = Typed(build.subtract(typer.convert(before, dtype), typer.convert(right, dtype)), dtype)
+        case "^=":
+            after = typer.call(REDUCTIONS[statement.reduction].combine or "", before, right)
+        case operator:
+            after = typer.call("add" if operator == "+=" else "multiply", before, right)
+    if not old.callers or old.weak or typer.environment.symbolic:
+        return after.value, after.dtype
+    _check_cast(typer, after, old.tensor.dtype)
+    return after.value, old.tensor.dtype
+
+
+def _check_cast(typer: Typer, value: Typed, dtype: DType) -> None:
+    statement = typer.statement
+    if np.can_cast(value.dtype, dtype, "same_kind"):
+        return
+    # Unsigned inputs are widened to int64 for a sum, which is no reason to refuse the result.
+    read = [typer.environment.variables.get(load.tensor.name) for load in loads(statement.body)]
+    unsigned = all(each is None or each.weak or each.tensor.dtype.kind in "ub" for each in read)
+    if not (dtype.kind == "u" and value.dtype.kind == "i" and unsigned):
+        cause = f"{statement.target} holds {dtype}, so it cannot be updated with {value.dtype}"
+        raise InputError(
+            cause, statement.location, f"Pass an array of {value.dtype}, or make a new one with :=."
+        )

@@ -1,0 +1,112 @@
+"""Binds a written program to the types of its inputs, or to unknown shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from tensorcalc.binding.assignments import bind_assignment
+from tensorcalc.binding.environment import Environment, InputType, Variable
+from tensorcalc.binding.ranges import Range
+from tensorcalc.binding.usage import Usage
+from tensorcalc.errors import InputError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import (
+    BOOLEAN,
+    COMPLEX,
+    ELLIPSIS,
+    INTEGER,
+    REAL,
+    Expression,
+    Load,
+    Size,
+    Tensor,
+)
+from tensorcalc.language.statements import Block, Routine, axis_indices, unknown_shape
+from tensorcalc.language.syntax import Source, ZerosLike
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    routine: Routine
+    #: The final version of each of the caller's arrays that the program updates.
+    updates: Mapping[str, Tensor]
+    #: For each written statement, the range of each index.
+    ranges: tuple[Mapping[str, Range], ...]
+
+
+def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
+    """The program for inputs of these types. An optional target is updated if it is among them."""
+    environment = Environment(Block(types), symbolic=False)
+    for name, kind in types.items():
+        if source.given == "real" and kind.dtype.kind == "c":
+            advice = "If it came from derive, derive it with complex=True."
+            raise InputError(f"{name} is complex, but the program says `given real`", advice=advice)
+        tensor = Tensor(name, tuple([build.integer(length) for length in kind.shape]), kind.dtype)
+        environment.variables[name] = Variable(tensor, kind.weak, callers=True)
+        if kind.value is not None:
+            environment.known[tensor] = build.constant(kind.value, kind.dtype)
+    return _bind_statements(environment, source)
+
+
+def bind_symbolically(source: Source, usage: Usage, complex: bool, reserved: Collection[str]) -> Routine:
+    """The program for inputs of any shape, taken to be real or complex. No tensor gets a `reserved` name."""
+    shapes = {name: unknown_shape(name, usage.subscripts.get(name, (ELLIPSIS,))) for name in source.inputs}
+    # The first pass finds the lengths that must agree, so that the second can give them one spelling.
+    environment = _symbolic_environment(shapes, usage, complex)
+    _bind_statements(environment, source)
+    same = _representatives(environment.equal)
+    shapes = {name: tuple(same.get(length, length) for length in shape) for name, shape in shapes.items()}
+    environment = _symbolic_environment(shapes, usage, complex)
+    environment.block = Block([*shapes, *reserved])
+    return _bind_statements(environment, source).routine
+
+
+def _symbolic_environment(
+    shapes: Mapping[str, tuple[Expression, ...]], usage: Usage, complex: bool
+) -> Environment:
+    environment = Environment(Block(shapes), symbolic=True)
+    for name, shape in shapes.items():
+        dtype = COMPLEX if complex else REAL
+        if name in usage.booleans:
+            dtype = BOOLEAN
+        elif name not in usage.values:
+            dtype = INTEGER
+        tensor = Tensor(name, shape, dtype)
+        environment.variables[name] = Variable(tensor, callers=True)
+        if not shape:
+            environment.known[tensor] = Load(tensor)
+    return environment
+
+
+def _representatives(pairs: list[tuple[Expression, Expression]]) -> dict[Expression, Expression]:
+    parents: dict[Expression, Expression] = {}
+
+    def root(length: Expression) -> Expression:
+        path = []
+        while length in parents:
+            path.append(length)
+            length = parents[length]
+        parents.update(dict.fromkeys(path, length))
+        return length
+
+    for one, two in pairs:
+        if isinstance(one, Size) and isinstance(two, Size) and root(one) is not root(two):
+            parents[root(two)] = root(one)
+    return {length: root(length) for length in list(parents)}
+
+
+def _bind_statements(environment: Environment, source: Source) -> Bound:
+    variables, block = environment.variables, environment.block
+    inputs = tuple([variable.tensor for variable in variables.values()])
+    ranges: list[Mapping[str, Range]] = []
+    for statement in source.statements:
+        if isinstance(statement, ZerosLike):
+            model = variables[statement.model].tensor
+            zeros = block.define(statement.target, axis_indices(model.shape), build.constant(0, model.dtype))
+            variables[statement.target] = Variable(zeros)
+            ranges.append({})
+        else:
+            ranges.append(bind_assignment(environment, statement))
+    outputs = tuple([variables[name].tensor for name in source.outputs])
+    return Bound(Routine(inputs, tuple(block.statements), outputs), environment.updates, tuple(ranges))

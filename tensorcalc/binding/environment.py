@@ -1,0 +1,53 @@
+"""What each name stands for while a program is being bound."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tensorcalc.language.expressions import DType, Expression, Load, Number, Reduce, Tensor
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.statements import Block
+from tensorcalc.language.traversal import walk
+
+
+@dataclass(frozen=True, slots=True)
+class InputType:
+    """All that binding needs to know about an input."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    weak: bool = False
+    value: Number | None = None  # of a scalar that may set a range or a position
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    tensor: Tensor
+    weak: bool = False
+    callers: bool = False  # the caller's array, or an update of it
+
+
+@dataclass(slots=True)
+class Environment:
+    block: Block
+    #: Without shapes and dtypes, checks that need them are left to the time when the result is bound.
+    symbolic: bool
+    variables: dict[str, Variable] = field(default_factory=dict)
+    #: Scalars that are known before the run, in terms of constants, sizes and scalar inputs.
+    known: dict[Tensor, Expression] = field(default_factory=dict)
+    #: Pairs of unknown lengths that must agree.
+    equal: list[tuple[Expression, Expression]] = field(default_factory=list)
+    #: The latest version of each of the caller's arrays that the program updates.
+    updates: dict[str, Tensor] = field(default_factory=dict)
+
+    def before_the_run(self, expression: Expression) -> Expression | None:
+        """`expression` with known scalars filled in; None if it depends on the contents of arrays."""
+        return _fill_in(expression, self.known)
+
+
+def _fill_in(expression: Expression, known: Mapping[Tensor, Expression]) -> Expression | None:
+    for node in walk(expression):
+        if isinstance(node, Reduce) or (isinstance(node, Load) and node.tensor not in known):
+            return None
+    return rewrite(expression, lambda node: known[node.tensor] if isinstance(node, Load) else None)

@@ -1,0 +1,288 @@
+"""Checks one statement against the shapes of its tensors, and settles its indices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tensorcalc.binding.environment import Environment
+from tensorcalc.binding.ranges import Affine, Range, Use, check_use, infer_ranges, reach
+from tensorcalc.binding.scopes import separate_scopes, written_name
+from tensorcalc.binding.values import Typer, count_axes, is_fixed
+from tensorcalc.errors import ShapeError
+from tensorcalc.language import build
+from tensorcalc.language.build import ONE, ZERO
+from tensorcalc.language.expressions import (
+    ELLIPSIS,
+    Boundary,
+    Call,
+    Constant,
+    Expression,
+    Group,
+    Index,
+    Load,
+    Reduce,
+    Tensor,
+)
+from tensorcalc.language.positions import tidy, whole
+from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
+from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause
+from tensorcalc.language.traversal import walk
+from tensorcalc.notation import format_statement
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    statement: Assignment  # with its scopes separated
+    ranges: Mapping[Index, Range]
+    shape: tuple[Expression, ...]  # of the target
+
+
+def settle(environment: Environment, written: Assignment, updating: bool) -> Settled:
+    statement = written
+    nodes = _nodes(statement, updating)
+    rank = _check_ranks(environment, statement, nodes)
+    if any(node is ELLIPSIS or isinstance(node, Reduce) for node in (*nodes, *statement.reduced)):
+        statement = separate_scopes(statement, None if environment.symbolic else rank)
+        nodes = _nodes(statement, updating)
+    typer = Typer(environment, statement)
+    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
+    used = [node for node in nodes if isinstance(node, Index)]
+    indices = list(dict.fromkeys([*used, *statement.reduced, *local]))
+    stated = {
+        clause.index.name: Range(typer.bound(clause.start), typer.bound(clause.stop))
+        for clause in statement.clauses
+    }
+    clauses = {index: stated[written_name(index)] for index in indices if written_name(index) in stated}
+    loads = [node for node in nodes if isinstance(node, Load) and node.subscripts]
+    uses = [use for load in loads for use in _uses(typer, load, _lengths(environment, load))]
+    ranges = infer_ranges(uses, clauses, environment.equal)
+    if not updating and any(index not in ranges for index in indices):
+        # A stated length gives a range only to an index that has no other.
+        lengths = [axis.length and typer.bound(axis.length) for axis in statement.axes]
+        target = _uses(typer, Load(Tensor(statement.target), statement.subscripts), lengths)
+        ranges = infer_ranges([*uses, *target], ranges, environment.equal)
+    for index in indices:
+        if index not in ranges:
+            raise _no_range(written, index)
+    _check_starts(written, statement, uses, ranges, clauses, updating)
+    for use in uses:
+        check_use(use, ranges, _is_empty(statement, use.indices, ranges))
+    for load in loads:
+        _check_boundaries(typer, load, ranges)
+    if updating:
+        shape = _lengths(environment, Load(Tensor(statement.target), statement.subscripts))
+        _check_stated_lengths(typer, shape)
+    else:
+        shape = _new_shape(typer, ranges)
+    return Settled(statement, ranges, shape)
+
+
+def _nodes(statement: Assignment, updating: bool) -> list[Expression]:
+    target = [Load(Tensor(statement.target), statement.subscripts)] if updating else statement.subscripts
+    finaliser = [statement.finaliser] if statement.finaliser else []
+    return walk(*target, statement.body, *finaliser)
+
+
+def _lengths(environment: Environment, load: Load) -> tuple[Expression, ...]:
+    return axis_lengths(environment.variables[load.tensor.name].tensor, load.subscripts)
+
+
+def _check_ranks(environment: Environment, statement: Assignment, nodes: Sequence[Expression]) -> int:
+    """Refuse a wrong number of subscripts, and return the number of axes that `...` covers."""
+    first: tuple[str, int] | None = None
+    for load in nodes:
+        if not isinstance(load, Load) or (load is REDUCED_VALUE and statement.finaliser):
+            continue
+        name, count = load.tensor.name, len(load.subscripts)
+        shape = environment.variables[name].tensor.shape
+        dots = ELLIPSIS in load.subscripts
+        if environment.symbolic and (dots or any(map(is_ellipsis_extent, shape))):
+            first = first or (name, 0)
+            continue
+        covered = len(shape) - count + dots
+        if covered < 0 or (covered and not dots):
+            known = all(isinstance(length, Constant) for length in shape)
+            described = f" (shape {tuple(map(whole, shape))})" if known and shape else ""
+            written = f"{count - dots} subscript{'s' * (count - dots != 1)}"
+            cause = f"{name} has {count_axes(len(shape))}{described}, but is written with {written}"
+            advice = "Write one subscript for each axis; `...` stands for any number of them."
+            if not count:
+                advice = f"A bare name is a scalar, or the position of an index. {advice}"
+            raise ShapeError(cause, statement.locate(load), advice)
+        if dots:
+            first = first or (name, covered)
+            if first[1] != covered:
+                cause = f"`...` covers {count_axes(first[1])} of {first[0]}, but {covered} of {name}"
+                advice = "It must cover the same shape throughout a statement."
+                raise ShapeError(cause, statement.locate(load), advice)
+    if first is None and (ELLIPSIS in nodes or ELLIPSIS in statement.reduced):
+        raise ShapeError("no tensor on the right says which axes `...` covers", statement.location)
+    return first[1] if first else 0
+
+
+def _uses(typer: Typer, load: Load, lengths: Sequence[Expression | None]) -> list[Use]:
+    uses = []
+    location = typer.statement.locate(load)
+    for axis, (subscript, length) in enumerate(zip(load.subscripts, lengths, strict=True)):
+        if length is None:
+            continue
+        allowed = Range(ZERO, length)
+        if isinstance(subscript, Index | Group):
+            uses.append(Use(load, axis, allowed, None, location))
+            continue
+        if isinstance(subscript, Boundary):
+            if not subscript.margins:
+                continue
+            before, after = map(typer.bound, subscript.margins)
+            if any(isinstance(margin, Constant) and whole(margin) < 0 for margin in (before, after)):
+                raise ShapeError(f"the padding of {load.tensor.name} is negative", location)
+            allowed = Range(tidy(build.negative(before)), tidy(build.add(length, after)))
+            subscript = subscript.position
+        elif is_fixed(subscript):
+            allowed = Range(build.negative(length), length)
+        if form := _affine(typer, subscript):
+            uses.append(Use(load, axis, allowed, form, location))
+    return uses
+
+
+def _affine(typer: Typer, node: Expression) -> Affine | None:
+    """The affine form of a written position; None if it reads the contents of an array."""
+    if isinstance(node, Index):
+        return Affine({node: ONE}, ZERO)
+    if not node.free:
+        offset = None if isinstance(node, Load) and node.subscripts else typer.static(node)
+        return Affine({}, offset) if offset else None
+    if not isinstance(node, Call):
+        return None
+    parts = [part for argument in node.arguments if (part := _affine(typer, argument))]
+    if len(parts) != len(node.arguments):
+        return None
+    if node.function != "add":
+        varying = next((part for part in parts if part.coefficients), parts[0])
+        scale = [part.offset for part in parts if part is not varying] or [build.integer(-1)]
+        scaled = {index: build.multiply(*scale, each) for index, each in varying.coefficients.items()}
+        parts = [Affine(scaled, build.multiply(*scale, varying.offset))]
+    coefficients: dict[Index, Expression] = {}
+    for part in parts:
+        for index, coefficient in part.coefficients.items():
+            coefficients[index] = build.add(coefficients.get(index, ZERO), coefficient)
+    kept = {index: each for index, each in coefficients.items() if each is not ZERO}
+    return Affine(kept, tidy(build.add(*[part.offset for part in parts])))
+
+
+def _is_empty(statement: Assignment, indices: Sequence[Index], ranges: Mapping[Index, Range]) -> bool:
+    outer = [index for subscript in statement.subscripts for index in subscript.free]
+    return any(ranges[index].extent is ZERO for index in (*indices, *outer))
+
+
+def _no_range(written: Assignment, index: Index) -> ShapeError:
+    name = written_name(index)
+    advice = (
+        "An index takes its range from the axes that it subscripts; mod, clamp, an endless pad and index "
+        f"arrays tell nothing about it. State it in a clause after the statement: ({name} in range(n))."
+    )
+    return ShapeError(f"index {name} has no range", written.location, advice)
+
+
+def _check_starts(
+    written: Assignment,
+    statement: Assignment,
+    uses: Sequence[Use],
+    ranges: Mapping[Index, Range],
+    clauses: Mapping[Index, Range],
+    updating: bool,
+) -> None:
+    """Refuse ranges that a reader would expect to start somewhere else."""
+    shifted = {axis.subscript for axis in statement.axes if axis.from_first}
+    for use in uses:
+        if _counts_down_from_zero(use) and not any(i in clauses or i in shifted for i in use.indices):
+            name, index = use.load.tensor.name, written_name(use.indices[0])
+            cause = f"{use} is read at negative positions, and only a fixed position counts from the end"
+            advice = (
+                f"Give the range in a clause, such as ({index} in range(-n, 0)), or write {index}+_ in the "
+                f"target. To read backwards, write {name}[$n-1-{index}] after n := size({name}, {use.axis})."
+            )
+            raise ShapeError(cause, use.location, advice)
+    for index, span in ranges.items():
+        if span.start is ZERO or not isinstance(span.start, Constant) or span.extent is ZERO:
+            continue
+        is_axis = not updating and Axis(index) in statement.axes
+        if is_axis or (whole(span.start) < 0 and index not in clauses and index not in shifted):
+            raise _bad_start(written, index, span, is_axis, index in clauses)
+
+
+def _counts_down_from_zero(use: Use) -> bool:
+    """Whether the subscript is written like `-i` or `-1-i`."""
+    if use.form is None or not use.indices or isinstance(use.subscript, Boundary):
+        return False
+    if any(isinstance(node, Load) for node in walk(use.subscript)):
+        return False
+    return whole(use.form.offset) <= 0 and all(whole(each) < 0 for each in use.form.coefficients.values())
+
+
+def _bad_start(written: Assignment, index: Index, span: Range, is_axis: bool, stated: bool) -> ShapeError:
+    name = written_name(index)
+    start = whole(span.start)
+    offers = []
+    if not stated and start < 0 and isinstance(span.stop, Constant):
+        stop = Constant(whole(span.stop))
+        for first in (0,) if is_axis else (0, start):
+            clause = Clause(Index(name), Constant(first), stop)
+            offers.append((replace(written, clauses=(*written.clauses, clause)), f"start at {first}"))
+    if is_axis:
+        axes = tuple(replace(axis, from_first=True) if axis == Axis(index) else axis for axis in written.axes)
+        offers.append((replace(written, axes=axes), f"entry 0 is {name} = {start}"))
+    reason = "a new array starts at 0" if is_axis else "a range below 0 must be asked for"
+    lines = [f"    {format_statement(offer)}   # {comment}" for offer, comment in offers]
+    advice = "\n".join(["Say which is meant:", *lines]) if offers else f"Add a clause for {name}."
+    return ShapeError(f"index {name} would run over {span}, but {reason}", written.location, advice)
+
+
+def _check_boundaries(typer: Typer, load: Load, ranges: Mapping[Index, Range]) -> None:
+    lengths = _lengths(typer.environment, load)
+    for axis, (subscript, length) in enumerate(zip(load.subscripts, lengths, strict=True)):
+        folds = isinstance(subscript, Boundary) and subscript.kind != "pad"
+        if folds and length is ZERO and not _is_empty(typer.statement, load.free, ranges):
+            cause = f"axis {axis} of {load.tensor.name} is empty, so mod and clamp have nothing to reach"
+            raise ShapeError(cause, typer.statement.locate(load))
+
+
+def _check_stated_lengths(typer: Typer, shape: Sequence[Expression]) -> None:
+    statement = typer.statement
+    for number, (axis, length) in enumerate(zip(statement.axes, shape, strict=True)):
+        stated = axis.length and typer.bound(axis.length)
+        if isinstance(stated, Constant) and isinstance(length, Constant) and stated is not length:
+            cause = f"axis {number} of {statement.target} has length {length.value}, not {stated.value}"
+            raise ShapeError(cause, statement.location)
+
+
+def _new_shape(typer: Typer, ranges: Mapping[Index, Range]) -> tuple[Expression, ...]:
+    statement = typer.statement
+    shape = tuple([_new_length(typer, axis, ranges) for axis in statement.axes])
+    if any(not isinstance(axis.subscript, Index) or axis.length for axis in statement.axes):
+        lengths = [None if axis.from_first else n for axis, n in zip(statement.axes, shape, strict=True)]
+        for use in _uses(typer, Load(Tensor(statement.target), statement.subscripts), lengths):
+            check_use(use, ranges, _is_empty(statement, (), ranges))
+    return shape
+
+
+def _new_length(typer: Typer, axis: Axis, ranges: Mapping[Index, Range]) -> Expression:
+    subscript, statement = axis.subscript, typer.statement
+    if axis.length:
+        return Range(ZERO, typer.bound(axis.length)).extent
+    if isinstance(subscript, Index | Group):
+        extents = [ranges[index].extent for index in subscript.children or [subscript] if index in ranges]
+        return extents[0] if len(extents) == 1 else build.multiply(*extents)
+    form = _affine(typer, subscript)
+    if form is None:
+        cause = f"{statement.target} is a new array, and an axis of it has no stated length"
+        if isinstance(subscript, Boundary):
+            advice = f"mod, clamp and pad need an array that exists: pass {statement.target} by keyword."
+        else:
+            advice = f"Write the subscript as `… in range(n)`, or pass {statement.target} by keyword."
+        raise ShapeError(cause, statement.location, advice)
+    length = Range(ZERO, tidy(build.add(reach(form, ranges)[1], 1))).extent
+    if any(ranges[index].extent is ZERO for index in form.coefficients):
+        return ZERO
+    return length

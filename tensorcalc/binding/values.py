@@ -1,0 +1,302 @@
+"""Types the expressions of one statement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tensorcalc.binding.environment import Environment
+from tensorcalc.binding.promotion import Typed, common_type, inexact_type, number, widened_type, working_type
+from tensorcalc.binding.scopes import written_name
+from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import (
+    BOOLEAN,
+    INTEGER,
+    REAL,
+    Boundary,
+    Call,
+    Constant,
+    DType,
+    Expression,
+    Group,
+    Index,
+    Load,
+    Reduce,
+    Size,
+)
+from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.positions import inside, is_padded, padding, tidy, whole, without_fill
+from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
+from tensorcalc.language.syntax import REDUCED_VALUE, Assignment
+from tensorcalc.language.traversal import loads
+from tensorcalc.notation import format_expression
+
+
+@dataclass(slots=True)
+class Typer:
+    environment: Environment
+    statement: Assignment
+    widens: bool = False
+    #: For each written index: the bound index, which counts from 0, and the start of its range.
+    indices: Mapping[Index, tuple[Index, Expression]] = field(default_factory=dict)
+    reduced_value: Typed | None = None
+    _done: dict[Expression, Typed] = field(default_factory=dict)
+
+    def value(self, node: Expression) -> Typed:
+        if node not in self._done:
+            self._done[node] = self._value(node)
+        return self._done[node]
+
+    def _value(self, node: Expression) -> Typed:
+        match node:
+            case Load() if node is REDUCED_VALUE and self.reduced_value:
+                return self.reduced_value
+            case Load():
+                return self._load(node)
+            case Constant(value):
+                return number(value)
+            case Index():
+                return Typed(tidy(build.add(*self.indices[node])), INTEGER, weak=True)
+            case Size():
+                return Typed(self._size(node), INTEGER, weak=True)
+            case Reduce(reduction, indices, body):
+                return self.reduce(reduction, indices, self.value(body))
+            case Call("add" | "multiply" | "divide"):
+                return self._chain(node)
+        assert isinstance(node, Call)
+        return self.call(node.function, *[self.value(argument) for argument in node.arguments])
+
+    def static(self, node: Expression) -> Expression | None:
+        """A whole number that is known before the run; None if it depends on an array's contents."""
+        typed = Typer(self.environment, self.statement, widens=True).value(node)
+        self._require_whole(typed, node)
+        known = self.environment.before_the_run(typed.value)
+        return known and tidy(build.cast(known, INTEGER))
+
+    def bound(self, node: Expression) -> Expression:
+        """A whole number that shapes depend on."""
+        value = self.static(node)
+        if value is None:
+            cause = f"{format_expression(node)} sets a shape, but depends on the contents of an array"
+            raise ShapeError(cause, self.statement.locate(node), "Compute it first, and pass it as an input.")
+        return value
+
+    def subscript(self, node: Expression, length: Expression | None) -> Expression:
+        match node:
+            case Index():
+                index, start = self.indices[node]
+                return index if start is build.ZERO else tidy(build.add(index, start))
+            case Group(parts):
+                return Group(tuple(self.indices[part][0] for part in parts))
+            case Boundary(kind, position, margins):
+                return Boundary(kind, tidy(self._position(position)), tuple(map(self.bound, margins)))
+        position = tidy(self._position(node))
+        if is_fixed(node) and isinstance(length, Constant):
+            if isinstance(position, Constant) and not -whole(length) <= whole(position) < 0:
+                return position
+            if isinstance(position, Constant) or not self.environment.symbolic:
+                return build.where(build.call("less", position, 0), build.add(position, length), position)
+        return position
+
+    def _position(self, node: Expression) -> Expression:
+        if not node.free and (known := self.static(node)):
+            return known
+        if isinstance(node, Call):
+            return build.call(node.function, *[self._position(argument) for argument in node.arguments])
+        typed = self.value(node)
+        self._require_whole(typed, node)
+        return build.cast(typed.value, INTEGER)
+
+    def _require_whole(self, typed: Typed, node: Expression) -> None:
+        if typed.dtype.kind not in "iu" and not self.environment.symbolic:
+            names = ", ".join(dict.fromkeys(load.tensor.name for load in loads(node)))
+            cause = f"a position or a range needs integers, but {names or 'this'} gives {typed.dtype}"
+            advice = "A mask is not a position: use where(…)." if typed.dtype == BOOLEAN else ""
+            raise InputError(cause, self.statement.locate(node), advice)
+
+    def _size(self, node: Size) -> Expression:
+        tensor = self.environment.variables[node.tensor.name].tensor
+        shape = tensor.shape
+        passed = shape[: node.axis + 1] if node.axis >= 0 else shape[node.axis :]
+        if any(map(is_ellipsis_extent, passed)):
+            return Size(type(tensor)(tensor.name), node.axis)
+        if not -len(shape) <= node.axis < len(shape):
+            cause = f"{node.tensor.name} has {count_axes(len(shape))}, so it has no axis {node.axis}"
+            raise ShapeError(cause, self.statement.locate(node))
+        return shape[node.axis]
+
+    def _load(self, node: Load) -> Typed:
+        variable = self.environment.variables[node.tensor.name]
+        tensor = variable.tensor
+        lengths = axis_lengths(tensor, node.subscripts)
+        subscripts = tuple([self.subscript(*pair) for pair in zip(node.subscripts, lengths, strict=True)])
+        dtype = widened_type(tensor.dtype) if self.widens else tensor.dtype
+        typed = Typed(build.cast(Load(tensor, subscripts), working_type(dtype)), dtype, variable.weak)
+        if not any(map(is_padded, subscripts)):
+            return typed
+        written = padding(node.subscripts)
+        fill = self.value(written) if written else Typed(Constant(False, BOOLEAN), BOOLEAN)
+        dtype, weak = common_type([typed, fill], counting=False)
+        filling = self.convert(fill, dtype)
+        if any(is_padded(each) and n is build.ZERO for each, n in zip(subscripts, lengths, strict=True)):
+            return Typed(filling, dtype, weak)
+        if build.is_constant(filling, 0):
+            return Typed(self.convert(typed, dtype), dtype, weak)
+        if isinstance(filling, Constant) and filling.dtype == tensor.dtype:
+            return Typed(Load(tensor, _with_fill(subscripts, filling)), dtype, weak)
+        # A fill that is computed, or of a wider type, is an ordinary choice with an ordinary gradient.
+        chosen = build.where(inside(subscripts, lengths), self.convert(typed, dtype), filling)
+        return Typed(chosen, dtype, weak)
+
+    def _chain(self, node: Call) -> Typed:
+        """A sum or a product: all of its operands are promoted before any two are joined."""
+        through = ("add", "negative") if node.function == "add" else ("multiply", "divide", "negative")
+        leaves: list[Typed] = []
+        divides = False
+
+        def collect(part: Expression) -> Callable[[DType], Expression]:
+            nonlocal divides
+            if not build.is_call(part, *through):
+                leaf = self.value(part)
+                leaves.append(leaf)
+                return lambda dtype: self.convert(leaf, dtype)
+            divides |= part.function == "divide"
+            function, operands = part.function, [collect(argument) for argument in part.arguments]
+            return lambda dtype: build.call(function, *[operand(dtype) for operand in operands])
+
+        assemble = collect(node)
+        dtype, weak = common_type(leaves, counting=True)
+        if divides and dtype.kind in "iu":
+            dtype = REAL
+        return self._without_overflow(assemble, dtype, weak, leaves)
+
+    def _without_overflow(
+        self, assemble: Callable[[DType], Expression], dtype: DType, weak: bool, operands: Sequence[Typed]
+    ) -> Typed:
+        """Literals such as `10^20` become floats where Python would give an integer beyond 64 bits."""
+        if weak and dtype == INTEGER and all(isinstance(each.value, Constant) for each in operands):
+            rough = assemble(REAL)
+            if isinstance(rough, Constant) and not abs(rough.value) < 2**63:
+                return Typed(rough, REAL, weak)
+        return Typed(assemble(dtype), dtype, weak)
+
+    def call(self, function: str, *operands: Typed) -> Typed:
+        row = FUNCTIONS[function]
+        if function == "where":
+            dtype, weak = common_type(operands[1:], counting=False)
+            branches = [self.convert(operand, dtype) for operand in operands[1:]]
+            return Typed(build.where(operands[0].value, *branches), dtype, weak)
+        if row.typing == "logical":
+            self._require_boolean("& | ~ work", operands)
+            value = build.call(function, *[build.cast(operand.value, BOOLEAN) for operand in operands])
+            return Typed(value, BOOLEAN, all(operand.weak for operand in operands))
+        dtype, weak = common_type(operands, counting=row.typing not in ("selection", "comparison"))
+        if row.real_only:
+            dtype = self._require_real(function.replace("_", " "), dtype)
+        if row.typing == "comparison":
+            return Typed(self._compare(function, operands, dtype), BOOLEAN, weak)
+        if function == "power" and dtype.kind in "iu" and _is_negated(operands[1].value):
+            dtype = REAL
+        if row.typing == "inexact":
+            dtype = inexact_type(dtype)
+        result = self._without_overflow(
+            lambda common: build.call(function, *[self.convert(operand, common) for operand in operands]),
+            dtype,
+            weak,
+            operands,
+        )
+        if row.typing == "magnitude":
+            return Typed(result.value, build.real_type(result.dtype), weak)
+        return result
+
+    def _compare(self, function: str, operands: Sequence[Typed], dtype: DType) -> Expression:
+        if dtype.kind in "iu":
+            # A small unsigned array may be compared with -1 or 300.
+            signed = any(_is_negated(operand.value) for operand in operands)
+            dtype = REAL if signed and dtype == np.uint64 else widened_type(dtype)
+        return build.call(function, *[self.convert(operand, dtype) for operand in operands])
+
+    def reduce(self, reduction: str, written: Sequence[Index], body: Typed) -> Typed:
+        reduction, body = self.reducible(reduction, body)
+        indices = [self.indices[index][0] for index in written]
+        if reduction in ("max", "min", "argmax", "argmin"):
+            for index, name in zip(indices, written, strict=True):
+                if index.extent is build.ZERO:
+                    cause = f"index {written_name(name)} has an empty range, and so no {reduction}"
+                    raise ShapeError(cause, self.statement.location)
+        if reduction in ("argmax", "argmin"):
+            winner = build.reduce(reduction, indices, body.value)
+            return Typed(build.add(winner, self.indices[written[0]][1]), INTEGER)
+        value = build.reduce("sum" if reduction == "mean" else reduction, indices, body.value)
+        if reduction == "mean":
+            value = build.call("divide", value, build.reduce("sum", indices, build.constant(1, value.dtype)))
+        return Typed(value, body.dtype, body.weak)
+
+    def reducible(self, reduction: str, body: Typed) -> tuple[str, Typed]:
+        """The reduction to use on `body`, and `body` in the type that it needs."""
+        if reduction in ("max", "min") and body.dtype == BOOLEAN:
+            return "any" if reduction == "max" else "all", body
+        if reduction in ("any", "all"):
+            self._require_boolean(f"{reduction} works", [body])
+            return reduction, Typed(build.cast(body.value, BOOLEAN), BOOLEAN)
+        dtype, weak = common_type([body], counting=True)
+        if reduction not in ("sum", "prod", "mean"):
+            dtype = self._require_real(reduction, dtype)
+        if reduction in ("mean", "logsumexp") and dtype.kind in "iu":
+            dtype = REAL
+        return reduction, Typed(self.convert(body, dtype), dtype, weak)
+
+    def convert(self, typed: Typed, dtype: DType) -> Expression:
+        """`typed` in the working type of `dtype`."""
+        if typed.weak and dtype.kind in "iu" and dtype != INTEGER:
+            known = self.environment.before_the_run(typed.value)
+            if isinstance(known, Constant) and not np.iinfo(dtype).min <= whole(known) <= np.iinfo(dtype).max:
+                cause = f"the integer {known.value} does not fit the {dtype} array that it meets"
+                raise InputError(cause, self.statement.location, "Convert the array to a wider type first.")
+        return build.cast(typed.value, working_type(dtype))
+
+    def _require_boolean(self, what: str, operands: Sequence[Typed]) -> None:
+        for operand in operands:
+            if operand.dtype != BOOLEAN and not self.environment.symbolic:
+                cause = f"{what} on booleans only, but got {operand.dtype}{_origin(operand)}"
+                raise InputError(cause, self.statement.location, "Write a comparison, such as (x[i] != 0).")
+
+    def _require_real(self, what: str, dtype: DType) -> DType:
+        if dtype.kind == "c" and not self.environment.symbolic:
+            cause = f"{what} is not defined for complex numbers, but got {dtype}"
+            raise InputError(cause, self.statement.location, "Apply real, imag or abs first.")
+        return build.real_type(dtype)
+
+
+def is_fixed(subscript: Expression) -> bool:
+    """Whether a written subscript is a fixed position, which counts from the end when negative."""
+    if build.is_call(subscript, "negative"):
+        subscript = subscript.arguments[0]
+    return isinstance(subscript, Constant) or (isinstance(subscript, Load) and not subscript.subscripts)
+
+
+def count_axes(count: int) -> str:
+    return "1 axis" if count == 1 else f"{count} axes"
+
+
+def _is_negated(expression: Expression) -> bool:
+    if isinstance(expression, Constant):
+        return expression.value.real < 0
+    return build.is_call(expression, "negative")
+
+
+def _origin(typed: Typed) -> str:
+    names = dict.fromkeys(load.tensor.name for load in loads(typed.value))
+    return f" from {', '.join(names)}" if names else ""
+
+
+def _with_fill(subscripts: Sequence[Expression], fill: Expression) -> tuple[Expression, ...]:
+    return tuple(
+        Boundary("pad", each.position, each.margins, fill)
+        if isinstance(each, Boundary) and is_padded(each)
+        else each
+        for each in without_fill(subscripts)
+    )

@@ -1,0 +1,1 @@
+"""Derivatives and simplification: a routine in, a routine out."""

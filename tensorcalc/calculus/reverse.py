@@ -1,0 +1,225 @@
+"""Reverse mode: the statements that give a routine's gradients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tensorcalc.binding.promotion import gradient_type, working_type
+from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
+from tensorcalc.calculus.flatten import flatten
+from tensorcalc.errors import InputError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import DType, Expression, Index, Load, Reduce, Tensor, free_indices
+from tensorcalc.language.positions import inside, is_padded, resolved, without_fill
+from tensorcalc.language.rewriting import fresh_indices, substitute
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Routine,
+    Scatter,
+    Statement,
+    axis_indices,
+    covers,
+    embed_diagonals,
+)
+
+
+def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> Routine:
+    """A routine that also takes `cotangents`, one an output, and also returns the gradients to `wrt`."""
+    routine = flatten(routine)
+    inputs = tuple(dict.fromkeys([*routine.inputs, *[each for each in cotangents if each]]))
+    block = Block.beside(Routine(inputs, routine.statements, ()))
+    sweep = _Sweep(block, _active_tensors(routine, wrt))
+    for output, cotangent in zip(routine.outputs, cotangents, strict=True):
+        if cotangent and output in sweep.active:
+            sweep.add_whole(output, cotangent)
+    for statement in reversed(routine.statements):
+        if statement.target in sweep.sums:
+            sweep.through(statement)
+    gradients = [sweep.gradient(tensor) for tensor in wrt]
+    return Routine(inputs, (*routine.statements, *block.statements), (*routine.outputs, *gradients))
+
+
+def cotangents_for(routine: Routine) -> tuple[Tensor, ...]:
+    """New tensors, one an output, with the outputs' shapes."""
+    block = Block.beside(routine)
+    return tuple(
+        block.tensor(f"d{each.name}", each.shape, gradient_type(each.dtype)) for each in routine.outputs
+    )
+
+
+def _active_tensors(routine: Routine, wrt: Sequence[Tensor]) -> set[Tensor]:
+    active = set(wrt)
+    for statement in routine.statements:
+        body = statement.body
+        if isinstance(body, Reduce):
+            if body.reduction in ("argmax", "argmin"):
+                continue
+            body = body.body
+        if body in active_nodes(body, active) or (
+            isinstance(statement, Scatter) and statement.base in active
+        ):
+            active.add(statement.target)
+    return active
+
+
+def _sum_type(tensor: Tensor) -> DType:
+    return working_type(gradient_type(tensor.dtype))
+
+
+@dataclass(slots=True)
+class _Sweep:
+    block: Block
+    active: set[Tensor]
+    #: For each tensor, the sum of the cotangents that have reached it so far.
+    sums: dict[Tensor, Tensor] = field(default_factory=dict)
+    guarded: set[Tensor] = field(default_factory=set)
+
+    def gradient(self, tensor: Tensor) -> Tensor:
+        entry, dtype = axis_indices(tensor.shape), gradient_type(tensor.dtype)
+        if tensor not in self.sums:
+            return self.block.define(f"d{tensor.name}", entry, build.constant(0, dtype))
+        if self.sums[tensor].dtype == dtype:
+            return self.sums[tensor]
+        return self.block.define(f"d{tensor.name}", entry, build.cast(Load(self.sums[tensor], entry), dtype))
+
+    def through(self, statement: Statement) -> None:
+        target = statement.target
+        load = Load(self.sums[target], without_fill(statement.subscripts))
+        cotangent = Cotangent(load, target in self.guarded or any(map(is_padded, statement.subscripts)))
+        body, indices, stored = statement.body, statement.indices, None
+        if isinstance(statement, Scatter):
+            cotangent = self._through_scatter(statement, cotangent)
+        elif isinstance(body, Reduce):
+            # A local index that hides one of the target's has to be told apart from it from here on.
+            local = fresh_indices(body.indices, indices)
+            inner = substitute(body.body, dict(zip(body.indices, local, strict=True)))
+            cotangent = self._through_reduction(statement, Reduce(body.reduction, local, inner), cotangent)
+            body, indices = inner, (*indices, *local)
+        else:
+            stored = Load(target, indices)
+        by_tensor: dict[Tensor, list[tuple[Load, Cotangent]]] = {}
+        for each in cotangents_of_loads(body, cotangent, self.active, stored).items():
+            by_tensor.setdefault(each[0].tensor, []).append(each)
+        for tensor, parts in by_tensor.items():
+            self._add(tensor, indices, parts)
+
+    def add_whole(self, tensor: Tensor, cotangent: Tensor, guarded: bool = False) -> None:
+        entry = axis_indices(cotangent.shape)
+        self._add(tensor, entry, [(Load(tensor, entry), Cotangent(Load(cotangent, entry), guarded))])
+
+    def _add(self, tensor: Tensor, indices: Sequence[Index], parts: Sequence[tuple[Load, Cotangent]]) -> None:
+        """Accumulate each cotangent at the subscripts of its load, for every value of `indices`."""
+        name, dtype = f"d{tensor.name}", _sum_type(tensor)
+        entry: Sequence[Index] = ()
+        dense: list[Expression] = []
+        scattered: list[tuple[Load, Expression]] = []
+        for load, cotangent in parts:
+            if cotangent.guarded:
+                self.guarded.add(tensor)
+            others = [index for index in indices if index not in load.free]
+            value = build.cast(build.reduce("sum", others, cotangent.value), dtype)
+            if covers(tensor, load.subscripts):
+                own, value = embed_diagonals(load.subscripts, value)
+                entry = entry or own
+                dense.append(substitute(value, dict(zip(own, entry, strict=True))))
+            else:
+                scattered.append((load, value))
+        if dense:
+            before = [Load(self.sums[tensor], tuple(entry))] if tensor in self.sums else []
+            total = self.block.tensor(name, tensor.shape, dtype)
+            self.block.statements.append(Define(total, tuple(entry), build.add(*before, *dense)))
+            self.sums[tensor] = total
+        for load, value in scattered:
+            base = self.sums.get(tensor, tensor.shape)
+            self.sums[tensor] = self.block.scatter(
+                name, base, without_fill(load.subscripts), load.free, value
+            )
+
+    def _through_reduction(self, statement: Define, node: Reduce, cotangent: Cotangent) -> Cotangent:
+        result, term = Load(statement.target, statement.indices), node.body
+        match node.reduction:
+            case "sum":
+                return cotangent
+            case "prod":
+                return cotangent.times(_product_of_others(term, node.indices, statement.indices))
+            case "logsumexp":
+                weight = build.call("exp", build.subtract(term, result))
+                return cotangent.times(build.where(build.call("equal", term, -math.inf), 0, weight))
+        wins = build.cast(build.call("equal", term, result), cotangent.value.dtype)
+        ties = self.block.define("ties", statement.indices, build.reduce("sum", node.indices, wins))
+        share = cotangent.times(build.call("divide", 1, Load(ties, statement.indices)))
+        shares = Load(self.block.define("share", statement.indices, share.value), statement.indices)
+        return _unless_beaten(node.reduction, term, result, shares)
+
+    def _through_scatter(self, statement: Scatter, cotangent: Cotangent) -> Cotangent:
+        """Pass the cotangent on to the base, and return that of the body."""
+        block, target, base = self.block, statement.target, statement.base
+        subscripts, indices, term = statement.subscripts, statement.indices, statement.body
+        total, guarded = self.sums[target], target in self.guarded
+        entry = axis_indices(target.shape)
+        whole = Cotangent(Load(total, entry), guarded)
+        if statement.combine in ("max", "min"):
+            assert base is not None
+            at_start = build.call("equal", Load(base, entry), Load(target, entry))
+            start = block.define("ties", entry, build.cast(at_start, total.dtype))
+            wins = build.cast(build.call("equal", term, Load(target, subscripts)), total.dtype)
+            ties = block.scatter("ties", start, subscripts, indices, wins)
+            shares = block.define(
+                "share", entry, whole.times(build.call("divide", 1, Load(ties, entry))).value
+            )
+            whole = _unless_beaten(
+                statement.combine, Load(base, entry), Load(target, entry), Load(shares, entry)
+            )
+            cotangent = _unless_beaten(
+                statement.combine, term, Load(target, subscripts), Load(shares, subscripts)
+            )
+        elif statement.combine == "prod":
+            assert base is not None
+            ones = block.define("t", entry, build.constant(1, target.dtype))
+            whole = whole.times(Load(block.scatter("t", ones, subscripts, indices, term, "prod"), entry))
+            cotangent = cotangent.times(build.multiply(Load(base, subscripts), _colliding_product(statement)))
+        elif statement.combine == "set" and base in self.active:
+            zero = build.constant(0, total.dtype)
+            whole = Cotangent(
+                Load(block.scatter(total.name, total, subscripts, indices, zero, "set"), entry), True
+            )
+        if base is not None and base in self.active:
+            self._add(base, entry, [(Load(base, entry), whole)])
+        return cotangent
+
+
+def _unless_beaten(reduction: str, term: Expression, result: Expression, share: Expression) -> Cotangent:
+    # Testing for a loss, not for a win, keeps a NaN result from having a finite gradient.
+    beaten = build.call("less" if reduction == "max" else "greater", term, result)
+    return Cotangent(build.where(beaten, 0, share), guarded=True)
+
+
+def _twins(indices: Sequence[Index], taken: Sequence[Index]) -> tuple[dict[Index, Expression], Expression]:
+    """A second copy of `indices`, and the condition that both copies are at one point."""
+    if any(index.is_ellipsis for index in indices):
+        advice = "Name those axes, or use contract_grad, which knows the shapes."
+        raise InputError("derive cannot write the gradient of a product over `...`", advice=advice)
+    twins = dict(zip(indices, fresh_indices(indices, [*taken, *indices]), strict=True))
+    return {**twins}, build.conjunction(build.call("equal", twin, index) for index, twin in twins.items())
+
+
+def _product_of_others(term: Expression, indices: Sequence[Index], outer: Sequence[Index]) -> Expression:
+    twins, same = _twins(indices, outer)
+    return build.reduce("prod", free_indices(twins.values()), build.where(same, 1, substitute(term, twins)))
+
+
+def _colliding_product(statement: Scatter) -> Expression:
+    """For each point, the product of the terms at the other points that address its entry."""
+    subscripts, shape = statement.subscripts, statement.target.shape
+    twins, same = _twins([index for index in statement.indices if index not in subscripts], statement.indices)
+    places = [
+        resolved(*pair) for pair in zip(subscripts, shape, strict=True) if not isinstance(pair[0], Index)
+    ]
+    meetings = [build.call("equal", place, substitute(place, twins)) for place in places]
+    other = build.call("logical_not", same)
+    collides = build.conjunction([*meetings, substitute(inside(subscripts, shape), twins), other])
+    factor = build.where(collides, substitute(statement.body, twins), 1)
+    return build.reduce("prod", free_indices(twins.values()), factor)

@@ -1,0 +1,1 @@
+"""One call from Python: its arguments, checked, and its results, handed back."""

@@ -1,0 +1,117 @@
+"""Sorts a call's arguments into inputs and options."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from tensorcalc.errors import InputError
+from tensorcalc.pipeline import Options, Parsed
+from tensorcalc.planning.paths import normalise_optimize
+
+PLANNING_OPTIONS = ("optimize", "order")
+
+
+def sort_arguments(
+    program: Parsed, positional: Sequence[Any], keywords: Mapping[str, Any], own_options: Collection[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The inputs, in the program's order, and the options. A keyword that names an input is that input."""
+    source = program.source
+    known = (*source.inputs, *source.optional_targets)
+    given = _from_positional(program, positional)
+    options = {}
+    for name, value in keywords.items():
+        if name in known:
+            if name in given:
+                raise InputError(f"{name} is given twice: by position, or in the mapping, and by keyword")
+            given[name] = value
+        elif name in own_options or name in PLANNING_OPTIONS:
+            options[name] = value
+        else:
+            raise _unknown(program, name, [*known, *own_options, *PLANNING_OPTIONS])
+    if missing := [name for name in source.inputs if name not in given]:
+        cause = f"{'the input' if len(missing) == 1 else 'the inputs'} {listed(missing)} must be given"
+        raise InputError(
+            cause, program.usage.locations.get(missing[0]), f"The program takes {listed(source.inputs)}."
+        )
+    return {name: given[name] for name in known if name in given}, options
+
+
+def _from_positional(program: Parsed, positional: Sequence[Any]) -> dict[str, Any]:
+    source = program.source
+    if not (positional and isinstance(positional[0], Mapping)):
+        if len(positional) > len(source.inputs):
+            takes = f"{len(source.inputs)}: {listed(source.inputs)}" if source.inputs else "none"
+            raise InputError(f"{len(positional)} inputs are given by position, but the program takes {takes}")
+        return dict(zip(source.inputs, positional, strict=False))
+    mapping = {_normalised(name): value for name, value in positional[0].items()}
+    if len(positional) > 1:
+        raise InputError("after a mapping of inputs, further inputs must be given by keyword")
+    for name in source.optional_targets:
+        if name in mapping:
+            advice = (
+                f"To update it, pass {name}=… by keyword or list it in `given`. For a new array, write :=."
+            )
+            raise InputError(
+                f"the mapping holds {name}, so `{name} = …` may or may not mean to update it", advice=advice
+            )
+    for name in program.usage.positions:
+        if name in mapping and name not in source.inputs:
+            raise _index_or_scalar(program, name)
+    return {name: mapping[name] for name in source.inputs if name in mapping}
+
+
+def _normalised(name: object) -> object:
+    return unicodedata.normalize("NFKC", name) if isinstance(name, str) else name
+
+
+def _unknown(program: Parsed, name: str, choices: Sequence[str]) -> InputError:
+    if name in program.usage.positions:
+        return _index_or_scalar(program, name)
+    inputs = program.source.inputs
+    advice = f"The program takes {listed(inputs) if inputs else 'no inputs'}."
+    if any(statement.target == name for statement in program.source.statements):
+        advice += f" `:=` makes a new {name}; to write into an array of yours, use `=`."
+    elif close := difflib.get_close_matches(name, choices, n=1):
+        advice += f" Did you mean {close[0]}?"
+    return InputError(f"{name} is neither an input of the program nor an option of this call", advice=advice)
+
+
+def _index_or_scalar(program: Parsed, name: str) -> InputError:
+    cause = f"{name} is passed in, but the program uses it as the position of the index {name}"
+    advice = f"Write ${name} for the scalar, or give the index another name."
+    return InputError(cause, program.usage.positions[name], advice)
+
+
+def planning_options(options: Mapping[str, Any]) -> Options:
+    order = options.get("order")
+    if not (order is None or (isinstance(order, str) and order in ("C", "K"))):
+        raise InputError(f"order must be 'C', or None for the planner's choice, not {order!r:.40}")
+    return Options(normalise_optimize(options.get("optimize")), c_order=order == "C")
+
+
+def chosen_names(
+    wrt: object, inputs: Collection[str], usable: Sequence[str], option: str = "wrt"
+) -> tuple[str, ...]:
+    """The inputs that `wrt` names, or by default all that are `usable`."""
+    if wrt is None:
+        return tuple(usable)
+    try:
+        names = [wrt] if isinstance(wrt, str) else list(wrt)  # type: ignore[call-overload]
+    except TypeError:
+        names = [wrt]
+    for name in names:
+        if not isinstance(name, str):
+            raise InputError(f"{option} takes names of inputs, not a {type(name).__name__}")
+        if _normalised(name) not in inputs:
+            raise InputError(
+                f"{option} names {name}, which is not an input", advice=f"The inputs are {listed(inputs)}."
+            )
+    return tuple({str(_normalised(name)): None for name in names})
+
+
+def listed(names: Collection[str]) -> str:
+    shown = list(names)[:12]
+    return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(names) > len(shown) else "")

@@ -1,0 +1,1 @@
+"""The caller's arrays: which library they belong to, and whether they can be used."""

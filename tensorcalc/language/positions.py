@@ -1,0 +1,152 @@
+"""Arithmetic on subscripts: linear forms, bounds, and boundaries as plain positions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import (
+    INTEGER,
+    Boundary,
+    Call,
+    Constant,
+    Expression,
+    Group,
+    Index,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """`offset + Σ coefficient*term`. A term is an index, or anything that is not linear."""
+
+    terms: dict[Expression, int]
+    offset: int
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether it depends on indices alone."""
+        return all([isinstance(term, Index) for term in self.terms])
+
+    def expression(self) -> Expression:
+        # Positive terms first, so that `n - i` does not print as `-i + n`.
+        ordered = sorted(self.terms.items(), key=lambda item: item[1] < 0)
+        parts = [build.multiply(build.integer(scale), term) for term, scale in ordered]
+        if ordered and ordered[0][1] < 0 < self.offset:
+            return build.add(build.integer(self.offset), *parts)
+        return build.add(*parts, build.integer(self.offset))
+
+    def bounds(self) -> tuple[int, int]:
+        """The lowest and highest value of an affine form whose indices have known, non-empty ranges."""
+        reaches = [scale * (cast("Index", term).length - 1) for term, scale in self.terms.items()]
+        return (
+            self.offset + sum([reach for reach in reaches if reach < 0]),
+            self.offset + sum([reach for reach in reaches if reach > 0]),
+        )
+
+
+def whole(expression: Expression) -> int:
+    """The value of an integer constant."""
+    return cast("int", cast("Constant", expression).value)
+
+
+def linear(position: Expression) -> Linear:
+    """The linear form of an int64 expression or a group."""
+    match position:
+        case Index():
+            return Linear({position: 1}, 0)
+        case Constant():
+            return Linear({}, whole(position))
+        case Group(indices):
+            return linear(ungroup(position, indices))
+        case Call("add", terms):
+            return _combine((1, term) for term in terms)
+        case Call("negative", (term,)):
+            return _combine([(-1, term)])
+        case Call("multiply", (Constant() as scale, *rest)):
+            return _combine([(whole(scale), build.multiply(*rest))])
+    return Linear({position: 1}, 0)
+
+
+def _combine(parts: Iterable[tuple[int, Expression]]) -> Linear:
+    terms: dict[Expression, int] = {}
+    offset = 0
+    for scale, part in parts:
+        form = linear(part)
+        offset += scale * form.offset
+        for term, coefficient in form.terms.items():
+            terms[term] = terms.get(term, 0) + scale * coefficient
+    return Linear({term: scale for term, scale in terms.items() if scale}, offset)
+
+
+def tidy(position: Expression) -> Expression:
+    """A position with its like terms collected."""
+    if isinstance(position, Call) and position.dtype == INTEGER:
+        return linear(position).expression()
+    return position
+
+
+def ungroup(group: Group, parts: Sequence[Expression]) -> Expression:
+    """The position that `group` addresses when its indices have the values `parts`."""
+    position = parts[0]
+    for index, part in zip(group.indices[1:], parts[1:], strict=True):
+        position = build.add(build.multiply(position, index.extent), part)
+    return tidy(position)
+
+
+def unwrapped(subscript: Expression) -> Expression:
+    """The position that a subscript asks for, before any boundary acts on it."""
+    if isinstance(subscript, Group):
+        return ungroup(subscript, subscript.indices)
+    return subscript.position if isinstance(subscript, Boundary) else subscript
+
+
+def resolved(subscript: Expression, length: Expression) -> Expression:
+    """The position that a subscript reaches. In padding, it is the nearest edge."""
+    position = unwrapped(subscript)
+    if not isinstance(subscript, Boundary):
+        return position
+    if subscript.kind == "mod":
+        return build.call("remainder", position, length)
+    return build.call("min", build.call("max", position, 0), tidy(build.subtract(length, 1)))
+
+
+def is_padded(subscript: Expression) -> bool:
+    return isinstance(subscript, Boundary) and subscript.kind == "pad"
+
+
+def inside(subscripts: Sequence[Expression], lengths: Sequence[Expression]) -> Expression:
+    """Whether the point lies in the array, and not in its padding."""
+    return build.conjunction(
+        condition
+        for subscript, length in zip(subscripts, lengths, strict=True)
+        if is_padded(subscript)
+        for condition in (
+            build.call("greater_equal", unwrapped(subscript), 0),
+            build.call("less", unwrapped(subscript), length),
+        )
+    )
+
+
+def padding(subscripts: Sequence[Expression]) -> Expression | None:
+    """What a load gives in its padding; None for zero."""
+    return next((each.fill for each in subscripts if isinstance(each, Boundary) and each.fill), None)
+
+
+def without_fill(subscripts: Sequence[Expression]) -> tuple[Expression, ...]:
+    return tuple(
+        Boundary(each.kind, each.position, each.margins) if isinstance(each, Boundary) else each
+        for each in subscripts
+    )
+
+
+def allowed_positions(subscript: Expression, length: int) -> range | None:
+    """The positions that a subscript may ask for; None if it takes any."""
+    if not isinstance(subscript, Boundary):
+        return range(length)
+    if not subscript.margins:
+        return None
+    before, after = subscript.margins
+    return range(-whole(before), length + whole(after))

@@ -1,0 +1,233 @@
+"""A bound program: typed statements in which every tensor is assigned once.
+
+The same forms hold shapes in numbers (bound to arrays) and in `size` expressions (for `derive`). In the
+latter, `...` is one axis, whose extent is the untyped load that it was read from.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import (
+    Constant,
+    DType,
+    Expression,
+    Index,
+    Load,
+    Size,
+    Tensor,
+    free_indices,
+)
+from tensorcalc.language.rewriting import fresh_index, replace_tensors, substitute
+from tensorcalc.language.traversal import loads
+
+
+@dataclass(frozen=True)
+class Define:
+    """`target[indices] := body`, with distinct indices that cover the target."""
+
+    target: Tensor
+    indices: tuple[Index, ...]
+    body: Expression
+
+    @property
+    def subscripts(self) -> tuple[Expression, ...]:
+        return self.indices
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        return loads(self.body)
+
+    @cached_property
+    def reads(self) -> tuple[Tensor, ...]:
+        return tuple({load.tensor: None for load in self.loads})
+
+    def at(self, subscripts: Sequence[Expression]) -> Expression:
+        """The formula for one entry."""
+        return substitute(self.body, dict(zip(self.indices, subscripts, strict=True)))
+
+    def map(self, change: Callable[[Expression], Expression]) -> Define:
+        body = change(self.body)
+        return self if body is self.body else Define(self.target, self.indices, body)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A copy of `base` (zeros if None) into which `body` is combined, for every value of `indices`.
+
+    `combine` is a reduction with an identity, or "set" where no two points address one entry.
+    """
+
+    target: Tensor
+    base: Tensor | None
+    subscripts: tuple[Expression, ...]
+    indices: tuple[Index, ...]
+    body: Expression
+    combine: str = "sum"
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        return loads(self.body, *self.subscripts)
+
+    @cached_property
+    def reads(self) -> tuple[Tensor, ...]:
+        base = [self.base] if self.base else []
+        return tuple(dict.fromkeys([*base, *[load.tensor for load in self.loads]]))
+
+    def map(self, change: Callable[[Expression], Expression]) -> Scatter:
+        body, subscripts = change(self.body), change(Load(self.target, self.subscripts)).children
+        if body is self.body and subscripts == self.subscripts:
+            return self
+        return replace(self, body=body, subscripts=subscripts)
+
+
+Statement: TypeAlias = Define | Scatter
+
+
+@dataclass(frozen=True)
+class Routine:
+    inputs: tuple[Tensor, ...]
+    statements: tuple[Statement, ...]
+    outputs: tuple[Tensor, ...]
+
+    def with_statements(self, statements: Iterable[Statement]) -> Routine:
+        return Routine(self.inputs, tuple(statements), self.outputs)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (*self.inputs, *[statement.target for statement in self.statements])
+
+
+class Block:
+    """Statements being written, and the names that are taken."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.statements: list[Statement] = []
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+
+    @classmethod
+    def beside(cls, routine: Routine) -> Block:
+        """An empty block whose new names do not clash with those of `routine`."""
+        return cls(tensor.name for tensor in routine.tensors)
+
+    def name(self, wish: str) -> str:
+        name = wish
+        while name in self._taken:
+            self._counts[wish] = self._counts.get(wish, 1) + 1
+            name = f"{wish}{'_' * wish[-1].isdigit()}{self._counts[wish]}"
+        self._taken.add(name)
+        return name
+
+    def tensor(self, wish: str, shape: Sequence[Expression], dtype: DType) -> Tensor:
+        return Tensor(self.name(wish), tuple(shape), dtype)
+
+    def define(self, wish: str, indices: Sequence[Index], body: Expression) -> Tensor:
+        target = self.tensor(wish, [index.extent for index in indices], body.dtype)
+        self.statements.append(Define(target, tuple(indices), body))
+        return target
+
+    def store(self, body: Expression, wish: str = "t") -> Load:
+        """Give `body` a statement of its own, and read it back."""
+        return Load(self.define(wish, body.free, body), body.free)
+
+    def scatter(
+        self,
+        wish: str,
+        base: Tensor | Sequence[Expression],
+        subscripts: Sequence[Expression],
+        indices: Sequence[Index],
+        body: Expression,
+        combine: str = "sum",
+    ) -> Tensor:
+        """Add a `Scatter` onto `base`, which is a tensor, or the shape of the zeros to start from."""
+        start, shape = (base, base.shape) if isinstance(base, Tensor) else (None, base)
+        target = self.tensor(wish, shape, body.dtype)
+        self.statements.append(Scatter(target, start, tuple(subscripts), tuple(indices), body, combine))
+        return target
+
+    def include(self, routine: Routine) -> list[Tensor]:
+        """Add the statements of `routine`, with new names for their targets. Returns its outputs."""
+        renamed: dict[Tensor, Tensor] = {}
+        for statement in routine.statements:
+            statement = statement.map(lambda expression: replace_tensors(expression, renamed))
+            if isinstance(statement, Scatter) and statement.base in renamed:
+                statement = replace(statement, base=renamed[statement.base])
+            old = statement.target
+            renamed[old] = self.tensor(old.name, old.shape, old.dtype)
+            self.statements.append(replace(statement, target=renamed[old]))
+        return [renamed.get(output, output) for output in routine.outputs]
+
+
+def is_ellipsis_extent(extent: Expression) -> bool:
+    return isinstance(extent, Load) and extent.dtype is None
+
+
+def axis_indices(shape: Sequence[Expression]) -> tuple[Index, ...]:
+    """One index for each axis of `shape`."""
+    letters = "ijklmnpq"
+    return tuple(
+        Index("..." if is_ellipsis_extent(extent) else letters[axis % 8] + str(axis // 8 or ""), extent)
+        for axis, extent in enumerate(shape)
+    )
+
+
+def ellipsis_place(subscripts: Sequence[Expression]) -> int | None:
+    places = (n for n, each in enumerate(subscripts) if isinstance(each, Index) and each.is_ellipsis)
+    return next(places, None)
+
+
+def lines_up(tensor: Tensor, subscripts: Sequence[Expression]) -> bool:
+    """Whether there is a subscript for each entry of the shape. With `...` in either, there may not be."""
+    place = next((n for n, extent in enumerate(tensor.shape) if is_ellipsis_extent(extent)), None)
+    return len(subscripts) == len(tensor.shape) and place == ellipsis_place(subscripts)
+
+
+def axis_lengths(tensor: Tensor, subscripts: Sequence[Expression]) -> tuple[Expression, ...]:
+    """The length of the axis under each subscript."""
+    return tensor.shape if lines_up(tensor, subscripts) else unknown_shape(tensor.name, subscripts)
+
+
+def unknown_shape(name: str, subscripts: Sequence[Expression]) -> tuple[Expression, ...]:
+    """The shape, in `size` expressions, of a tensor that is known only by these subscripts."""
+    tensor, count, place = Tensor(name), len(subscripts), ellipsis_place(subscripts)
+    if place is None:
+        return tuple(Size(tensor, axis) for axis in range(count))
+    pattern = tuple(Index("...") if axis == place else Constant(0) for axis in range(count))
+    after = [Size(tensor, axis - count) for axis in range(place + 1, count)]
+    return (*[Size(tensor, axis) for axis in range(place)], Load(tensor, pattern), *after)
+
+
+def covers(tensor: Tensor, subscripts: Sequence[Expression]) -> bool:
+    """Whether each subscript is a bare index over its whole axis. Indices may repeat."""
+    return lines_up(tensor, subscripts) and all(
+        isinstance(subscript, Index) and (subscript.extent is length or subscript.is_ellipsis)
+        for subscript, length in zip(subscripts, tensor.shape, strict=True)
+    )
+
+
+def embed_diagonals(subscripts: Sequence[Expression], body: Expression) -> tuple[list[Index], Expression]:
+    """For bare subscripts that may repeat: distinct indices, and a body that is zero off the diagonals."""
+    indices: list[Index] = []
+    for subscript in subscripts:
+        (index,) = subscript.free
+        if index in indices:
+            twin = fresh_index(index, [*free_indices(subscripts), *indices])
+            body = build.where(build.call("equal", index, twin), body, build.constant(0, body.dtype))
+            index = twin
+        indices.append(index)
+    return indices, body
+
+
+def volume(indices: Iterable[Index]) -> int:
+    """The number of points that `indices` span."""
+    return math.prod([index.length for index in indices])
+
+
+def size(tensor: Tensor) -> int:
+    return math.prod(tensor.lengths)

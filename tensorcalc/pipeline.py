@@ -1,0 +1,134 @@
+"""The whole compiler: text → bind shapes → order products → derive → plan → run. And its caches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tensorcalc.binding.bind import Bound, bind
+from tensorcalc.binding.environment import InputType
+from tensorcalc.binding.usage import Usage, survey
+from tensorcalc.calculus.derivatives import jacobians, with_gradients_of_sum, with_tangents
+from tensorcalc.calculus.reverse import cotangents_for, with_gradients
+from tensorcalc.language.statements import Routine
+from tensorcalc.language.syntax import Source
+from tensorcalc.notation import parse
+from tensorcalc.planning.fusion import storage_budget
+from tensorcalc.planning.paths import Optimize, Path
+from tensorcalc.planning.plan import Plan, Strides
+from tensorcalc.planning.planner import make_plan, order
+from tensorcalc.planning.splitting import split
+from tensorcalc.runtime.executor import record_plan
+from tensorcalc.runtime.library import Library
+from tensorcalc.runtime.tape import Array, Runner
+
+Goal: TypeAlias = Literal["value", "gradient", "value and gradient", "vjp", "jvp", "jacobian", "hessian"]
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """A program and what follows from its text alone. Caches tell these apart by identity."""
+
+    source: Source
+
+    @cached_property
+    def usage(self) -> Usage:
+        return survey(self.source)
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    optimize: Optimize = None
+    c_order: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """A program bound to the types of its inputs, with its products ordered."""
+
+    bound: Bound
+    routine: Routine  # its outputs are the results, then the caller's updated arrays
+    paths: Sequence[Path]
+
+    @property
+    def results(self) -> Routine:
+        routine = self.routine
+        return Routine(routine.inputs, routine.statements, routine.outputs[: len(self.bound.routine.outputs)])
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A routine that is ready to be planned for any layout and library."""
+
+    routine: Routine
+    budget: int
+    options: Options
+    #: After a forward pass that saves intermediates: the job that turns them into gradients.
+    backward: Job | None = None
+
+
+@lru_cache(maxsize=1024)
+def parsed(text: str) -> Parsed:
+    return Parsed(parse(text))
+
+
+@lru_cache(maxsize=1024)
+def ordered(program: Parsed, types: tuple[tuple[str, InputType], ...], optimize: Optimize) -> Ordered:
+    bound = bind(program.source, dict(types))
+    routine = bound.routine
+    updated = [tensor for tensor in bound.updates.values() if tensor not in routine.outputs]
+    return Ordered(
+        bound, *order(Routine(routine.inputs, routine.statements, (*routine.outputs, *updated)), optimize)
+    )
+
+
+@lru_cache(maxsize=1024)
+def job(
+    program: Ordered, goal: Goal, wrt: tuple[str, ...], seeded: tuple[bool, ...] | None, options: Options
+) -> Job:
+    """The work for `goal`. `seeded` says which results get a cotangent; None means all ones."""
+    routine = program.routine if goal == "value" else program.results
+    inputs = {tensor.name: tensor for tensor in routine.inputs}
+    variables = [inputs[name] for name in wrt]
+    results = len(routine.outputs)
+    if goal == "jvp":
+        routine = with_tangents(routine, variables)
+    elif goal == "jacobian":
+        routine = jacobians(routine, variables)
+    elif goal != "value" and seeded is None:
+        routine = with_gradients_of_sum(routine, variables)
+    elif seeded is not None:
+        cotangents = [
+            each if given else None for each, given in zip(cotangents_for(routine), seeded, strict=True)
+        ]
+        routine = with_gradients(routine, variables, cotangents)
+    if goal in ("gradient", "hessian"):
+        routine = Routine(routine.inputs, routine.statements, routine.outputs[results:])
+    if goal == "hessian":
+        routine = jacobians(order(routine)[0], variables)
+    budget = storage_budget(routine)
+    if goal == "vjp":
+        forward, backward = split(order(routine)[0], results, routine.inputs[len(inputs) :], budget)
+        return Job(forward, budget, options, Job(backward, budget, options))
+    return Job(routine, budget, options)
+
+
+def planned(work: Job, strides: tuple[Strides, ...]) -> Plan:
+    return make_plan(work.routine, strides, work.budget, work.options.c_order)
+
+
+@lru_cache(maxsize=1024)
+def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
+    return record_plan(planned(work, strides), library)
+
+
+def run(work: Job, arrays: Sequence[Array], library: Library) -> list[Array]:
+    """The outputs of `work`, which share no memory with `arrays` or with each other."""
+    function = runner(work, tuple([library.strides(array) for array in arrays]), library)
+    # NaN and infinity are values like any other, and a branch that is not taken may well hold them.
+    with np.errstate(all="ignore"):
+        return function(arrays)

@@ -1,0 +1,1 @@
+"""Orders, fusion, layouts and routes: a routine in, a plan out."""

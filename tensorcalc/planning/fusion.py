@@ -1,0 +1,161 @@
+"""Chooses which values are stored, and which are computed where they are used."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tensorcalc.calculus.simplify import can_inline
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.rewriting import rebuild, rewrite
+from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, size, volume
+from tensorcalc.language.traversal import walk
+from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product
+
+#: A tensor with no more entries than this is never too large to store.
+_ALWAYS_STORABLE = 2**18
+#: BLAS is so much faster than a loop that its operands are stored up to this many entries.
+_STORABLE_OPERAND = 2**25
+#: The most nodes in an expression that is inlined: by choice, and because it is too large to store.
+_SHORT = 60
+_LONG = 250
+#: Work that is worth a pass through memory, in the units of the table of functions.
+_COSTLY = 8
+
+
+def storage_budget(routine: Routine) -> int:
+    """The most entries that an intermediate may have, so that memory stays of the order of the data."""
+    return max(_ALWAYS_STORABLE, 4 * max(map(size, (*routine.inputs, *routine.outputs)), default=0))
+
+
+def cost(expression: Expression) -> int:
+    """Roughly the additions that one evaluation takes."""
+    total = 0
+    for node in walk(expression):
+        if isinstance(node, Call):
+            total += FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
+        elif isinstance(node, Reduce):
+            total += volume(node.indices) * max(1, cost(node.body))
+    return total
+
+
+def space(statement: Statement) -> tuple[Index, ...]:
+    """The indices that the innermost work of a flat statement runs over."""
+    body = statement.body
+    return (*statement.indices, *(body.indices if isinstance(body, Reduce) else ()))
+
+
+def fuse(routine: Routine, budget: int) -> Routine:
+    """Inline the statements of a flat routine that are better not stored."""
+    uses: defaultdict[Tensor, list[tuple[Statement, Load | None]]] = defaultdict(list)
+    for statement in routine.statements:
+        for load in statement.loads:
+            uses[load.tensor].append((statement, load))
+        if isinstance(statement, Scatter) and statement.base:
+            uses[statement.base].append((statement, None))
+    inlined: dict[Tensor, Define] = {}
+    finalisers: set[Tensor] = set()
+    kept: list[Statement] = []
+
+    def rule(node: Expression) -> Expression | None:
+        return (
+            inlined[node.tensor].at(node.subscripts)
+            if isinstance(node, Load) and node.tensor in inlined
+            else None
+        )
+
+    for flat in routine.statements:
+        statement = flat
+        if any([tensor in inlined for tensor in flat.reads]):
+            statement = flat.map(lambda expression: rewrite(expression, rule))
+        own = uses[statement.target]
+        if (
+            isinstance(statement, Define)
+            and statement.target not in routine.outputs
+            and _may_inline(statement, own)
+        ):
+            if size(statement.target) > budget:
+                inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
+            else:
+                inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
+            if inlines:
+                inlined[statement.target] = statement
+                continue
+        kept.append(statement)
+    return routine.with_statements(kept)
+
+
+def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]]) -> bool:
+    pair = as_matrix_product(statement)
+    if (pair and pair.is_dense) or as_exclusive_product(statement.body):
+        return False
+    return all(
+        load and can_inline(load.tensor, load.subscripts) and not as_exclusive_product(consumer.body)
+        for consumer, load in uses
+    )
+
+
+def _must_inline(statement: Define, consumers: Sequence[Statement], budget: int) -> bool:
+    """Whether a tensor that is too large to store can be recomputed at a bearable cost."""
+    pairs = [pair for consumer in consumers if (pair := as_matrix_product(consumer))]
+    if pairs and as_matrix_product(statement):
+        return False  # the order of the product was chosen on the grounds that this is stored
+    if any(pair.is_dense for pair in pairs) and size(statement.target) <= max(budget, _STORABLE_OPERAND):
+        return False
+    return len(walk(statement.body)) <= _LONG and _depth(statement.body) <= 2
+
+
+def _depth(expression: Expression) -> int:
+    depths: dict[Expression, int] = {}
+    for node in walk(expression):
+        depths[node] = max([depths[child] for child in node.children], default=0) + isinstance(node, Reduce)
+    return depths[expression]
+
+
+def _gains(statement: Define, consumers: Sequence[Statement], finalisers: set[Tensor]) -> bool:
+    """Whether inlining saves a pass through memory and repeats no work to speak of."""
+    nodes = walk(statement.body)
+    entries = size(statement.target)
+    if len(nodes) > _SHORT or any(volume(space(consumer)) > entries for consumer in consumers):
+        return False
+    if any((pair := as_matrix_product(consumer)) and pair.is_dense for consumer in consumers):
+        return False
+    if not any(isinstance(node, Reduce) for node in nodes):
+        return len(consumers) == 1 or (cost(statement.body) <= 2 and len(statement.loads) <= 1)
+    # A reduction moves only into a statement that finalises it, and that has no other.
+    consumer = consumers[0]
+    if len(consumers) > 1 or as_matrix_product(statement) or consumer.target in finalisers:
+        return False
+    if not isinstance(consumer, Define) or isinstance(consumer.body, Reduce):
+        return False
+    finalisers.add(consumer.target)
+    return True
+
+
+def hoist(routine: Routine, budget: int) -> Routine:
+    """Store costly work that does not depend on all the loops around it."""
+    block = Block.beside(routine)
+    stored: dict[Expression, Expression] = {}
+
+    def visit(node: Expression, points: int, done: dict[Expression, Expression]) -> Expression:
+        if not isinstance(node, Call | Reduce):
+            return node
+        if node not in done:
+            own = volume(node.free)
+            if own * 2 <= points and own <= budget and cost(node) >= _COSTLY:
+                if node not in stored:
+                    stored[node] = block.store(visit(node, own, {}))
+                done[node] = stored[node]
+            elif isinstance(node, Reduce):
+                done[node] = rebuild(node, [visit(node.body, own * volume(node.indices), {})])
+            else:
+                done[node] = rebuild(node, [visit(child, points, done) for child in node.children])
+        return done[node]
+
+    for statement in routine.statements:
+        if not as_exclusive_product(statement.body):
+            points = volume(statement.indices)
+            statement = statement.map(lambda body, points=points: visit(body, points, {}))  # type: ignore[misc]
+        block.statements.append(statement)
+    return routine.with_statements(block.statements)

@@ -1,0 +1,259 @@
+"""Gives each statement a route, and each tensor a layout such that few transposes are copied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from tensorcalc.language.expressions import Expression, Index, Load, Tensor
+from tensorcalc.language.positions import linear
+from tensorcalc.language.rewriting import rebuild
+from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, covers, volume
+from tensorcalc.planning.checks import checks_for
+from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
+from tensorcalc.planning.plan import (
+    Loop,
+    MatrixProduct,
+    Plan,
+    Scan,
+    Step,
+    Strides,
+    axes_in_memory,
+    dense_strides,
+)
+
+_Order = tuple[Index, ...]
+_BATCH, _KEPT, _SUMMED = range(3)
+
+
+def lay_out(routine: Routine, input_strides: Sequence[Strides], c_order: bool) -> Plan:
+    """The plan of a fused routine. With `c_order`, its outputs are C-contiguous."""
+    strides = dict(zip(routine.inputs, input_strides, strict=True))
+    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set())
+    pairs = [as_matrix_product(statement) for statement in routine.statements]
+    for pair in pairs:
+        for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
+            if pair and isinstance(one, Load) and covers(one.tensor, one.subscripts):
+                layouts.consumers.setdefault(one.tensor, (pair, one, other))
+    checked = set()
+    for statement, pair in zip(routine.statements, pairs, strict=True):
+        for check in checks_for(statement):
+            if (key := replace(check, tensor="", axis=0)) not in checked:
+                checked.add(key)
+                layouts.steps.append(check)
+        if pair and isinstance(statement, Define):
+            layouts.add_product(statement, pair)
+        else:
+            layouts.add_loop(statement)
+    outputs: list[Tensor] = []
+    for output in routine.outputs:
+        misplaced = c_order and strides[output] != dense_strides(output.lengths)
+        if output in routine.inputs or output in outputs or misplaced:
+            output = layouts.copy(output, None if c_order else axes_in_memory(output, strides[output]))
+        outputs.append(output)
+    return Plan(routine.inputs, tuple(layouts.steps), tuple(outputs), strides)
+
+
+def index_strides(load: Load, strides: Mapping[Tensor, Strides]) -> dict[Index, int]:
+    """How far the load moves in memory with each step of an index, through its affine subscripts."""
+    moves: dict[Index, int] = {}
+    for subscript, stride in zip(load.subscripts, strides[load.tensor], strict=True):
+        terms = {subscript: 1} if isinstance(subscript, Index) else linear(_unbounded(subscript)).terms
+        for term, scale in terms.items():
+            if isinstance(term, Index):
+                moves[term] = moves.get(term, 0) + scale * stride
+    return moves
+
+
+def _unbounded(subscript: Expression) -> Expression:
+    return getattr(subscript, "position", subscript)
+
+
+def _outermost_first(indices: Sequence[Index], moves: Mapping[Index, int]) -> _Order:
+    return tuple(sorted(indices, key=lambda index: -abs(moves.get(index, 0))))
+
+
+def _is_matrix(moves: Mapping[Index, int], kept: _Order, summed: _Order) -> bool:
+    """Whether BLAS can read these two groups as the axes of a matrix, without a copy."""
+    for group in (kept, summed):
+        if any([moves[outer] != moves[inner] * inner.length for outer, inner in pairwise(group)]):
+            return False
+    if not (kept and summed):
+        return all([moves[group[-1]] > 0 for group in (kept, summed) if group])
+    one, two = moves[kept[-1]], moves[summed[-1]]
+    return (one == 1 and two >= volume(kept)) or (two == 1 and one >= volume(summed))
+
+
+@dataclass(frozen=True, slots=True)
+class _Operand:
+    load: Load
+    kept: _Order
+    needs_copy: bool
+
+
+@dataclass(slots=True)
+class _Layouts:
+    block: Block
+    strides: dict[Tensor, Strides]
+    in_c_order: set[Tensor]
+    #: For each tensor: the first matrix product that reads it, the load, and the other factor.
+    consumers: dict[Tensor, tuple[Pair, Load, Expression]] = field(default_factory=dict)
+    #: Transposed copies that earlier products made, which later ones may read too.
+    copies: dict[Tensor, list[Tensor]] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+
+    def copy(self, tensor: Tensor, axes: tuple[int, ...] | None) -> Tensor:
+        entry = tuple([Index(f"i{axis}", extent) for axis, extent in enumerate(tensor.shape)])
+        return self._copy(
+            Load(tensor, entry), entry, entry if axes is None else tuple([entry[n] for n in axes])
+        )
+
+    def _copy(self, load: Load, indices: _Order, order: _Order) -> Tensor:
+        target = self.block.tensor(load.tensor.name, [index.extent for index in indices], load.dtype)
+        statement = Define(target, indices, load)
+        self._place(statement, order)
+        self.steps.append(Loop((statement,)))
+        return target
+
+    def _place(self, statement: Define, order: _Order) -> None:
+        axes = {index: axis for axis, index in enumerate(statement.indices)}
+        target = statement.target
+        self.strides[target] = dense_strides(target.lengths, tuple([axes[index] for index in order]))
+
+    def add_loop(self, statement: Statement) -> None:
+        target = statement.target
+        if isinstance(statement, Scatter):
+            follows_base = statement.base and target not in self.in_c_order
+            axes = (
+                axes_in_memory(target, self.strides[statement.base])
+                if statement.base and follows_base
+                else None
+            )
+            self.strides[target] = dense_strides(target.lengths, axes)
+        else:
+            self._place(statement, self._loop_order(statement))
+        if isinstance(statement, Define) and (product := as_exclusive_product(statement.body)):
+            self.steps.append(Scan(statement, product))
+        else:
+            self.steps.append(Loop((statement,)))
+
+    def _loop_order(self, statement: Define) -> _Order:
+        """Follow the data that the loop reads, unless a matrix product needs something else."""
+        order = tuple([index for index in statement.indices if index.length != 1])
+        if statement.target in self.in_c_order or len(order) < 2:
+            return order
+        for load in statement.loads:
+            moves = index_strides(load, self.strides)
+            if all([moves.get(index) for index in order]):
+                order = _outermost_first(order, moves)
+                break
+        if statement.target not in self.consumers:
+            return order
+        pair, load, other = self.consumers[statement.target]
+        own = dict(zip(load.free, statement.indices, strict=True))
+        roles = self._roles(statement)
+        batch, kept, summed = ([i for i in order if roles[i] == role] for role in (_BATCH, _KEPT, _SUMMED))
+        if isinstance(other, Load) and other.tensor in self.strides:
+            others_kept = pair.columns if load is pair.left else pair.rows
+            for version in self._versions(other):
+                inner = _outermost_first(pair.inner, index_strides(version, self.strides))
+                if not self._operand(version, others_kept, inner).needs_copy:
+                    summed = [own[index] for index in inner]
+        return (*batch, *kept, *summed) if roles[order[-1]] != _KEPT else (*batch, *summed, *kept)
+
+    def _roles(self, statement: Define) -> dict[Index, int]:
+        """What the product that reads the target does with each of its indices."""
+        if statement.target not in self.consumers:
+            return dict.fromkeys(statement.indices, _KEPT)
+        pair, load, _ = self.consumers[statement.target]
+        return {
+            index: _SUMMED if subscript in pair.inner else _BATCH if subscript in pair.batch else _KEPT
+            for index, subscript in zip(statement.indices, load.subscripts, strict=True)
+        }
+
+    def _versions(self, load: Load) -> list[Load]:
+        return [load, *[Load(copy, load.subscripts) for copy in self.copies.get(load.tensor, ())]]
+
+    def _operand(self, load: Load, kept: _Order, inner: _Order) -> _Operand:
+        """The latest version of `load` that is a matrix over `inner`, or else what a copy starts from."""
+        for version in reversed(self._versions(load)):
+            moves = index_strides(version, self.strides)
+            order = _outermost_first(kept, moves)
+            if _is_matrix(moves, order, inner):
+                return _Operand(version, order, needs_copy=False)
+        return _Operand(load, order, needs_copy=True)
+
+    def add_product(self, statement: Define, pair: Pair) -> None:
+        assert isinstance(pair.left, Load)
+        assert isinstance(pair.right, Load)
+        sides = ((pair.left, pair.rows), (pair.right, pair.columns))
+        orders = [
+            _outermost_first(pair.inner, index_strides(version, self.strides))
+            for load, _ in sides
+            for version in self._versions(load)
+        ]
+        choices = [
+            (inner, [self._operand(*side, inner) for side in sides]) for inner in dict.fromkeys(orders)
+        ]
+        inner, operands = min(
+            choices, key=lambda each: sum([volume(o.load.free) for o in each[1] if o.needs_copy])
+        )
+        batch = _outermost_first(pair.batch, index_strides(pair.left, self.strides))
+        if statement.target in self.in_c_order:
+            batch = tuple([index for index in statement.indices if index in batch])
+        arrangements = list(self._arrangements(statement, *operands))
+        fitting = (
+            each for each in arrangements if self._suits(statement, (*batch, *each[0].kept, *each[1].kept))
+        )
+        first, second = next(fitting, arrangements[0])
+        left = self._stored(first, batch, inner)
+        # A tensor times itself reads one copy twice, which BLAS then takes for a symmetric product.
+        again = self._operand(second.load, second.kept, inner)
+        second = again if second.needs_copy and not again.needs_copy else second
+        right = self._stored(second, batch, inner)
+        body = statement.body
+        statement = replace(statement, body=rebuild(body, [rebuild(body.children[0], [left, right])]))
+        self._place(statement, (*batch, *first.kept, *second.kept))
+        self.steps.append(
+            MatrixProduct(statement, Pair(left, right, batch, first.kept, inner, second.kept, pair.guarded))
+        )
+
+    def _arrangements(
+        self, statement: Define, left: _Operand, right: _Operand
+    ) -> Iterator[tuple[_Operand, _Operand]]:
+        """Ways to lay out the result at no cost: either factor first, and a copied one in any order."""
+        roles = self._roles(statement)
+        written = {index: place for place, index in enumerate(statement.indices)}
+        rankings = [None, written] if statement.target in self.in_c_order else [None]
+        if statement.target in self.consumers:
+            rankings += [roles, {index: -role for index, role in roles.items()}]
+        for ranking in rankings:
+            one, two = (
+                replace(each, kept=tuple(sorted(each.kept, key=ranking.__getitem__)))
+                if ranking and each.needs_copy
+                else each
+                for each in (left, right)
+            )
+            yield from ((one, two), (two, one))
+
+    def _suits(self, statement: Define, order: _Order) -> bool:
+        """Whether the target's reader, or else the caller, can use it in this layout as it is."""
+        if statement.target in self.in_c_order or statement.target not in self.consumers:
+            return order == tuple([index for index in statement.indices if index.length != 1])
+        roles = self._roles(statement)
+        moves = dict(zip(order, dense_strides(tuple([index.length for index in order])), strict=True))
+        kept, summed = (tuple([i for i in order if roles[i] == role]) for role in (_KEPT, _SUMMED))
+        return _is_matrix(moves, kept, summed)
+
+    def _stored(self, operand: _Operand, batch: _Order, inner: _Order) -> Load:
+        load = operand.load
+        if not operand.needs_copy:
+            return load
+        # A copy is fastest when it keeps the innermost axis innermost.
+        innermost = _outermost_first((*operand.kept, *inner), index_strides(load, self.strides))[-1]
+        order = (*batch, *operand.kept, *inner) if innermost in inner else (*batch, *inner, *operand.kept)
+        copy = self._copy(load, load.free, order)
+        if covers(load.tensor, load.subscripts):
+            self.copies.setdefault(load.tensor, []).append(copy)
+        return Load(copy, load.free)

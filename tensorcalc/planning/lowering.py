@@ -1,0 +1,59 @@
+"""Replaces what only the deriver needs with plain arithmetic."""
+
+from __future__ import annotations
+
+import math
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Constant, Expression, Reduce
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.statements import Block, Routine
+
+#: Higher powers lose too many digits by repeated multiplication.
+_HIGHEST_MULTIPLIED_POWER = 8
+
+
+def lower_reductions(routine: Routine) -> Routine:
+    """Remove `stop_gradient`, and write `logsumexp` as a maximum and a sum."""
+    block = Block.beside(routine)
+
+    def rule(node: Expression) -> Expression | None:
+        if build.is_call(node, "stop_gradient"):
+            return node.arguments[0]
+        if not (isinstance(node, Reduce) and node.reduction == "logsumexp"):
+            return None
+        peak = block.store(build.reduce("max", node.indices, node.body), "peak")
+        shift = block.store(
+            build.where(build.call("less", build.call("abs", peak), math.inf), peak, 0), "shift"
+        )
+        total = build.reduce("sum", node.indices, build.call("exp", build.subtract(node.body, shift)))
+        return build.add(build.call("log", total), shift)
+
+    for statement in routine.statements:
+        lowered = statement.map(lambda expression: rewrite(expression, rule))
+        block.statements.append(lowered)
+    return routine.with_statements(block.statements)
+
+
+def lower_powers(node: Expression) -> Expression | None:
+    """A rule for `rewrite`: small constant powers become products and roots."""
+    if not (build.is_call(node, "power") and isinstance(node.arguments[1], Constant)):
+        return None
+    base, exponent = node.arguments[0], node.arguments[1].value
+    if isinstance(exponent, complex) or not abs(exponent) <= _HIGHEST_MULTIPLIED_POWER:
+        return None
+    if abs(exponent) == 0.5:
+        power = build.call("sqrt", base)
+    elif exponent == int(exponent):
+        power = _whole_power(base, abs(int(exponent)))
+    else:
+        return None
+    return power if exponent > 0 else build.call("divide", 1, power)
+
+
+def _whole_power(base: Expression, exponent: int) -> Expression:
+    if exponent == 1:
+        return base
+    half = _whole_power(base, exponent // 2)
+    square = build.multiply(half, half) if base.dtype.kind == "c" else build.call("abs2", half)
+    return build.multiply(square, base) if exponent % 2 else square

@@ -1,0 +1,94 @@
+"""The order in which the factors of a product are multiplied. The searches are opt_einsum's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from tensorcalc.errors import InputError
+
+Path: TypeAlias = tuple[tuple[int, ...], ...]
+#: None, the name of a search, a path, or an opt_einsum optimiser.
+Optimize: TypeAlias = str | Path | Callable[..., Any] | None
+
+#: Up to these numbers of factors the search is exact: with outer products, and then without them.
+_EXHAUSTIVE = 7
+_EXACT = 12
+
+
+def normalise_optimize(optimize: object) -> Optimize:
+    """The `optimize` option in a form that can be part of a cache key."""
+    if optimize is None or optimize is True:
+        return None
+    if optimize is False:
+        return "in order"
+    if isinstance(optimize, str):
+        _named_search(optimize)
+        return optimize
+    if callable(optimize):
+        return optimize
+    try:
+        steps = [step for step in optimize if not (isinstance(step, str) and step == "einsum_path")]  # type: ignore[attr-defined]
+        return tuple(tuple(position.__index__() for position in step) for step in steps)
+    except (TypeError, AttributeError):
+        cause = f"optimize must be a name, a path or an opt_einsum optimiser, not {optimize!r:.60}"
+        raise InputError(cause, advice="A path is a list of pairs, such as [(1, 2), (0, 1)].") from None
+
+
+def find_path(
+    inputs: Sequence[frozenset[int]], output: frozenset[int], sizes: Sequence[int], optimize: Optimize
+) -> Path:
+    """A path in opt_einsum's form: each step takes factors off the list, and puts their product at its end."""
+    count = len(inputs)
+    if count <= 2:
+        return (tuple(range(count)),)
+    if isinstance(optimize, tuple):
+        return _checked(optimize, count)
+    if optimize == "in order":
+        return ((0, 1), *[(left, 0) for left in range(count - 2, 0, -1)])
+    # Searches divide by sizes, and an empty product costs nothing in any order.
+    sizes = [max(size, 1) for size in sizes]
+    if optimize is None:
+        return tuple(map(tuple, _default_search(count)(list(inputs), output, dict(enumerate(sizes)))))
+    from opt_einsum import get_symbol
+
+    search = _named_search(optimize) if isinstance(optimize, str) else optimize
+    symbols = [get_symbol(label) for label in range(len(sizes))]
+    spelled = [frozenset(symbols[label] for label in labels) for labels in (output, *inputs)]
+    path = search(spelled[1:], spelled[0], dict(zip(symbols, sizes, strict=True)), None)
+    return _checked(tuple(map(tuple, path)), count)
+
+
+def _default_search(count: int) -> Callable[..., Any]:
+    from opt_einsum import paths
+
+    # opt_einsum's `auto` and `optimal` can miss the cheapest order where an index is on three factors.
+    if count <= _EXACT:
+        return paths.DynamicProgramming(search_outer=count <= _EXHAUSTIVE)
+    return paths.greedy
+
+
+def _named_search(name: str) -> Callable[..., Any]:
+    from opt_einsum import paths
+
+    try:
+        search: Callable[..., Any] = paths.get_path_fn(name)
+    except KeyError:
+        advice = "Known names include 'greedy', 'dp', 'optimal', 'auto', 'auto-hq' and 'random-greedy'."
+        raise InputError(
+            f"optimize={name!r:.60} is not a search that opt_einsum has", advice=advice
+        ) from None
+    return search
+
+
+def _checked(path: Path, count: int) -> Path:
+    left = count
+    for step in path:
+        if not step or len(set(step)) != len(step) or not all(0 <= position < left for position in step):
+            raise InputError(
+                f"the path's step {step} does not fit a product that has {left} factors at that point"
+            )
+        left -= len(step) - 1
+    if left != 1:
+        raise InputError(f"the path leaves {left} of the product's {count} factors unmultiplied")
+    return path

@@ -1,0 +1,142 @@
+"""Recognises the statements that have a faster route than a loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Call, Expression, Group, Index, Load, Reduce
+from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.positions import linear
+from tensorcalc.language.statements import Define, Statement, volume
+from tensorcalc.language.traversal import walk
+
+#: With every side at least this long, a matrix product reuses its operands enough to be worth storing them.
+_DENSE_SIDE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """A sum over a product of two factors, seen as matrices: `left[batch,rows,inner]*right[batch,inner,columns]`.
+
+    Indices of length 1 belong to no group.
+    """
+
+    left: Expression
+    right: Expression
+    batch: tuple[Index, ...]
+    rows: tuple[Index, ...]
+    inner: tuple[Index, ...]
+    columns: tuple[Index, ...]
+    guarded: bool  # the product is `mul_no_nan`
+
+    @property
+    def is_dense(self) -> bool:
+        return min(volume(self.rows), volume(self.inner), volume(self.columns)) >= _DENSE_SIDE
+
+    @property
+    def is_plain(self) -> bool:
+        return is_strided(self.left) and is_strided(self.right)
+
+
+def as_pair(expression: Expression) -> Pair | None:
+    if not (isinstance(expression, Reduce) and expression.reduction == "sum"):
+        return None
+    product = expression.body
+    if not (build.is_call(product, "multiply", "mul_no_nan") and len(product.arguments) == 2):
+        return None
+    left, right = product.arguments
+    in_left, in_right, summed = set(left.free), set(right.free), set(expression.indices)
+    if not summed <= in_left & in_right:
+        return None
+    indices = [index for index in product.free if index.length != 1]
+    return Pair(
+        left,
+        right,
+        batch=tuple([i for i in indices if i in in_left and i in in_right and i not in summed]),
+        rows=tuple([i for i in indices if i not in in_right]),
+        inner=tuple([i for i in indices if i in summed]),
+        columns=tuple([i for i in indices if i not in in_left]),
+        guarded=product.function == "mul_no_nan",
+    )
+
+
+def as_matrix_product(statement: Statement) -> Pair | None:
+    """The pair, if the statement is one matrix product of arrays that are in memory."""
+    pair = as_pair(statement.body) if isinstance(statement, Define) else None
+    if pair and pair.is_plain and len(statement.body.free) == len(statement.indices):
+        return pair
+    return None
+
+
+def is_strided(expression: Expression) -> bool:
+    """Whether `expression` is a slice or a reshape of a tensor."""
+    if not isinstance(expression, Load):
+        return False
+    count = 0
+    for subscript in expression.subscripts:
+        count += len(subscript.children) if isinstance(subscript, Group) else bool(subscript.free)
+        if not isinstance(subscript, Index | Group) and not (
+            len(subscript.free) < 2 and linear(subscript).is_affine
+        ):
+            return False
+    return count == len(expression.free) and all(
+        isinstance(subscript, Group) or len(subscript.free) < 2 for subscript in expression.subscripts
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class ExclusiveProduct:
+    """`prod[k](where(k == j, 1, factor))`: for each j, the product of all the other factors."""
+
+    factor: Expression
+    along: tuple[Index, ...]  # k
+    left_out: tuple[Index, ...]  # j
+
+
+def as_exclusive_product(expression: Expression) -> ExclusiveProduct | None:
+    if not (isinstance(expression, Reduce) and expression.reduction == "prod"):
+        return None
+    if not (build.is_call(expression.body, "where") and build.is_constant(expression.body.arguments[1], 1)):
+        return None
+    condition, _, factor = expression.body.arguments
+    partners: dict[Expression, Expression] = {}
+    pending = [condition]
+    while pending:
+        part = pending.pop()
+        if build.is_call(part, "logical_and"):
+            pending += part.arguments
+        elif build.is_call(part, "equal"):
+            one, two = part.arguments if part.arguments[0] in expression.indices else part.arguments[::-1]
+            if partners.setdefault(one, two) is not two:
+                return None
+        else:
+            return None
+    left_out = [
+        partner
+        for index in expression.indices
+        if isinstance(partner := partners.get(index), Index) and partner.extent is index.extent
+    ]
+    if not len(set(left_out)) == len(partners) == len(expression.indices):
+        return None
+    if not set(left_out).isdisjoint([*factor.free, *expression.indices]):
+        return None
+    return ExclusiveProduct(factor, expression.indices, tuple(left_out))
+
+
+def inner_reductions(root: Expression) -> set[Expression]:
+    """The reductions inside another one, or inside a comparison.
+
+    A maximum, its count of ties and its mask each compute such a term again, and must get the same bits.
+    """
+    holders = [
+        node
+        for node in walk(root)
+        if isinstance(node, Reduce)
+        or (isinstance(node, Call) and FUNCTIONS[node.function].typing == "comparison")
+    ]
+    return {
+        node
+        for node in walk(*[child for each in holders for child in each.children])
+        if isinstance(node, Reduce)
+    }

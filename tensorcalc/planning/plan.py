@@ -1,0 +1,90 @@
+"""A plan: the steps that run a routine, and where everything lies in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tensorcalc.language.expressions import Expression, Tensor
+from tensorcalc.language.statements import Define, Statement
+from tensorcalc.language.traversal import loads
+from tensorcalc.planning.patterns import ExclusiveProduct, Pair
+
+#: The distance, in entries, between neighbours along each axis.
+Strides: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """Statements that run point by point. None reads the target of another."""
+
+    statements: tuple[Statement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class MatrixProduct:
+    """The target lies in memory as `pair` lists its indices: batch, rows, columns."""
+
+    statement: Define
+    pair: Pair
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """An exclusive product, as prefix products times suffix products."""
+
+    statement: Define
+    product: ExclusiveProduct
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Refuses the call unless `position + shift` is in `allowed`, for each shift from `lowest` to `highest`."""
+
+    position: Expression
+    lowest: int
+    highest: int
+    allowed: range
+    tensor: str
+    axis: int
+
+
+Step: TypeAlias = Loop | MatrixProduct | Scan | Check
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    inputs: tuple[Tensor, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[Tensor, ...]  # distinct, and none is an input
+    strides: Mapping[Tensor, Strides]
+
+
+def statements_of(step: Step) -> tuple[Statement, ...]:
+    if isinstance(step, Check):
+        return ()
+    return step.statements if isinstance(step, Loop) else (step.statement,)
+
+
+def reads_of(step: Step) -> tuple[Tensor, ...]:
+    if isinstance(step, Check):
+        return tuple({load.tensor: None for load in loads(step.position)})
+    return tuple({tensor: None for statement in statements_of(step) for tensor in statement.reads})
+
+
+def axes_in_memory(tensor: Tensor, strides: Strides) -> tuple[int, ...]:
+    """The axes whose length is not 1, outermost first."""
+    axes = [axis for axis, length in enumerate(tensor.lengths) if length != 1]
+    return tuple(sorted(axes, key=lambda axis: -abs(strides[axis])))
+
+
+def dense_strides(lengths: tuple[int, ...], axes: tuple[int, ...] | None = None) -> Strides:
+    """The strides of a gapless array whose `axes` lie outermost first; by default, in C order."""
+    strides = [0] * len(lengths)
+    stride = 1
+    for axis in reversed(range(len(lengths)) if axes is None else axes):
+        if lengths[axis] != 1:
+            strides[axis] = stride
+            stride *= max(lengths[axis], 1)
+    return tuple(strides)

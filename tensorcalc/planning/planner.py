@@ -1,0 +1,33 @@
+"""The planner's passes, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorcalc.calculus.diagonals import on_its_diagonals
+from tensorcalc.calculus.flatten import flatten
+from tensorcalc.calculus.simplify import simplify
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.statements import Routine
+from tensorcalc.planning.fusion import fuse, hoist
+from tensorcalc.planning.layouts import lay_out
+from tensorcalc.planning.lowering import lower_powers, lower_reductions
+from tensorcalc.planning.ordering import order_products, store_operands
+from tensorcalc.planning.paths import Optimize, Path
+from tensorcalc.planning.plan import Plan, Strides
+
+
+def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Path]]:
+    """A flat routine whose products have two factors each, and the path of each product."""
+    ordered, paths = order_products(simplify(routine), optimize)
+    return simplify(store_operands(simplify(flatten(ordered)))), paths
+
+
+def make_plan(routine: Routine, strides: Sequence[Strides], budget: int, c_order: bool) -> Plan:
+    """The plan for inputs with these strides. Intermediates beyond `budget` entries are avoided."""
+    routine, _ = order(lower_reductions(routine))
+    routine = hoist(fuse(routine, budget), budget)
+    statements = [
+        each.map(lambda expression: rewrite(expression, lower_powers)) for each in routine.statements
+    ]
+    return lay_out(routine.with_statements(map(on_its_diagonals, statements)), strides, c_order)

@@ -1,0 +1,92 @@
+"""Records a whole plan on a tape."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from tensorcalc.errors import InputError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.statements import Scatter, Statement, size
+from tensorcalc.language.traversal import loads
+from tensorcalc.planning.plan import (
+    Check,
+    MatrixProduct,
+    Plan,
+    Scan,
+    Step,
+    axes_in_memory,
+    statements_of,
+)
+from tensorcalc.runtime.blocks import record_expression
+from tensorcalc.runtime.library import Library
+from tensorcalc.runtime.matrices import record_product
+from tensorcalc.runtime.reductions import record_exclusive_product
+from tensorcalc.runtime.scatters import record_scatter
+from tensorcalc.runtime.tape import Array, Runner, Slot, Tape
+from tensorcalc.runtime.values import Recorder, Stored
+
+
+def record_plan(plan: Plan, library: Library) -> Runner:
+    """A function from the plan's inputs to its outputs."""
+    tape = Tape(len(plan.inputs))
+    tensors = {
+        tensor: Stored(slot, tuple(range(len(tensor.shape)))) for slot, tensor in enumerate(plan.inputs)
+    }
+    recorder = Recorder(library, tape, tensors)
+    for step in plan.steps:
+        if isinstance(step, Check):
+            _record_check(recorder, step)
+        for statement in statements_of(step):
+            tensors[statement.target] = _record_statement(recorder, plan, step, statement)
+    return tape.finish([_as_written(recorder, output) for output in plan.outputs])
+
+
+def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Statement) -> Stored:
+    library, tape, target = recorder.library, recorder.tape, statement.target
+    axes = axes_in_memory(target, plan.strides[target])
+    if not size(target):
+        shape = tuple([target.lengths[axis] for axis in axes])
+        return Stored(tape.call(partial(library.full, shape, 0, target.dtype)), axes)
+    if isinstance(statement, Scatter):
+        return record_scatter(recorder, statement, plan.strides[target])
+    order = tuple([statement.indices[axis] for axis in axes])
+    if isinstance(step, MatrixProduct):
+        factors = [record_expression(recorder, factor, ()) for factor in (step.pair.left, step.pair.right)]
+        return Stored(record_product(recorder, step.pair, *factors).slot, axes)
+    if isinstance(step, Scan):
+        value = record_exclusive_product(
+            recorder, step.product, record_expression(recorder, step.product.factor, ())
+        )
+    else:
+        value = record_expression(recorder, statement.body, order)
+    value = recorder.spread(value, order)
+    return Stored(tape.call(library.pack if value.fresh else library.copy, value.slot), axes)
+
+
+def _as_written(recorder: Recorder, tensor: Tensor) -> Slot:
+    """The tensor with all of its axes, in their own order."""
+    stored, library = recorder.tensors[tensor], recorder.library
+    slot, axes = stored.slot, sorted(stored.axes)
+    if tuple(axes) != stored.axes:
+        slot = recorder.tape.call(library.permute(tuple(map(stored.axes.index, axes))), slot)
+    return (
+        slot if len(axes) == len(tensor.shape) else recorder.tape.call(library.reshape(tensor.lengths), slot)
+    )
+
+
+def _record_check(recorder: Recorder, check: Check) -> None:
+    free = check.position.free
+    extremes = [
+        record_expression(recorder, build.reduce(each, free, check.position), ()) for each in ("min", "max")
+    ]
+    recorder.tape.call(partial(_verify, check), *[value.slot for value in extremes])
+
+
+def _verify(check: Check, lowest: Array, highest: Array) -> None:
+    for position in (int(lowest) + check.lowest, int(highest) + check.highest):
+        if position not in check.allowed:
+            names = ", ".join({load.tensor.name: None for load in loads(check.position)})
+            allowed = f"range({check.allowed.start}, {check.allowed.stop})".replace("(0, ", "(")
+            cause = f"{names} leads to position {position}, outside axis {check.axis} of {check.tensor}: {allowed}"
+            raise InputError(cause, advice="Positions count from 0. To wrap or hold them, use mod or clamp.")

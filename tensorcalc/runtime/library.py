@@ -1,0 +1,156 @@
+"""What the executor asks of an array library, beyond calling the standard's functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from tensorcalc.language.expressions import DType, Number
+from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
+from tensorcalc.planning.plan import Strides, dense_strides
+from tensorcalc.runtime.tape import Array, Slot, Tape
+
+Unary = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Library:
+    """Any namespace that follows the array API standard, on one device. Nothing here mutates an array."""
+
+    xp: Any
+    device: Any = None
+
+    def dtype(self, dtype: DType) -> Any:
+        return getattr(self.xp, dtype.name)
+
+    def strides(self, array: Array) -> Strides:
+        """The standard does not show layouts, so C order is assumed."""
+        return dense_strides(tuple(array.shape))
+
+    def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
+        # Made on each run, so that a cached tape holds no array.
+        own = self.dtype(dtype)
+        return tape.call(
+            lambda: self.xp.asarray(np.asarray(value, dtype).item(), dtype=own, device=self.device)
+        )
+
+    def full(self, shape: tuple[int, ...], value: Number, dtype: DType) -> Array:
+        return self.xp.full(
+            shape, np.asarray(value, dtype).item(), dtype=self.dtype(dtype), device=self.device
+        )
+
+    def positions(self, length: int) -> Array:
+        return self.xp.arange(length, dtype=self.dtype(np.dtype(np.int64)), device=self.device)
+
+    def cast(self, dtype: DType) -> Unary:
+        own = self.dtype(dtype)
+        return lambda array: self.xp.astype(array, own)
+
+    def reshape(self, shape: tuple[int, ...]) -> Unary:
+        return lambda array: self.xp.reshape(array, shape)
+
+    def permute(self, axes: tuple[int, ...]) -> Unary:
+        return lambda array: self.xp.permute_dims(array, axes)
+
+    def copy(self, array: Array) -> Array:
+        return self.xp.asarray(array, copy=True)
+
+    def pack(self, array: Array) -> Array:
+        """`array` in C order, for a library that lets layouts be chosen."""
+        return array
+
+    def gather(self, array: Array, *positions: Array) -> Array:
+        """`array[positions]`, where the positions broadcast against each other and address the leading axes."""
+        xp, count = self.xp, len(positions)
+        flat = positions[0]
+        for length, position in zip(array.shape[1:count], positions[1:], strict=True):
+            flat = flat * length + position
+        rest = array.shape[count:]
+        rows = xp.reshape(array, (int(np.prod(array.shape[:count])), *rest))
+        return xp.reshape(xp.take(rows, xp.reshape(flat, (-1,)), axis=0), (*flat.shape, *rest))
+
+    def scatter(self, target: Array, positions: Array, values: Array, combine: str) -> Array:
+        """`target` with `values` combined in at `positions`; all are vectors. `target` may be overwritten.
+
+        A position equal to the target's length is dropped. The standard has no scatter, so this sorts.
+        """
+        xp, count = self.xp, positions.shape[0]
+        order = xp.argsort(positions)
+        positions, values = xp.take(positions, order), xp.take(values, order)
+        function = None if combine == "set" else FUNCTIONS[REDUCTIONS[combine].combine or ""]
+        # A scan by doubling leaves each run's total at its end. Differences of running sums would cancel.
+        step = 1
+        while function and step < count:
+            joined = function.evaluate(xp, values[step:], values[: count - step])
+            same = positions[step:] == positions[: count - step]
+            values = xp.concat([values[:step], xp.where(same, joined, values[step:])])
+            step *= 2
+        entries = self.positions(target.shape[0])
+        ends = xp.searchsorted(positions, entries, side="right") - 1
+        ends = xp.maximum(ends, xp.zeros_like(ends))
+        totals = xp.take(values, ends)
+        updated = function.evaluate(xp, target, totals) if function else totals
+        return xp.where(xp.take(positions, ends) == entries, updated, target)
+
+
+_UFUNCS: dict[str, np.ufunc] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "any": np.logical_or,
+    "all": np.logical_and,
+}
+
+
+@dataclass(frozen=True)
+class NumPyLibrary(Library):
+    """NumPy, through its methods, which cost less than its functions."""
+
+    def dtype(self, dtype: DType) -> Any:
+        return dtype
+
+    def strides(self, array: Array) -> Strides:
+        size = array.itemsize
+        return tuple(
+            [0 if n == 1 else stride // size for n, stride in zip(array.shape, array.strides, strict=True)]
+        )
+
+    def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
+        with np.errstate(all="ignore"):
+            return tape.constant(dtype.type(value))
+
+    def cast(self, dtype: DType) -> Unary:
+        return methodcaller("astype", dtype)
+
+    def reshape(self, shape: tuple[int, ...]) -> Unary:
+        return methodcaller("reshape", shape)
+
+    def permute(self, axes: tuple[int, ...]) -> Unary:
+        return methodcaller("transpose", axes)
+
+    def copy(self, array: Array) -> Array:
+        return np.array(array, order="C")
+
+    def pack(self, array: Array) -> Array:
+        return np.asarray(array, order="C")
+
+    def gather(self, array: Array, *positions: Array) -> Array:
+        return array[positions]
+
+    def scatter(self, target: Array, positions: Array, values: Array, combine: str) -> Array:
+        kept = positions < target.shape[0]
+        if not kept.all():
+            positions, values = positions[kept], values[kept]
+        if combine == "set":
+            target[positions] = values
+        else:
+            _UFUNCS[combine].at(target, positions, values)
+        return target
+
+
+NUMPY = NumPyLibrary(np)

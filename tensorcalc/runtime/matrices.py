@@ -1,0 +1,70 @@
+"""Matrix products on a tape."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from tensorcalc.language.expressions import DType
+from tensorcalc.language.statements import volume
+from tensorcalc.planning.patterns import Pair
+from tensorcalc.runtime.library import Library
+from tensorcalc.runtime.reductions import accumulator_type
+from tensorcalc.runtime.tape import Array
+from tensorcalc.runtime.values import Recorder, Value, lengths
+
+#: Single-precision sums are cut into pieces of this length. BLAS blocks a dense product by itself.
+_THIN_PIECE = 256
+_DENSE_PIECE = 4096
+_MOST_BATCH_AXES = 16
+
+
+def record_product(recorder: Recorder, pair: Pair, left: Value, right: Value) -> Value:
+    library, dtype = recorder.library, pair.left.dtype
+    rows, inner, columns = volume(pair.rows), volume(pair.inner), volume(pair.columns)
+    batch = lengths(pair.batch) if len(pair.batch) <= _MOST_BATCH_AXES else (volume(pair.batch),)
+    matrices = (
+        recorder.reshaped(left, (*pair.batch, *pair.rows, *pair.inner), (*batch, rows, inner)),
+        recorder.reshaped(right, (*pair.batch, *pair.inner, *pair.columns), (*batch, inner, columns)),
+    )
+    piece = _DENSE_PIECE if pair.is_dense else _THIN_PIECE
+    multiply = library.xp.matmul
+    if accumulator_type(dtype) != dtype and inner >= 2 * piece:
+        multiply = partial(_in_pieces, library, piece, dtype)
+    slot = recorder.tape.call(multiply, *matrices)
+    if pair.guarded and dtype.kind in "fc":
+        slot = recorder.tape.call(partial(_without_zero_times_nan, library, multiply), slot, *matrices)
+    axes = (*pair.batch, *pair.rows, *pair.columns)
+    if lengths(axes) != (*batch, rows, columns):
+        slot = recorder.tape.call(library.reshape(lengths(axes)), slot)
+    return Value(slot, axes)
+
+
+def _in_pieces(library: Library, piece: int, dtype: DType, left: Array, right: Array) -> Array:
+    """A product whose long sum is done piece by piece, the pieces being added in double precision."""
+    xp, wide = library.xp, library.dtype(accumulator_type(dtype))
+    count = left.shape[-1] // piece
+    end = count * piece
+    lefts = xp.moveaxis(xp.reshape(left[..., :end], (*left.shape[:-1], count, piece)), -2, -3)
+    rights = xp.reshape(right[..., :end, :], (*right.shape[:-2], count, piece, right.shape[-1]))
+    total = xp.sum(xp.matmul(lefts, rights), axis=-3, dtype=wide)
+    if end < left.shape[-1]:
+        total = total + xp.astype(xp.matmul(left[..., end:], right[..., end:, :]), wide)
+    return xp.astype(total, library.dtype(dtype))
+
+
+def _without_zero_times_nan(
+    library: Library, multiply: Array, product: Array, left: Array, right: Array
+) -> Array:
+    """Mend a plain product where a zero met NaN or infinity, as `mul_no_nan` asks."""
+    xp = library.xp
+    if not xp.any(xp.isnan(product)):
+        return product
+    left_finite, right_finite = xp.isfinite(left), xp.isfinite(right)
+    finite = multiply(
+        xp.where(left_finite, left, xp.zeros_like(left)), xp.where(right_finite, right, xp.zeros_like(right))
+    )
+
+    def meet(one: Array, two: Array) -> Array:
+        return xp.matmul(xp.astype(one, xp.float32), xp.astype(two, xp.float32)) > 0
+
+    return xp.where(meet(~left_finite, right != 0) | meet(left != 0, ~right_finite), product, finite)

@@ -1,0 +1,56 @@
+"""A straight line of prebuilt calls. Everything that can be decided before a run is decided while recording."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any
+Slot: TypeAlias = int
+Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+
+
+class Tape:
+    def __init__(self, inputs: int) -> None:
+        """The first `inputs` slots hold the arguments."""
+        self._inputs = inputs
+        self._preset: list[object] = []
+        self._calls: list[tuple[Callable[..., Any], tuple[Slot, ...], Slot]] = []
+
+    def constant(self, value: object) -> Slot:
+        self._preset.append(value)
+        return self._inputs + len(self._preset) - 1
+
+    def call(self, function: Callable[..., Any], *arguments: Slot) -> Slot:
+        result = self.constant(None)
+        self._calls.append((function, arguments, result))
+        return result
+
+    def finish(self, outputs: Sequence[Slot]) -> Runner:
+        """The function that replays the calls, and drops each value after its last use."""
+        needed = set(outputs)
+        code = []
+        for function, arguments, result in reversed(self._calls):
+            dead = tuple({slot for slot in (*arguments, result) if slot not in needed})
+            needed.update(arguments)
+            code.append((function, _fetcher(arguments), result, dead))
+        code.reverse()
+        preset, results = self._preset, _fetcher(outputs)
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            slots = [*inputs, *preset]
+            for function, fetch, result, dead in code:
+                slots[result] = function(*fetch(slots))
+                for slot in dead:
+                    slots[slot] = None
+            return list(results(slots))
+
+        return run
+
+
+def _fetcher(slots: Sequence[Slot]) -> Callable[[list[Array]], Sequence[Array]]:
+    # With one index, `itemgetter` would return the item itself.
+    if len(slots) > 1:
+        return itemgetter(*slots)
+    return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
