@@ -13,12 +13,13 @@ from typing import Any
 from tensorcalc import pipeline
 from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.calculus.derive import derive_source
+from tensorcalc.calls import requests
 from tensorcalc.calls.arguments import chosen_names, listed
 from tensorcalc.calls.call import Call, cotangents_given, direction, handed_back, packed
-from tensorcalc.calls.updates import run_with_updates
+from tensorcalc.calls.repeats import answer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.notation import format_source, network_source
-from tensorcalc.pipeline import Goal, Parsed
+from tensorcalc.pipeline import Parsed
 from tensorcalc.program import Program, as_parsed
 
 Gradients = dict[str, Any]
@@ -30,7 +31,7 @@ def contract(source: str | Program, /, *inputs: Any, **keywords: Any) -> Any:
     >>> print(contract("y[i] := A[i,j]*x[j]", A=[[1, 2], [3, 4]], x=[1, 10]))
     [21 43]
     """
-    return packed(run_with_updates(Call.of(as_parsed(source), inputs, keywords)))
+    return answer(requests.value, source if type(source) is str else as_parsed(source), inputs, keywords)
 
 
 def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
@@ -41,7 +42,9 @@ def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gr
     >>> contract_grad("s := x[i]^2", x=[1.0, 3.0])
     {'x': array([2., 6.])}
     """
-    return _differentiate("gradient", source, inputs, keywords)[1]
+    program = source if type(source) is str else as_parsed(source)
+    gradients: Gradients = answer(requests.gradients, program, inputs, keywords)
+    return gradients
 
 
 def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Gradients]:
@@ -50,22 +53,9 @@ def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> t
     >>> value_and_grad("s := x[i]^2", x=[1.0, 3.0])
     (np.float64(10.0), {'x': array([2., 6.])})
     """
-    return _differentiate("value and gradient", source, inputs, keywords)
-
-
-def _differentiate(
-    goal: Goal, source: str | Program, inputs: Sequence[Any], keywords: Mapping[str, Any]
-) -> tuple[Any, Gradients]:
-    call = Call.of(as_parsed(source), inputs, keywords, ("cotangent", "wrt"))
-    wrt, cotangent = call.variables(call.options.get("wrt")), call.options.get("cotangent")
-    if cotangent is None and len(call.results) == 1:
-        outputs = call.run(call.job(goal, wrt))
-    else:
-        parts = cotangents_given(cotangent, call.results, call.program.source.outputs, call.library)
-        work = call.job(goal, wrt, tuple([part is not None for part in parts]))
-        outputs = call.run(work, [part for part in parts if part is not None])
-    values = len(outputs) - len(wrt)
-    return packed(outputs[:values]), dict(zip(wrt, outputs[values:], strict=True))
+    program = source if type(source) is str else as_parsed(source)
+    both: tuple[Any, Gradients] = answer(requests.value_and_gradients, program, inputs, keywords)
+    return both
 
 
 def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Callable[[Any], Gradients]]:

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from tensorcalc.binding.bind import Bound, bind
 from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
@@ -128,7 +126,4 @@ def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
 
 def run(work: Job, arrays: Sequence[Array], library: Library) -> list[Array]:
     """The outputs of `work`, which share no memory with `arrays` or with each other."""
-    function = runner(work, tuple([library.strides(array) for array in arrays]), library)
-    # NaN and infinity are values like any other, and a branch that is not taken may well hold them.
-    with np.errstate(all="ignore"):
-        return function(arrays)
+    return runner(work, tuple([library.strides(array) for array in arrays]), library)(arrays)

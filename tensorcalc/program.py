@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcalc import pipeline
-from tensorcalc.calls.call import Call, packed
-from tensorcalc.calls.updates import run_with_updates
+from tensorcalc.calls import requests
+from tensorcalc.calls.repeats import answer
 from tensorcalc.errors import InputError
 from tensorcalc.notation import format_source
 from tensorcalc.pipeline import Parsed
@@ -43,7 +43,7 @@ class Program:
         return self._parsed.source.outputs
 
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
-        return packed(run_with_updates(Call.of(self._parsed, inputs, keywords)))
+        return answer(requests.value, self._parsed, inputs, keywords)
 
     def __str__(self) -> str:
         return format_source(self._parsed.source)

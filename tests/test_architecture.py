@@ -24,6 +24,7 @@ LAYERS = [
     "runtime",
     "pipeline",
     "interop",
+    "calls",
     "views",
 ]
 LOADED_ON_DEMAND = ["torch", "jax", "autograd", "dask", "llvmlite"]

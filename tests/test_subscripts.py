@@ -224,10 +224,12 @@ def test_index_arrays_are_checked_when_only_the_gradient_is_wanted():
         tc.contract_grad("s := w[I[e]]", w=w, I=np.array([0, -1]))
 
 
-def test_a_computed_position_does_not_count_from_the_end(contract):
+def test_a_computed_fixed_position_counts_from_the_end_and_is_checked(contract):
     assert contract("k := J[e]; s := w[$k]", J=[1, 1], w=w) == w[2]
-    with pytest.raises(tc.TensorCalcError):
-        contract("k := J[e]; s := w[$k]", J=[1, -2], w=w)
+    assert contract("k := J[e]; s := w[$k]", J=[1, -2], w=w) == w[-1]
+    for outside in (len(w), -len(w) - 1):
+        with pytest.raises(tc.TensorCalcError):
+            contract("k := J[e]; s := w[$k]", J=[outside], w=w)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint64"])

@@ -162,7 +162,7 @@ def _combined(typer: Typer, target: _Target) -> Typed:
 
     value: Expression
     if reduction == "mean":
-        count = scatter("sum", build.constant(1, dtype))
+        count = scatter("sum", build.constant(1, build.real_type(dtype)))
         value = build.call("divide", scatter("sum", terms.value), build.call("max", count, 1))
     elif reduction == "logsumexp":
         peak = scatter("max", build.call("stop_gradient", terms.value))

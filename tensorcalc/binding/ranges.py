@@ -9,7 +9,7 @@ from tensorcalc.binding.scopes import written_name
 from tensorcalc.errors import Location, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.build import ONE, ZERO
-from tensorcalc.language.expressions import Boundary, Constant, Expression, Group, Index, Load
+from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Group, Index, Load
 from tensorcalc.language.positions import linear, tidy, whole
 from tensorcalc.notation import format_expression
 
@@ -23,7 +23,7 @@ class Range:
 
     @property
     def extent(self) -> Expression:
-        if self.start is ZERO and not self.stop.children:
+        if self.start is ZERO and not isinstance(self.stop, Call):
             return ZERO if isinstance(self.stop, Constant) and whole(self.stop) < 0 else self.stop
         return build.call("max", tidy(build.subtract(self.stop, self.start)), 0)
 
@@ -137,9 +137,10 @@ def reach(form: Affine, ranges: Mapping[Index, Range]) -> tuple[Expression, Expr
 def _solve(use: Use, index: Index, ranges: Mapping[Index, Range]) -> Range | None:
     """The largest range of `index` that keeps `use` in bounds, its other indices being settled."""
     if use.form is None:
-        others = [ranges[each].extent for each in use.subscript.children if each in ranges]
+        assert isinstance(use.subscript, Group)
+        others = [ranges[each].extent for each in use.subscript.indices if each in ranges]
         count = build.multiply(ONE, *others)
-        if count is ZERO or len(others) + 1 != len(use.subscript.children):
+        if count is ZERO or len(others) + 1 != len(use.subscript.indices):
             return None
         return Range(ZERO, _quotient(use.allowed.stop, count))
     coefficients = dict(use.form.coefficients)
@@ -172,7 +173,7 @@ def check_use(use: Use, ranges: Mapping[Index, Range], empty: bool) -> None:
     if isinstance(subscript, Group):
         _check_group(use, subscript, ranges)
         return
-    if use.form is None and ranges[use.indices[0]] == allowed:
+    if use.form is None and (ranges[use.indices[0]] == allowed or use.indices[0].is_ellipsis):
         return
     if empty and use.indices:
         return

@@ -197,11 +197,11 @@ def _check_starts(
     shifted = {axis.subscript for axis in statement.axes if axis.from_first}
     for use in uses:
         if _counts_down_from_zero(use) and not any(i in clauses or i in shifted for i in use.indices):
-            name, index = use.load.tensor.name, written_name(use.indices[0])
+            name, first = use.load.tensor.name, written_name(use.indices[0])
             cause = f"{use} is read at negative positions, and only a fixed position counts from the end"
             advice = (
-                f"Give the range in a clause, such as ({index} in range(-n, 0)), or write {index}+_ in the "
-                f"target. To read backwards, write {name}[$n-1-{index}] after n := size({name}, {use.axis})."
+                f"Give the range in a clause, such as ({first} in range(-n, 0)), or write {first}+_ in the "
+                f"target. To read backwards, write {name}[$n-1-{first}] after n := size({name}, {use.axis})."
             )
             raise ShapeError(cause, use.location, advice)
     for index, span in ranges.items():
@@ -272,7 +272,10 @@ def _new_length(typer: Typer, axis: Axis, ranges: Mapping[Index, Range]) -> Expr
     if axis.length:
         return Range(ZERO, typer.bound(axis.length)).extent
     if isinstance(subscript, Index | Group):
-        extents = [ranges[index].extent for index in subscript.children or [subscript] if index in ranges]
+        extents = [
+            ranges[index].extent
+            for index in (subscript.indices if isinstance(subscript, Group) else [subscript])
+        ]
         return extents[0] if len(extents) == 1 else build.multiply(*extents)
     form = _affine(typer, subscript)
     if form is None:

@@ -145,7 +145,15 @@ class Scope:
         # A range that ends below its start is empty anyway.
         if build.is_call(extent, "max") and build.is_constant(extent.arguments[1], 0):
             extent = extent.arguments[0]
-        return self.value(extent)
+        return self._whole_number(extent)
+
+    def _whole_number(self, node: Expression) -> Expression:
+        """A scalar that is also used as a value may be typed as complex, but here it is an integer."""
+        if build.is_call(node, "cast", "real"):
+            return self._whole_number(node.arguments[0])
+        if isinstance(node, Call):
+            return Call(node.function, tuple(map(self._whole_number, node.arguments)))
+        return self.value(node)
 
     def value(self, node: Expression) -> Expression:
         if node not in self._done:
@@ -190,7 +198,10 @@ class Scope:
                 return Group(tuple(map(self.index, indices)))
             case Boundary(kind, position, margins, fill):
                 return Boundary(
-                    kind, self.subscript(position), tuple(map(self.value, margins)), fill and self.value(fill)
+                    kind,
+                    self.subscript(position),
+                    tuple(map(self._whole_number, margins)),
+                    fill and self.value(fill),
                 )
             case Call("cast" | "real", (argument,)):
                 return self.subscript(argument)
@@ -203,6 +214,6 @@ class Scope:
         if node not in spelling.offsets:
             spelling.offsets[node] = Load(Tensor(spelling.spare_names.name("n")))
             spelling.statements.append(
-                Assignment(spelling.offsets[node].tensor.name, (), ":=", self.value(node))
+                Assignment(spelling.offsets[node].tensor.name, (), ":=", self._whole_number(node))
             )
         return spelling.offsets[node]

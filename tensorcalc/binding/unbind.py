@@ -15,8 +15,10 @@ from tensorcalc.language.statements import (
     Scatter,
     Statement,
     axis_indices,
+    axis_lengths,
     ellipsis_place,
     is_ellipsis_extent,
+    lines_up,
 )
 from tensorcalc.language.syntax import Assignment, Axis, Operator, Source, SourceStatement, ZerosLike
 from tensorcalc.language.traversal import loads, walk
@@ -33,7 +35,7 @@ def unbind(routine: Routine, output_names: Sequence[str], real: bool) -> Source:
     names = {name: name for name in input_names}
     names.update({tensor.name: name for tensor, name in zip(routine.outputs, output_names, strict=True)})
     # A chain of updates goes by the name of its last version, and other tensors keep theirs if they can.
-    first = {target: base for target, base in in_place.items()}
+    first = dict(in_place)
     for statement in routine.statements:
         if statement.target in first:
             first[statement.target] = first.get(first[statement.target], first[statement.target])
@@ -122,7 +124,8 @@ class _Writer:
                 if not build.is_constant(statement.body, 0):
                     self._assign(statement, "+=")
             return
-        if base is None and not any(isinstance(each, Boundary) for each in statement.subscripts):
+        bounded = any(isinstance(each, Boundary) for each in statement.subscripts)
+        if base is None and not bounded and lines_up(target, statement.subscripts):
             self._assign(statement, ":=")
             return
         if base is None:
@@ -169,7 +172,9 @@ class _Writer:
                 scope.subscript(subscript),
                 scope.bound(length) if _must_state(operator, subscript, length) else None,
             )
-            for subscript, length in zip(statement.subscripts, statement.target.shape, strict=True)
+            for subscript, length in zip(
+                statement.subscripts, axis_lengths(statement.target, statement.subscripts), strict=True
+            )
         )
         assignment = Assignment(
             self.spelling.name(statement.target),

@@ -19,7 +19,7 @@ def batch_indices(routine: Routine, shape: Sequence[Expression]) -> tuple[Index,
 
 
 def batched(routine: Routine, batch: Sequence[Index], inputs: Mapping[Tensor, Tensor]) -> Routine:
-    """`routine` with `inputs` replaced by tensors that have the leading axes `batch`, as every output gets."""
+    """`routine` with `inputs` replaced by tensors with the leading axes `batch`. Every output gets them."""
     block = Block([tensor.name for tensor in (*routine.tensors, *inputs.values())])
     widened = dict(inputs)
 

@@ -35,7 +35,9 @@ class Cotangent:
 
 
 def _guarded_product(*factors: Expression) -> Expression:
-    constants, negated, others = [], False, []
+    constants: list[Expression] = []
+    others: list[Expression] = []
+    negated = False
     for factor in factors[1:]:
         more_constants, sign, more_others = build.split_coefficient(factor)
         constants, negated, others = constants + more_constants, negated ^ sign, others + more_others

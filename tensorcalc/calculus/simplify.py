@@ -59,8 +59,7 @@ def simplify(routine: Routine) -> Routine:
         body = statement.body
         if isinstance(body, Load) and body.subscripts == statement.indices and _same_shape(body, statement):
             aliases[statement.target] = body.tensor
-            continue
-        if _is_view(body) and (isinstance(body, Load) or ellipsis_place(statement.indices) is None):
+        elif _is_view(body) and (isinstance(body, Load) or ellipsis_place(statement.indices) is None):
             views[statement.target] = statement
         block.statements.append(statement)
     outputs = tuple([aliases.get(output, output) for output in routine.outputs])
@@ -113,7 +112,12 @@ def _with_simple_base(
     statement: Scatter, aliases: Mapping[Tensor, Tensor], views: Mapping[Tensor, Define]
 ) -> Statement:
     base = statement.base and aliases.get(statement.base, statement.base)
-    if base in views and build.is_constant(views[base].body, 0) and statement.combine in ("sum", "set"):
+    if (
+        base
+        and base in views
+        and build.is_constant(views[base].body, 0)
+        and statement.combine in ("sum", "set")
+    ):
         base = None
     return on_its_diagonals(statement if base is statement.base else replace(statement, base=base))
 

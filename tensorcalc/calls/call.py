@@ -111,7 +111,7 @@ def cotangents_given(
     parts = [cotangent]
     if len(results) > 1:
         if not (isinstance(cotangent, tuple | list) and len(cotangent) == len(results)):
-            cause = f"the program has {len(results)} results ({', '.join(names)}), so it needs a tuple of as many cotangents"
+            cause = f"the program returns {', '.join(names)}, so it needs a tuple of {len(names)} cotangents"
             raise InputError(cause, advice="Pass None in it for a result that does not count.")
         parts = list(cotangent)
     elif cotangent is None:

@@ -2,50 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from tensorcalc.calls.call import Call
 from tensorcalc.errors import InputError
-from tensorcalc.runtime.library import NUMPY
+from tensorcalc.interop.arrays import is_foreign
 from tensorcalc.runtime.tape import Array
 
 
-def run_with_updates(call: Call) -> list[Array]:
-    """The results. The caller's arrays change only after everything has been computed."""
-    updates = call.ordered.bound.updates
-    targets = {name: call.given[name] for name in updates if _is_writable(name, call)}
-    for one, two in combinations(targets, 2):
-        if call.library is NUMPY and np.shares_memory(targets[one], targets[two]):
+def write_back(updates: Mapping[str, tuple[int, int]], outputs: list[Array], passed: Sequence[Any]) -> None:
+    """Copy outputs into the inputs that they update, which then take their places in `outputs`.
+
+    `updates` gives, for each name, its place in `passed` and in `outputs`. Everything has been computed by
+    now, so an error leaves the caller's arrays as they were.
+    """
+    targets = {
+        name: passed[place]
+        for name, (place, output) in updates.items()
+        if _is_writable(name, passed[place], outputs[output])
+    }
+    for (one, first), (two, second) in combinations(targets.items(), 2):
+        if first is second or (isinstance(first, np.ndarray) and np.shares_memory(first, second)):
             raise InputError(f"{one} and {two} are both updated, but share memory")
-    values = call.run(call.job("value"))
-    tensors = [*call.results, *[tensor for tensor in updates.values() if tensor not in call.results]]
     for name, target in targets.items():
-        place = tensors.index(updates[name])
-        target[...] = values[place]
-        values[place] = target
-    return values[: len(call.results)]
+        place = updates[name][1]
+        target[...] = outputs[place]
+        outputs[place] = target
 
 
-def _is_writable(name: str, call: Call) -> bool:
-    """Whether the input is an array to write into. For a list or a scalar, the new value is only returned."""
-    value = call.given[name]
-    if isinstance(value, np.ndarray):
-        if not value.flags.writeable:
-            raise InputError(
-                f"{name} is updated, but it is read-only", advice="Pass a copy, or make a new array with :=."
-            )
-        if (
-            any(stride == 0 and length > 1 for stride, length in zip(value.strides, value.shape, strict=True))
-            and value.size
-        ):
-            raise InputError(
-                f"{name} is updated, but it is broadcast: its entries share memory", advice="Pass a copy."
-            )
-        return call.library is NUMPY
-    return (
-        call.library is not NUMPY
-        and hasattr(value, "__array_namespace__")
-        and not isinstance(value, np.generic)
-    )
+def _is_writable(name: str, value: object, output: Array) -> bool:
+    """Whether `value` is an array to write into. For a list or a scalar, the new value is only returned."""
+    if not isinstance(value, np.ndarray):
+        return is_foreign(value)
+    if not value.flags.writeable:
+        raise InputError(
+            f"{name} is updated, but it is read-only", advice="Pass a copy, or make a new array with :=."
+        )
+    if value.size and any(
+        step == 0 and length > 1 for step, length in zip(value.strides, value.shape, strict=True)
+    ):
+        raise InputError(
+            f"{name} is updated, but it is broadcast: its entries share memory", advice="Pass a copy."
+        )
+    if is_foreign(output):
+        raise InputError(f"{name} is a NumPy array, and cannot be updated from another library's arrays")
+    return True

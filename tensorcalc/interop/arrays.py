@@ -65,11 +65,7 @@ def _as_numpy(name: str, value: object) -> Array:
         raise InputError(cause) from None
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers, but {_contents(value, array)}")
-    if (
-        array.dtype.isnative
-        and array.flags.aligned
-        and not any([step % array.itemsize for step in array.strides])
-    ):
+    if array.dtype.isnative and not any([step % array.itemsize for step in array.strides]):
         return array
     return array.astype(array.dtype.newbyteorder("="))
 

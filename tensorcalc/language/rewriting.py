@@ -16,7 +16,7 @@ from tensorcalc.language.expressions import (
     Tensor,
     free_indices,
 )
-from tensorcalc.language.positions import tidy, ungroup
+from tensorcalc.language.positions import tidy, ungroup, unwrapped
 from tensorcalc.language.traversal import walk
 
 
@@ -58,12 +58,16 @@ def substitute(expression: Expression, values: Mapping[Index, Expression]) -> Ex
 
     def visit(node: Expression) -> Expression:
         if isinstance(node, Index):
-            return values.get(node, node)
+            # A group stays one only as a whole subscript.
+            return unwrapped(values.get(node, node))
         if values.keys().isdisjoint(node.free):
             return node
         if node not in done:
             if isinstance(node, Reduce):
                 done[node] = _substitute_under(node, values)
+            elif isinstance(node, Load):
+                subscripts = [values.get(s, s) if isinstance(s, Index) else visit(s) for s in node.subscripts]
+                done[node] = rebuild(node, subscripts)
             else:
                 done[node] = rebuild(node, [visit(child) for child in node.children])
         return done[node]

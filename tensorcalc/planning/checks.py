@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tensorcalc.language.expressions import Index, Load, free_indices
+from tensorcalc.language.expressions import Expression, Index, Load, free_indices
 from tensorcalc.language.positions import Linear, allowed_positions, linear, unwrapped
 from tensorcalc.language.statements import Scatter, Statement, volume
 from tensorcalc.planning.plan import Check
@@ -27,9 +27,9 @@ def checks_for(statement: Statement) -> Iterator[Check]:
                 continue
             # Indices that no index array depends on only widen the range, and need no loop.
             entangled = free_indices(term for term in form.terms if not isinstance(term, Index))
-            loose = {
+            loose: dict[Expression, int] = {
                 term: n for term, n in form.terms.items() if isinstance(term, Index) and term not in entangled
             }
             rest = Linear({term: n for term, n in form.terms.items() if term not in loose}, 0)
-            lowest, highest = Linear({**loose}, form.offset).bounds()
+            lowest, highest = Linear(loose, form.offset).bounds()
             yield Check(rest.expression(), lowest, highest, allowed, access.tensor.name, axis)

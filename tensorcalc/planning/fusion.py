@@ -143,7 +143,7 @@ def hoist(routine: Routine, budget: int) -> Routine:
             return node
         if node not in done:
             own = volume(node.free)
-            if own * 2 <= points and own <= budget and cost(node) >= _COSTLY:
+            if 0 < own * 2 <= points and own <= budget and cost(node) >= _COSTLY:
                 if node not in stored:
                     stored[node] = block.store(visit(node, own, {}))
                 done[node] = stored[node]

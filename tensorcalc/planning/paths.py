@@ -38,7 +38,7 @@ def normalise_optimize(optimize: object) -> Optimize:
 def find_path(
     inputs: Sequence[frozenset[int]], output: frozenset[int], sizes: Sequence[int], optimize: Optimize
 ) -> Path:
-    """A path in opt_einsum's form: each step takes factors off the list, and puts their product at its end."""
+    """A path in opt_einsum's form: each step takes factors off the list, and appends their product."""
     count = len(inputs)
     if count <= 2:
         return (tuple(range(count)),)
@@ -63,9 +63,10 @@ def _default_search(count: int) -> Callable[..., Any]:
     from opt_einsum import paths
 
     # opt_einsum's `auto` and `optimal` can miss the cheapest order where an index is on three factors.
+    search: Callable[..., Any] = paths.greedy
     if count <= _EXACT:
-        return paths.DynamicProgramming(search_outer=count <= _EXHAUSTIVE)
-    return paths.greedy
+        search = paths.DynamicProgramming(search_outer=count <= _EXHAUSTIVE)
+    return search
 
 
 def _named_search(name: str) -> Callable[..., Any]:

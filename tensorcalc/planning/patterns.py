@@ -17,7 +17,7 @@ _DENSE_SIDE = 8
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """A sum over a product of two factors, seen as matrices: `left[batch,rows,inner]*right[batch,inner,columns]`.
+    """A summed product of two factors, as matrices: `left[batch,rows,inner]*right[batch,inner,columns]`.
 
     Indices of length 1 belong to no group.
     """

@@ -40,7 +40,7 @@ class Scan:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """Refuses the call unless `position + shift` is in `allowed`, for each shift from `lowest` to `highest`."""
+    """Refuses the call unless `position + shift` is in `allowed`, for shifts from `lowest` to `highest`."""
 
     position: Expression
     lowest: int

@@ -79,7 +79,7 @@ def pieces(index: Index, length: int, context: Sequence[Expression]) -> Iterator
 
 
 def _in_blocks(arrays: Arrays, expression: Expression, axes: tuple[Index, ...], inner: bool) -> Array:
-    """`expression` as an array with `axes`. `inner` says that it stands inside a reduction or a comparison."""
+    """`expression` as an array with `axes`. `inner` says that it is inside a reduction or a comparison."""
     xp = arrays.library.xp
     widest = _widest(expression, not inner and bool(as_pair(expression)))
     excess = -(-volume(widest) // BLOCK)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
+
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Tensor
@@ -39,7 +41,8 @@ def record_plan(plan: Plan, library: Library) -> Runner:
             _record_check(recorder, step)
         for statement in statements_of(step):
             tensors[statement.target] = _record_statement(recorder, plan, step, statement)
-    return tape.finish([_as_written(recorder, output) for output in plan.outputs])
+    # NaN and infinity are values like any other, and a branch that is not taken may well hold them.
+    return np.errstate(all="ignore")(tape.finish([_as_written(recorder, output) for output in plan.outputs]))
 
 
 def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Statement) -> Stored:
@@ -88,5 +91,6 @@ def _verify(check: Check, lowest: Array, highest: Array) -> None:
         if position not in check.allowed:
             names = ", ".join({load.tensor.name: None for load in loads(check.position)})
             allowed = f"range({check.allowed.start}, {check.allowed.stop})".replace("(0, ", "(")
-            cause = f"{names} leads to position {position}, outside axis {check.axis} of {check.tensor}: {allowed}"
+            axis = f"axis {check.axis} of {check.tensor}"
+            cause = f"{names} leads to position {position}, but {axis} has the positions {allowed}"
             raise InputError(cause, advice="Positions count from 0. To wrap or hold them, use mod or clamp.")

@@ -62,7 +62,7 @@ class Evaluator:
                 # One operand at a time, so that a long sum holds few arrays.
                 total = self.value(first)
                 for operand in rest:
-                    name = function
+                    name: str = function
                     if function == "add" and build.is_call(operand, "negative"):
                         name, operand = "subtract", operand.arguments[0]
                     total = self._entrywise(getattr(library.xp, name), total, self.value(operand))

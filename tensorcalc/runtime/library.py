@@ -64,7 +64,7 @@ class Library:
         return array
 
     def gather(self, array: Array, *positions: Array) -> Array:
-        """`array[positions]`, where the positions broadcast against each other and address the leading axes."""
+        """`array[positions]`, where the positions broadcast together and address the leading axes."""
         xp, count = self.xp, len(positions)
         flat = positions[0]
         for length, position in zip(array.shape[1:count], positions[1:], strict=True):

@@ -45,7 +45,7 @@ def record_scatter(recorder: Recorder, statement: Scatter, strides: Strides) -> 
 
 
 def _flat_position(statement: Scatter, strides: Strides) -> Expression:
-    """The entry that each point addresses, counted in memory; for a point in the padding, one past the end."""
+    """The entry that each point addresses, counted in memory; in the padding, one past the end."""
     shape, subscripts = statement.target.shape, statement.subscripts
     parts = [
         build.multiply(resolved(*axis), stride)

@@ -1,4 +1,4 @@
-"""A straight line of prebuilt calls. Everything that can be decided before a run is decided while recording."""
+"""A straight line of prebuilt calls: all that can be decided before a run is decided while recording."""
 
 from __future__ import annotations
 
@@ -34,9 +34,9 @@ class Tape:
         for function, arguments, result in reversed(self._calls):
             dead = tuple({slot for slot in (*arguments, result) if slot not in needed})
             needed.update(arguments)
-            code.append((function, _fetcher(arguments), result, dead))
+            code.append((function, fetcher(arguments), result, dead))
         code.reverse()
-        preset, results = self._preset, _fetcher(outputs)
+        preset, results = self._preset, fetcher(outputs)
 
         def run(inputs: Sequence[Array]) -> list[Array]:
             slots = [*inputs, *preset]
@@ -49,7 +49,8 @@ class Tape:
         return run
 
 
-def _fetcher(slots: Sequence[Slot]) -> Callable[[list[Array]], Sequence[Array]]:
+def fetcher(slots: Sequence[Slot]) -> Callable[[Sequence[Array]], Sequence[Array]]:
+    """A function that picks `slots` out of a sequence."""
     # With one index, `itemgetter` would return the item itself.
     if len(slots) > 1:
         return itemgetter(*slots)

@@ -13,7 +13,7 @@ from tensorcalc.runtime.tape import Slot, Tape
 
 @dataclass(frozen=True, slots=True)
 class Stored:
-    """Where a tensor is: the array in `slot` has these of its axes, in this order. The others have length 1."""
+    """A tensor: the array in `slot` has these of its axes, in this order. The others have length 1."""
 
     slot: Slot
     axes: tuple[int, ...]

@@ -1,0 +1,112 @@
+"""Makes a repeated call cheap: one lookup, keyed by all that the full path would look at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensorcalc import pipeline
+from tensorcalc.calls.call import Call
+from tensorcalc.pipeline import Job
+from tensorcalc.runtime.library import NUMPY
+from tensorcalc.runtime.tape import Array, fetcher
+
+Repeat: TypeAlias = Callable[[Sequence[Any]], Any]
+
+_CAPACITY = 2048
+_SCALARS = frozenset([float, complex, np.float32, np.float64, np.complex64, np.complex128])
+_LITERALS = frozenset([str, int, bool, type(None)])
+_repeats: dict[Hashable, Repeat] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What a call comes to: a job, the arrays that it takes besides the inputs, and how to answer."""
+
+    call: Call
+    job: Job
+    #: Makes the answer from the job's outputs, and from the inputs as they were passed. It holds no array.
+    finish: Callable[[list[Array], Sequence[Any]], Any]
+    cotangents: Sequence[Array] = ()
+
+    def answer(self) -> Any:
+        call = self.call
+        outputs = pipeline.run(self.job, [*call.arrays, *self.cotangents], call.library)
+        return self.finish(outputs, list(call.given.values()))
+
+
+def answer(
+    prepare: Callable[..., Request], source: Hashable, inputs: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    """The answer to a call, which `prepare(source, inputs, keywords)` sees only if it is of a new kind."""
+    if inputs and type(inputs[0]) is dict:
+        key = [prepare, source, *inputs[0], None, *keywords]
+        values = (*inputs[0].values(), *inputs[1:], *keywords.values())
+    else:
+        key = [prepare, source, *keywords]
+        values = (*inputs, *keywords.values())
+    for value in values:
+        kind = type(value)
+        if kind is np.ndarray:
+            key += (value.shape, value.strides, value.dtype)
+        elif kind in _SCALARS:
+            key.append(kind)
+        elif kind in _LITERALS:
+            key.append((kind, value))
+        elif (kind is tuple or kind is list) and all([type(name) is str for name in value]):
+            key.append((kind, *value))
+        else:
+            return prepare(source, inputs, keywords).answer()
+    repeat = _repeats.get(tuple(key))
+    if repeat is not None:
+        return repeat(values)
+    request = prepare(source, inputs, keywords)
+    repeat = _repeat_of(request, _places(request.call, inputs, keywords), values)
+    if repeat is None:
+        return request.answer()
+    if len(_repeats) >= _CAPACITY:
+        _repeats.clear()
+    _repeats[tuple(key)] = repeat
+    return repeat(values)
+
+
+def _places(call: Call, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, int]:
+    """Where each name's argument stands among the values."""
+    is_mapping = bool(inputs) and type(inputs[0]) is dict
+    names = inputs[0] if is_mapping else call.program.source.inputs[: len(inputs)]
+    return {name: place for place, name in enumerate([*names, *keywords])}
+
+
+def _repeat_of(request: Request, places: Mapping[str, int], values: Sequence[Any]) -> Repeat | None:
+    """The request as a function of the arguments alone; None unless the key determines it."""
+    call, finish = request.call, request.finish
+    names = [*call.given, *["cotangent"] * len(request.cotangents)]
+    arrays = [*call.arrays, *request.cotangents]
+    if call.library is not NUMPY or len(request.cotangents) > 1 or not all(name in places for name in names):
+        return None
+    scalars = []
+    for position, (name, array) in enumerate(zip(names, arrays, strict=True)):
+        value = values[places[name]]
+        sets_shapes = name in call.program.usage.static and type(value) is not int
+        if sets_shapes or (array is not value and (array.ndim or array.dtype != np.result_type(value))):
+            return None
+        if array is not value:
+            scalars.append(position)
+    fetch = fetcher([places[name] for name in names])
+    run = pipeline.runner(request.job, tuple([NUMPY.strides(array) for array in arrays]), NUMPY)
+
+    def repeat(values: Sequence[Any]) -> Any:
+        passed = fetch(values)
+        return finish(run(passed), passed)
+
+    def repeat_with_scalars(values: Sequence[Any]) -> Any:
+        passed = fetch(values)
+        converted = list(passed)
+        for position in scalars:
+            converted[position] = np.asarray(passed[position])
+        return finish(run(converted), passed)
+
+    return repeat_with_scalars if scalars else repeat

@@ -1,0 +1,61 @@
+"""The calls that people repeat in loops: values, and gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from tensorcalc.calls.call import Call, cotangents_given, handed_back, packed
+from tensorcalc.calls.repeats import Request
+from tensorcalc.calls.updates import write_back
+from tensorcalc.pipeline import Goal, Parsed, parsed
+from tensorcalc.runtime.tape import Array
+
+
+def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
+    call = Call.of(parsed(source) if isinstance(source, str) else source, inputs, keywords)
+    results, updated = call.results, call.ordered.bound.updates
+    if not updated and len(results) == 1 and results[0].shape:
+        return Request(call, call.job("value"), lambda outputs, passed: outputs[0])
+    tensors = [*results, *[tensor for tensor in updated.values() if tensor not in results]]
+    updates = {
+        name: (list(call.given).index(name), tensors.index(tensor)) for name, tensor in updated.items()
+    }
+
+    def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
+        outputs = [handed_back(output) for output in outputs]
+        if updates:
+            write_back(updates, outputs, passed)
+        return packed(outputs[: len(results)])
+
+    return Request(call, call.job("value"), finish)
+
+
+def _gradients(
+    goal: Goal, source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]
+) -> Request:
+    call = Call.of(
+        parsed(source) if isinstance(source, str) else source, inputs, keywords, ("cotangent", "wrt")
+    )
+    wrt, cotangent = call.variables(call.options.get("wrt")), call.options.get("cotangent")
+    values = len(call.results) if goal == "value and gradient" else 0
+    has_scalars = not all(
+        tensor.shape for tensor in (*call.results[:values], *map(call.inputs.__getitem__, wrt))
+    )
+
+    def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
+        if has_scalars:
+            outputs = [handed_back(output) for output in outputs]
+        gradients = dict(zip(wrt, outputs[values:]))  # noqa: B905 (`strict` costs a third of a microsecond)
+        return (packed(outputs[:values]), gradients) if values else gradients
+
+    if cotangent is None and len(call.results) == 1:
+        return Request(call, call.job(goal, wrt), finish)
+    parts = cotangents_given(cotangent, call.results, call.program.source.outputs, call.library)
+    job = call.job(goal, wrt, tuple([part is not None for part in parts]))
+    return Request(call, job, finish, [part for part in parts if part is not None])
+
+
+gradients = partial(_gradients, "gradient")
+value_and_gradients = partial(_gradients, "value and gradient")
