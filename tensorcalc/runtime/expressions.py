@@ -20,11 +20,13 @@ from tensorcalc.runtime.reductions import record_reduction
 from tensorcalc.runtime.tape import Array
 from tensorcalc.runtime.values import Recorder, Value, lengths, proper
 
+_SHORT_AXIS = 8
+
 
 @dataclass(slots=True)
 class Evaluator:
     recorder: Recorder
-    #: The order of the axes in computed arrays, outermost first. Other indices come after these.
+    #: The order of the axes in computed arrays, outermost first. Reduced indices are not in it.
     order: Sequence[Index]
     #: Reductions whose rounding must not depend on the statement that they stand in.
     repeatable: set[Expression]
@@ -81,6 +83,8 @@ class Evaluator:
 
     def _entrywise(self, function: Any, *arguments: Value) -> Value:
         axes = self._common_axes(arguments)
+        if len(axes) > 1:
+            function = self.recorder.library.entrywise(function)
         return Value(
             self.recorder.tape.call(function, *[self.recorder.aligned(each, axes) for each in arguments]),
             axes,
@@ -88,7 +92,9 @@ class Evaluator:
 
     def _common_axes(self, values: Sequence[Value]) -> tuple[Index, ...]:
         present = {index: None for value in values for index in value.axes}
-        return tuple({index: None for index in (*self.order, *present) if index in present})
+        # An array library pays for every innermost row, so a short reduced axis goes outermost.
+        short = [index for index in present if index.length <= _SHORT_AXIS and index not in self.order]
+        return tuple({index: None for index in (*short, *self.order, *present) if index in present})
 
     def _load(self, node: Load) -> Value:
         value = self._unpadded(node)

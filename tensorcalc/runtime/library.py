@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -55,6 +56,10 @@ class Library:
 
     def permute(self, axes: tuple[int, ...]) -> Unary:
         return lambda array: self.xp.permute_dims(array, axes)
+
+    def entrywise(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        """`function`, made to walk and lay out its result in C order if the library lets it be told."""
+        return function
 
     def copy(self, array: Array) -> Array:
         return self.xp.asarray(array, copy=True)
@@ -132,6 +137,9 @@ class NumPyLibrary(Library):
 
     def permute(self, axes: tuple[int, ...]) -> Unary:
         return methodcaller("transpose", axes)
+
+    def entrywise(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        return partial(function, order="C") if isinstance(function, np.ufunc) else function
 
     def copy(self, array: Array) -> Array:
         return np.array(array, order="C")
