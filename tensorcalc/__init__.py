@@ -16,6 +16,7 @@ from tensorcalc.api import (
     vjp,
 )
 from tensorcalc.errors import InputError, LimitError, ParseError, ShapeError, TensorCalcError
+from tensorcalc.inspection import explain, graph
 from tensorcalc.program import Program
 
 __all__ = [
@@ -29,6 +30,8 @@ __all__ = [
     "contract",
     "contract_grad",
     "derive",
+    "explain",
+    "graph",
     "hessian",
     "jacobian",
     "jvp",

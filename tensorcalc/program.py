@@ -10,6 +10,7 @@ from tensorcalc.calls.repeats import answer
 from tensorcalc.errors import InputError
 from tensorcalc.notation import format_source
 from tensorcalc.pipeline import Parsed
+from tensorcalc.views.latex import latex
 
 
 class Program:
@@ -50,6 +51,9 @@ class Program:
 
     def __repr__(self) -> str:
         return f"tensorcalc.compile({str(self)!r})"
+
+    def _repr_latex_(self) -> str:
+        return latex(self._parsed.source)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Program) and self._parsed.source == other._parsed.source

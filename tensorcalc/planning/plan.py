@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tensorcalc.language.expressions import Expression, Tensor
+from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.statements import Define, Statement
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair
@@ -28,6 +29,14 @@ class MatrixProduct:
 
     statement: Define
     pair: Pair
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it is a matrix times its own transpose, of which BLAS computes only half."""
+        pair = self.pair
+        if not pair.rows or [index.length for index in pair.rows] != [index.length for index in pair.columns]:
+            return False
+        return substitute(pair.right, dict(zip(pair.columns, pair.rows, strict=True))) is pair.left
 
 
 @dataclass(frozen=True, slots=True)

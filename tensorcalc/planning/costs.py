@@ -1,0 +1,66 @@
+"""The work and the memory of a plan."""
+
+from __future__ import annotations
+
+from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
+from tensorcalc.language.statements import Define, Routine, Statement, size, volume
+from tensorcalc.language.traversal import walk
+from tensorcalc.planning.plan import MatrixProduct, Plan, Scan, Step, reads_of, statements_of
+
+
+def is_copy(statement: Statement) -> bool:
+    return isinstance(statement, Define) and isinstance(statement.body, Load)
+
+
+def points(statement: Statement) -> int:
+    """How often the statement's innermost work is done."""
+    reductions = [node for node in walk(statement.body) if isinstance(node, Reduce)]
+    return max(
+        [volume(statement.indices), *[volume(node.free) * volume(node.indices) for node in reductions]]
+    )
+
+
+def flops(step: Step) -> int:
+    """Multiply-adds of a product, or points of a loop. Copies and checks have none."""
+    if isinstance(step, Scan):
+        return 3 * size(step.statement.target)
+    return sum(points(statement) for statement in statements_of(step) if not is_copy(statement))
+
+
+def naive_flops(routine: Routine) -> int:
+    """The points of one nest of loops for each statement as it was written."""
+
+    def nested(node: Expression) -> int:
+        depths: dict[Expression, int] = {}
+        for each in walk(node):
+            inner = max([depths[child] for child in each.children], default=1)
+            depths[each] = inner * (volume(each.indices) if isinstance(each, Reduce) else 1)
+        return depths[node]
+
+    return sum(volume(statement.indices) * nested(statement.body) for statement in routine.statements)
+
+
+def bytes_of(tensor: Tensor) -> int:
+    return size(tensor) * tensor.dtype.itemsize
+
+
+def peak_bytes(plan: Plan) -> int:
+    """The most memory that a run holds at once, beyond its inputs."""
+    last_read = {tensor: number for number, step in enumerate(plan.steps) for tensor in reads_of(step)}
+    kept = {*plan.inputs, *plan.outputs}
+    held = peak = 0
+    for number, step in enumerate(plan.steps):
+        held += sum(bytes_of(statement.target) for statement in statements_of(step))
+        peak = max(peak, held + _scratch_bytes(step))
+        held -= sum(
+            bytes_of(each) for each in reads_of(step) if last_read[each] == number and each not in kept
+        )
+    return peak
+
+
+def _scratch_bytes(step: Step) -> int:
+    if isinstance(step, Scan):
+        return 2 * bytes_of(step.statement.target)
+    if isinstance(step, MatrixProduct) and step.pair.guarded:
+        return size(step.statement.target)
+    return 0

@@ -1,0 +1,86 @@
+"""Which statements make which tensors from which others."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from tensorcalc.language.expressions import Load
+from tensorcalc.language.syntax import REDUCED_VALUE, Source, SourceStatement, ZerosLike
+from tensorcalc.language.traversal import walk
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """A tensor between two assignments of its name."""
+
+    name: str
+    statement: SourceStatement | None = None  # None for an input
+    reads: tuple[Version, ...] = ()
+    backward: bool = False
+
+
+def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Version], set[Version]]:
+    """Every version in order, and the results. `derived` adds the backward part."""
+    current = {name: Version(name) for name in source.inputs}
+    versions = list(current.values())
+    inputs = dict(current)
+    for statement in source.statements:
+        current[statement.target] = _assigned(statement, current, backward=False)
+        versions.append(current[statement.target])
+    results = {current[name] for name in source.outputs}
+    if derived is None:
+        return versions, results
+    counts = Counter(version.name for version in versions)
+    forward = {version.name: version for version in versions if counts[version.name] == 1}
+    current = {name: inputs.get(name) or Version(name, backward=True) for name in derived.inputs}
+    versions += [version for version in current.values() if version.backward]
+    for statement in derived.statements:
+        version = _assigned(statement, current, backward=True)
+        twin = forward.get(version.name)
+        # A derived program computes again the forward values that it needs, under their own names.
+        if twin and _origins(twin) == _origins(version):
+            version = twin
+        else:
+            versions.append(version)
+        current[statement.target] = version
+    results |= {current[name] for name in derived.outputs}
+    needed = ancestors(results)
+    return [version for version in versions if version in needed or not version.backward], results
+
+
+def _assigned(statement: SourceStatement, current: dict[str, Version], backward: bool) -> Version:
+    if isinstance(statement, ZerosLike):
+        names = [statement.model]
+    else:
+        nodes = walk(statement.body, *statement.subscripts, *filter(None, [statement.finaliser]))
+        names = [node.tensor.name for node in nodes if isinstance(node, Load) and node is not REDUCED_VALUE]
+        names += [statement.target] if statement.operator != ":=" else []
+    reads = tuple({current[name]: None for name in names if name in current})
+    return Version(statement.target, statement, reads, backward)
+
+
+def ancestors(versions: Iterable[Version]) -> set[Version]:
+    """The versions, and all that they are made from."""
+    found = set(versions)
+    pending = list(found)
+    while pending:
+        new = set(pending.pop().reads) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _origins(version: Version) -> set[Version]:
+    return {each for each in ancestors([version]) if each.statement is None}
+
+
+def on_paths_between(versions: Sequence[Version], names: Collection[str]) -> list[Version]:
+    """The versions with these names, and those on a path from one of them to another."""
+    ends = [version for version in versions if version.name in names]
+    upstream, downstream = ancestors(ends), set(ends)
+    for version in versions:
+        if not downstream.isdisjoint(version.reads):
+            downstream.add(version)
+    return [version for version in versions if version in upstream and version in downstream]

@@ -1,0 +1,150 @@
+"""A plan, for people to read."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from tensorcalc.binding.bind import Bound
+from tensorcalc.language.expressions import Load
+from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.language.statements import Define, Statement
+from tensorcalc.language.syntax import Source
+from tensorcalc.notation import format_expression
+from tensorcalc.planning import costs
+from tensorcalc.planning.paths import Path
+from tensorcalc.planning.plan import Check, MatrixProduct, Plan, Scan, Step, axes_in_memory, statements_of
+
+_HEADINGS = ("runs as", "flops", "size", "step")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    route: str
+    flops: int
+    bytes: int
+    text: str
+
+    def cells(self) -> tuple[str, ...]:
+        return (
+            self.route,
+            _count(self.flops) if self.flops else "",
+            _bytes(self.bytes) if self.bytes else "",
+            self.text,
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """What `explain` returns. Print it, or read `flops`, `peak_bytes` and `path`."""
+
+    #: Multiply-adds of matrix products, plus points of loops.
+    flops: int
+    #: The most memory held at once, results included, beyond the inputs.
+    peak_bytes: int
+    _naive_flops: int
+    _paths: tuple[Path, ...]
+    _ranges: tuple[str, ...]
+    _rows: tuple[Row, ...]
+
+    @property
+    def path(self) -> list[tuple[int, ...]] | None:
+        """The order of the program's one product, to pass as `optimize`. None unless there is just one."""
+        return list(self._paths[0]) if len(self._paths) == 1 else None
+
+    def _totals(self) -> str:
+        naive = f"{_count(self._naive_flops)} for the value in naive loops"
+        return f"total: {_count(self.flops)} flops ({naive}), peak memory {_bytes(self.peak_bytes)}"
+
+    def __str__(self) -> str:
+        table = [_HEADINGS, *[row.cells() for row in self._rows]]
+        route, flops, size = (max(len(cells[column]) for cells in table) for column in range(3))
+        lines = [f"{a:<{route}}  {b:>{flops}}  {c:>{size}}  {text}" for a, b, c, text in table]
+        return "\n".join([*self._ranges, "", *lines, "", self._totals()]).strip()
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Sequence[str]) -> str:
+            sides = ("left", "right", "right", "left")
+            parts = [
+                f'<{tag} style="text-align:{side}">{cell}</{tag}>'
+                for side, cell in zip(sides, cells, strict=True)
+            ]
+            return f"<tr>{''.join(parts)}</tr>"
+
+        def code(text: str) -> str:
+            # Inside <code>, a notebook does not take `$` for the start of mathematics.
+            return f"<code>{html.escape(text)}</code>"
+
+        rows = [line("td", [*map(html.escape, row.cells()[:3]), code(row.text)]) for row in self._rows]
+        table = f"<table><thead>{line('th', _HEADINGS)}</thead><tbody>{''.join(rows)}</tbody></table>"
+        return f"<p>{'<br>'.join(map(code, self._ranges))}</p>{table}<p>{html.escape(self._totals())}</p>"
+
+
+def explain_plan(source: Source, bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation:
+    ranges = tuple(
+        f"{statement.target}: {', '.join(f'{name} in {span}' for name, span in spans.items())}"
+        for statement, spans in zip(source.statements, bound.ranges, strict=True)
+        if spans
+    )
+    return Explanation(
+        sum(map(costs.flops, plan.steps)),
+        costs.peak_bytes(plan),
+        costs.naive_flops(bound.routine),
+        tuple(paths),
+        ranges,
+        tuple(row for step in plan.steps for row in _rows(step, plan)),
+    )
+
+
+def _rows(step: Step, plan: Plan) -> Iterator[Row]:
+    if isinstance(step, Check):
+        text = f"{format_expression(step.position)} stays within axis {step.axis} of {step.tensor}"
+        yield Row("check", 0, 0, text)
+    for number, statement in enumerate(statements_of(step)):
+        route = "same loop" if number else _route(step, statement)
+        text = _written(statement) + _layout_comment(statement, plan)
+        yield Row(route, 0 if number else costs.flops(step), costs.bytes_of(statement.target), text)
+
+
+def _route(step: Step, statement: Statement) -> str:
+    if isinstance(step, MatrixProduct):
+        return "matmul, symmetric" if step.is_symmetric else "matmul"
+    if isinstance(step, Scan):
+        return "loop, prefix and suffix"
+    return "copy" if costs.is_copy(statement) else "loop"
+
+
+def _written(statement: Statement) -> str:
+    target = format_expression(Load(statement.target, statement.subscripts))
+    body = format_expression(statement.body)
+    if isinstance(statement, Define):
+        return f"{target} := {body}"
+    operator = {"sum": "+=", "set": "=", "prod": "*="}.get(statement.combine, "^=")
+    prefix = "" if statement.combine in ("sum", "set") else f"({REDUCTIONS[statement.combine].prefix}) "
+    start = statement.base.name if statement.base else "zeros"
+    return f"{statement.target.name} := {start}; {prefix}{target} {operator} {body}"
+
+
+def _layout_comment(statement: Statement, plan: Plan) -> str:
+    axes = axes_in_memory(statement.target, plan.strides[statement.target])
+    if list(axes) == sorted(axes):
+        return ""
+    return f"   # stored as [{','.join(format_expression(statement.subscripts[axis]) for axis in axes)}]"
+
+
+def _count(number: int) -> str:
+    if number < 10**6:
+        return f"{number:,}"
+    # Decimal, since the naive cost of a large network is beyond the range of a float.
+    return f"{Decimal(number):.2e}".replace("e+", "e")
+
+
+def _bytes(number: int) -> str:
+    for unit, scale in (("B", 1), ("kB", 10**3), ("MB", 10**6), ("GB", 10**9), ("TB", 10**12)):
+        if number < 999.5 * scale:
+            return f"{number / scale:.3g} {unit}"
+    return f"{_count(number)} B"

@@ -1,0 +1,208 @@
+"""A program as typeset mathematics, with its sums explicit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import (
+    Boundary,
+    Call,
+    Constant,
+    Expression,
+    Group,
+    Index,
+    Load,
+    Number,
+    Reduce,
+    Size,
+    Tensor,
+)
+from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
+from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Source, SourceStatement, ZerosLike
+
+# How tightly each form binds. A sum sign reaches over a product, but not over a `+`.
+_OR, _AND, _RELATION, _SUM, _SIGN, _PRODUCT, _POWER, _ATOM = range(8)
+
+_INFIX = {
+    "logical_or": (r"\lor", _OR),
+    "logical_and": (r"\land", _AND),
+    "remainder": (r"\bmod", _SUM),
+    "equal": ("=", _RELATION),
+    "not_equal": (r"\ne", _RELATION),
+    "less": (r"\lt", _RELATION),
+    "less_equal": (r"\le", _RELATION),
+    "greater": (r"\gt", _RELATION),
+    "greater_equal": (r"\ge", _RELATION),
+}
+_FENCES = {
+    "sqrt": (r"\sqrt{", "}"),
+    "conj": (r"\overline{", "}"),
+    "abs": (r"\left|", r"\right|"),
+    "floor": (r"\left\lfloor ", r"\right\rfloor"),
+    "ceil": (r"\left\lceil ", r"\right\rceil"),
+}
+_SIGNS = {
+    "sum": r"\sum",
+    "prod": r"\prod",
+    "max": r"\max",
+    "min": r"\min",
+    "any": r"\bigvee",
+    "all": r"\bigwedge",
+}
+_OPERATORS = {
+    ":=": "=",
+    "=": r"\leftarrow",
+    "+=": r"\mathrel{+}=",
+    "-=": r"\mathrel{-}=",
+    "*=": r"\mathrel{\times}=",
+}
+_NUMBERS: dict[Number, str] = {math.pi: r"\pi", math.inf: r"\infty", 1j: r"\mathrm{i}"}
+
+_Piece = tuple[str, int]
+
+
+def latex(source: Source) -> str:
+    lines = " \\\\\n".join(map(_statement, source.statements))
+    return f"$$\\begin{{aligned}}\n{lines}\n\\end{{aligned}}$$"
+
+
+def _name(name: str) -> str:
+    """A name is an identifier, perhaps with primes, so `_` is the only character that LaTeX would act on."""
+    if name == "...":
+        return r"\ldots"
+    stem = name.rstrip("'")
+    text = stem if len(stem) == 1 and stem != "_" else r"\mathit{" + stem.replace("_", r"\_") + "}"
+    return text + name[len(stem) :]
+
+
+def _word(name: str) -> str:
+    return r"\operatorname{" + name.replace("_", r"\_") + "}"
+
+
+def _statement(statement: SourceStatement) -> str:
+    if isinstance(statement, ZerosLike):
+        return rf"{_name(statement.target)} &= {_word('zeros_like')}({_name(statement.model)})"
+    writer = _Writer(statement)
+    target = writer.text(Load(Tensor(statement.target), statement.subscripts))
+    operator = _OPERATORS.get(statement.operator, r"\leftarrow")
+    right = writer.right_side()
+    notes = [
+        f"{writer.text(each.start)} \\le {_name(each.index.name)} \\lt {writer.text(each.stop)}"
+        for each in statement.clauses
+    ]
+    if statement.operator == "^=":
+        right = rf"{_word(REDUCTIONS[statement.reduction].name)}\left({target}, {right}\right)"
+    return f"{target} &{operator} {right}" + (rf" \qquad \left({', '.join(notes)}\right)" if notes else "")
+
+
+class _Writer:
+    def __init__(self, statement: Assignment) -> None:
+        self._statement = statement
+        self._reduced_value: _Piece | None = None
+        self._pieces: dict[Expression, _Piece] = {}
+
+    def right_side(self) -> str:
+        statement = self._statement
+        # Points that meet in one entry of the target are reduced too.
+        indices = (*statement.scattered, *statement.reduced)
+        value = self._reduction(statement.reduction, indices, statement.body)
+        if statement.finaliser is None:
+            return value[0]
+        self._reduced_value = value
+        return self.text(statement.finaliser)
+
+    def text(self, node: Expression, tightness: int = _OR) -> str:
+        text, own = self._piece(node)
+        return text if own >= tightness else rf"\left({text}\right)"
+
+    def _list(self, nodes: Sequence[Expression]) -> str:
+        return ", ".join(map(self.text, nodes))
+
+    def _reduction(self, reduction: str, indices: Sequence[Index], body: Expression) -> _Piece:
+        if not indices:
+            return self._piece(body)
+        sign = _SIGNS.get(reduction, rf"\operatorname*{{{reduction}}}")
+        return f"{sign}_{{{self._list(indices)}}} {self.text(body, _SIGN)}", _SIGN
+
+    def _piece(self, node: Expression) -> _Piece:
+        if node not in self._pieces:
+            self._pieces[node] = self._new_piece(node)
+        return self._pieces[node]
+
+    def _new_piece(self, node: Expression) -> _Piece:
+        match node:
+            case Load() if node is REDUCED_VALUE and self._reduced_value:
+                return self._reduced_value
+            case Load(tensor, subscripts):
+                return _name(tensor.name) + (f"_{{{self._list(subscripts)}}}" if subscripts else ""), _ATOM
+            case Constant(value):
+                return _number(value)
+            case Index(name):
+                return _name(name), _ATOM
+            case Size(tensor, axis):
+                return f"{_word('size')}({_name(tensor.name)}, {axis})", _ATOM
+            case Group(indices):
+                return f"({self._list(indices)})", _ATOM
+            case Boundary(kind):
+                return f"{_word(kind)}({self._list(node.children)})", _ATOM
+            case Reduce(reduction, indices, body):
+                return self._reduction(reduction, indices, body)
+        assert isinstance(node, Call)
+        return self._call(node.function, node.arguments)
+
+    def _call(self, function: str, arguments: Sequence[Expression]) -> _Piece:
+        first, last = arguments[0], arguments[-1]
+        if function in _INFIX:
+            symbol, own = _INFIX[function]
+            return f"{self.text(first, own + 1)} {symbol} {self.text(last, own + 1)}", own - (own == _SUM)
+        if function in _FENCES:
+            return self.text(first).join(_FENCES[function]), _ATOM
+        match function:
+            case "add":
+                terms = [
+                    f"- {self.text(term.arguments[0], _SIGN)}"
+                    if build.is_call(term, "negative")
+                    else f"+ {self.text(term, _SIGN)}"
+                    for term in arguments[1:]
+                ]
+                # Brackets show that a sum sign ends before the next term.
+                leading = self.text(first, _PRODUCT if self._piece(first)[1] == _SIGN else _SUM)
+                return " ".join([leading, *terms]), _SUM
+            case "multiply":
+                factors = [self.text(first, _SUM if _is_negative(first) else _PRODUCT)]
+                for factor in arguments[1:]:
+                    text = self.text(factor, _PRODUCT)
+                    factors.append((r"\cdot " if text[0].isdigit() else r"\, ") + text)
+                return " ".join(factors), _SUM if _is_negative(first) else _PRODUCT
+            case "negative":
+                return f"-{self.text(first, _SIGN)}", _SUM
+            case "logical_not":
+                return rf"\lnot {self.text(first, _ATOM)}", _PRODUCT
+            case "divide":
+                return rf"\frac{{{self.text(first)}}}{{{self.text(last)}}}", _PRODUCT
+            case "floor_divide":
+                return self._call("divide", arguments)[0].join(_FENCES["floor"]), _ATOM
+            case "power":
+                return f"{{{self.text(first, _ATOM)}}}^{{{self.text(last)}}}", _POWER
+            case "abs2":
+                return f"{self._call('abs', arguments)[0]}^{{2}}", _POWER
+        return rf"{_word(FUNCTIONS[function].name)}\left({self._list(arguments)}\right)", _ATOM
+
+
+def _is_negative(node: Expression) -> bool:
+    return build.is_call(node, "negative") or (isinstance(node, Constant) and _number(node.value)[1] == _SUM)
+
+
+def _number(value: Number) -> _Piece:
+    if isinstance(value, bool):
+        return rf"\mathrm{{{value}}}", _ATOM
+    if value.real < 0 or value.imag < 0:
+        return f"-{_number(-value)[0]}", _SUM
+    if value in _NUMBERS:
+        return _NUMBERS[value], _ATOM
+    if isinstance(value, complex):
+        return _number(value.imag)[0].removesuffix(".0") + r"\mathrm{i}", _PRODUCT
+    digits, _, exponent = repr(value).partition("e")
+    return (rf"{digits} \cdot 10^{{{int(exponent)}}}", _PRODUCT) if exponent else (digits, _ATOM)
