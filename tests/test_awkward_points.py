@@ -143,3 +143,20 @@ def test_a_product_is_exact_at_every_order(x):
 )
 def test_hessian(text, x, expected):
     assert_close(tc.hessian(text, x=np.array(x))["x"]["x"], expected)
+
+
+def test_masked_logits_give_nothing_to_their_temperature():
+    text, x = "(logsumexp) s := x[i]/T", np.array([-np.inf, 3.0])
+    expected = {"x": [0, 0.5], "T": -0.75}
+    assert_close(tc.contract_grad(text, x=x, T=2.0), expected)
+    assert_close(tc.derive(text)(x=x, T=2.0, ds=1.0), tuple(expected.values()))
+    assert_close(tc.contract_grad("(logsumexp) s := log(p[i])", p=np.array([0.0, 2.0])), {"p": [0, 0.5]})
+
+
+@pytest.mark.parametrize(
+    ("reduction", "x"),
+    [("max", np.array([0, 0, 3], np.uint8)), ("min", np.array([np.inf, np.inf, 3]))],
+)
+def test_the_identity_of_a_scatter_takes_no_share_in_a_tie(reduction, x):
+    text = f"({reduction}) y[I[i] in range(3)] := x[i]"
+    assert_close(tc.contract_grad(text, x=x, I=np.array([0, 0, 1])), {"x": [0.5, 0.5, 1]})

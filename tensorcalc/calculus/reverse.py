@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tensorcalc.binding.promotion import gradient_type, working_type
@@ -11,7 +11,17 @@ from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_o
 from tensorcalc.calculus.flatten import flatten
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
-from tensorcalc.language.expressions import DType, Expression, Index, Load, Reduce, Tensor, free_indices
+from tensorcalc.language.expressions import (
+    Call,
+    Constant,
+    DType,
+    Expression,
+    Index,
+    Load,
+    Reduce,
+    Tensor,
+    free_indices,
+)
 from tensorcalc.language.positions import inside, is_padded, resolved, without_fill
 from tensorcalc.language.rewriting import fresh_indices, substitute
 from tensorcalc.language.statements import (
@@ -24,6 +34,7 @@ from tensorcalc.language.statements import (
     covers,
     embed_diagonals,
 )
+from tensorcalc.language.traversal import walk
 
 
 def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> Routine:
@@ -31,7 +42,8 @@ def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence
     routine = flatten(routine)
     inputs = tuple(dict.fromkeys([*routine.inputs, *[each for each in cotangents if each]]))
     block = Block.beside(Routine(inputs, routine.statements, ()))
-    sweep = _Sweep(block, _active_tensors(routine, wrt))
+    constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
+    sweep = _Sweep(block, _active_tensors(routine, wrt), constants)
     for output, cotangent in zip(routine.outputs, cotangents, strict=True):
         if cotangent and output in sweep.active:
             sweep.add_whole(output, cotangent)
@@ -65,6 +77,10 @@ def _active_tensors(routine: Routine, wrt: Sequence[Tensor]) -> set[Tensor]:
     return active
 
 
+def _is_constant(statement: Statement) -> bool:
+    return isinstance(statement, Define) and isinstance(statement.body, Constant)
+
+
 def _sum_type(tensor: Tensor) -> DType:
     return working_type(gradient_type(tensor.dtype))
 
@@ -73,6 +89,8 @@ def _sum_type(tensor: Tensor) -> DType:
 class _Sweep:
     block: Block
     active: set[Tensor]
+    #: The tensors that hold one number throughout.
+    constants: Mapping[Tensor, Expression]
     #: For each tensor, the sum of the cotangents that have reached it so far.
     sums: dict[Tensor, Tensor] = field(default_factory=dict)
     guarded: set[Tensor] = field(default_factory=set)
@@ -147,10 +165,11 @@ class _Sweep:
                 return cotangent.times(_product_of_others(term, node.indices, statement.indices))
             case "logsumexp":
                 weight = build.call("exp", build.subtract(term, result))
-                return cotangent.times(build.where(build.call("equal", term, -math.inf), 0, weight))
+                weighted = cotangent.times(build.where(build.call("equal", term, -math.inf), 0, weight))
+                return Cotangent(weighted.value, weighted.guarded or _may_have_infinite_slope(term))
         wins = build.cast(build.call("equal", term, result), cotangent.value.dtype)
-        ties = self.block.define("ties", statement.indices, build.reduce("sum", node.indices, wins))
-        share = cotangent.times(build.call("divide", 1, Load(ties, statement.indices)))
+        # Written as a statement of its own, the count would be an int64 array, and widen float32.
+        share = cotangent.times(build.call("divide", 1, build.reduce("sum", node.indices, wins)))
         shares = Load(self.block.define("share", statement.indices, share.value), statement.indices)
         return _unless_beaten(node.reduction, term, result, shares)
 
@@ -163,13 +182,13 @@ class _Sweep:
         whole = Cotangent(Load(total, entry), guarded)
         if statement.combine in ("max", "min"):
             assert base is not None
-            at_start = build.call("equal", Load(base, entry), Load(target, entry))
-            start = block.define("ties", entry, build.cast(at_start, total.dtype))
+            at_start = build.cast(build.call("equal", Load(base, entry), Load(target, entry)), total.dtype)
             wins = build.cast(build.call("equal", term, Load(target, subscripts)), total.dtype)
-            ties = block.scatter("ties", start, subscripts, indices, wins)
-            shares = block.define(
-                "share", entry, whole.times(build.call("divide", 1, Load(ties, entry))).value
-            )
+            count = Load(block.scatter("ties", target.shape, subscripts, indices, wins), entry)
+            # The identity that a new array starts from is no entry, and so takes no share in a tie.
+            is_new = self.constants.get(base) is build.identity(statement.combine, base.dtype)
+            ties = build.call("max" if is_new else "add", count, at_start)
+            shares = block.define("share", entry, whole.times(build.call("divide", 1, ties)).value)
             whole = _unless_beaten(
                 statement.combine, Load(base, entry), Load(target, entry), Load(shares, entry)
             )
@@ -189,6 +208,21 @@ class _Sweep:
         if base is not None and base in self.active:
             self._add(base, entry, [(Load(base, entry), whole)])
         return cotangent
+
+
+def _may_have_infinite_slope(term: Expression) -> bool:
+    """Whether `term` is more than a sum of entries with constant coefficients: `x[i]/T` or `log(p[i])`."""
+    return any(
+        isinstance(node, Call)
+        and node.function not in ("add", "negative", "cast")
+        and not (node.function in ("multiply", "divide") and _is_scaling(node))
+        for node in walk(term)
+    )
+
+
+def _is_scaling(node: Call) -> bool:
+    varying = [argument for argument in node.arguments if not isinstance(argument, Constant)]
+    return len(varying) == 1 and (node.function == "multiply" or varying[0] is node.arguments[0])
 
 
 def _unless_beaten(reduction: str, term: Expression, result: Expression, share: Expression) -> Cotangent:

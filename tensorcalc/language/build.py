@@ -172,6 +172,8 @@ def _fold(function: str, arguments: Sequence[Expression], dtype: DType) -> Const
         values = [np.asarray(value, arguments[0].dtype) for value in written]
         result = np.asarray(FUNCTIONS[function].evaluate(np, *values))
     value: Number = {"f": float, "c": complex, "b": bool}.get(result.dtype.kind, int)(result)
+    if isinstance(value, complex) and value.imag == 0:
+        value = value.real
     if whole and isinstance(value, float) and value.is_integer() and 0 < abs(value) < 2**53:
         value = int(value)
     return constant(value, dtype)
@@ -269,6 +271,11 @@ def _real(argument: Expression) -> Expression | None:
     return None if argument.dtype.kind == "c" else argument
 
 
+def _rounded(argument: Expression) -> Expression | None:
+    # An integer is its own floor, but the derivative is still 0.
+    return None if argument.dtype.kind == "f" else call("stop_gradient", argument)
+
+
 def _where(condition: Expression, chosen: Expression, otherwise: Expression) -> Expression:
     if isinstance(condition, Constant):
         return chosen if condition.value else otherwise
@@ -312,8 +319,8 @@ _SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
     "conj": _conj,
     "real": _real,
     "imag": lambda x: None if x.dtype.kind == "c" else constant(0, x.dtype),
-    "floor": lambda x: None if x.dtype.kind == "f" else x,
-    "ceil": lambda x: None if x.dtype.kind == "f" else x,
+    "floor": _rounded,
+    "ceil": _rounded,
     "equal": _equal,
     "logical_and": _and,
     "max": _extreme("max"),
