@@ -195,3 +195,39 @@ def test_work_that_the_gradient_does_not_need_is_left_out():
     assert "cosh" in text
     assert "tanh" not in text
     assert not re.search(r"^s\b", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("s := (x[i] - z[i])^2", [200.0, -200.0]),
+        ("s := abs(x[i] - z[i])", [1.0, -1.0]),
+        ("s := x[i]^3 + z[i]", [120_000.0, 30_000.0]),
+        ("s := (x[i] - 300)^2*z[i]", [-20_000.0, -80_000.0]),
+        ("s := exp(x[i] - z[i])", np.exp([100.0, -100.0])),
+        ("(max) s := x[i] + z[i]//100", [1.0, 0.0]),
+    ],
+)
+def test_a_derived_program_does_not_wrap_small_integers(text, expected):
+    x, z = np.array([200, 100], np.uint8), np.array([100, 200], np.uint8)
+    np.testing.assert_allclose(tc.derive(text, wrt="x")(x=x, z=z, ds=1.0), expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_derived_maximum_finds_its_winner_and_keeps_its_type(dtype):
+    gradient = tc.derive("(max) s := 0.1*x[i]")(x=np.array([1, 2], dtype), ds=np.ones((), dtype))
+    assert gradient.dtype == dtype
+    assert gradient.tolist() == np.array([0, 0.1], dtype).tolist()
+
+
+def test_whole_numbers_stay_whole_in_a_complex_derivative():
+    backward = tc.derive("J[i] := 2*I[i]; y[i] := x[J[i]]^2", wrt="x", complex=True)
+    assert_close(backward(I=np.array([1]), x=np.array([1, 2, 3j]), dy=np.ones(1)), [0, 0, -6j])
+
+
+def test_a_second_derivative_measures_only_what_exists():
+    first = tc.derive("y[i] := T[...,i]*U[...,i]; s := y[i]*T[0,i,i]")
+    inputs = {"T": sample(2, 3, 3), "U": sample(2, 3, 3, seed=1), "ds": 1.5}
+    cotangents = (sample(2, 3, 3, seed=2), sample(2, 3, 3, seed=3))
+    expected = tc.contract_grad(first, inputs, cotangent=cotangents)
+    assert_close(tc.derive(first)(*inputs.values(), *cotangents), tuple(expected.values()))

@@ -530,3 +530,12 @@ class TestErrors:
     def test_a_source_of_the_wrong_type(self, source):
         with pytest.raises(tc.TensorCalcError):
             tc.contract(source, x=np.ones(2))
+
+
+def test_keywords_are_compared_as_python_compares_names():
+    assert tc.contract("s := 2*\N{MICRO SIGN}", **{"\N{MICRO SIGN}": 3}) == 6
+
+
+def test_a_list_of_masked_rows_is_refused():
+    with pytest.raises(tc.InputError, match="masked"):
+        tc.contract("s := x[i,j]", x=[np.ma.array([1.0, 2.0], mask=[True, False])])

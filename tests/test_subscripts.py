@@ -278,3 +278,9 @@ def test_scalars_that_set_ranges_are_read_on_every_call(contract):
 def test_shapes_never_depend_on_contents(text):
     with pytest.raises(tc.TensorCalcError):
         tc.contract(text, **inputs_of(text))
+
+
+def test_no_empty_range_is_offered():
+    with pytest.raises(tc.ShapeError) as caught:
+        tc.contract("y[i] := x[i+7]", x=np.ones(5))
+    assert "range(-2)" not in str(caught.value)

@@ -219,3 +219,65 @@ def test_every_derivative_of_single_precision_stays_so():
         tc.hessian(text, x=x)["x"]["x"],
     ]
     assert [array.dtype for array in found] == [np.float32] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "n", "expected"),
+    [
+        ("y[i] := x[i]/n^2", 10**10, 1e-20),
+        ("y[i] := x[i]/(1 + n*n)", 10**10, 1e-20),
+        ("y[i] := x[i]*2^n", 70, 2.0**70),
+        ("y[i] := x[i]*2^n", -2, 0.25),
+        ("m := n + 1; c := 2^m; y[i] := x[i]*c", 69, 2.0**70),
+        ("m := -2; y[i] := x[i]*n*2^m", 1, 0.25),
+        ("m := 10^10; c := m*m; y[i] := x[i]*c/n", 1, 1e20),
+        ("c := n + n; y[i] := x[i]*c", 2**62, 2.0**63),
+        ("y[i] := x[i]*n", 10**30, 1e30),
+        ("y[i] := x[i]*n", -(10**400), -np.inf),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_python_integers_do_not_wrap(text, n, expected):
+    tc.contract(text, x=np.ones(1), n=3)
+    np.testing.assert_allclose(tc.contract(text, x=np.ones(1), n=n), [expected], rtol=1e-15)
+
+
+def test_a_python_integer_beyond_int64_fits_only_uint64():
+    big = 2**63 + 5
+    for text, inputs in [("y[i] := x[i] + n", {"n": big}), (f"y[i] := x[i] + {big}", {})]:
+        assert tc.contract(text, x=np.array([1], np.uint64), **inputs).tolist() == [big + 1]
+        assert tc.contract(text, x=np.array([1]), **inputs).tolist() == [2.0**63]
+    with pytest.raises(tc.InputError):
+        tc.contract("s := x[$c]", x=np.ones(2), c=2**64 - 1)
+
+
+@pytest.mark.parametrize("operator", ["==", "!=", "<", "<=", ">", ">="])
+def test_uint64_is_compared_exactly_with_signed_integers(contract, operator):
+    u, n = np.array([2**63, 2**64 - 1, 0, 7], np.uint64), np.array([2**63 - 1, -1, -1, 7])
+    for left, right in [("u[i]", "n[i]"), ("n[i]", "u[i]")]:
+        text = f"{left} {operator} {right}"
+        expected = [eval(text, {"u": u.tolist(), "n": n.tolist(), "i": i}) for i in range(4)]
+        assert contract(f"y[i] := {text}", u=u, n=n).tolist() == expected
+
+
+@pytest.mark.parametrize("body", ["max(x[i], b[i] - 1)", "x[i] + where(b[i], 300, 0)", "x[i] + 300*b[i]"])
+def test_a_weak_integer_that_varies_must_fit_too(body):
+    with pytest.raises(tc.InputError):
+        tc.contract(f"y[i] := {body}", x=np.array([1, 2], np.uint8), b=np.array([True, False]))
+
+
+def test_float16_is_compared_at_its_own_precision():
+    x = np.array([0.1, 0.3], np.float16)
+    assert tc.contract("y[i] := x[i] == 0.1", x=x).tolist() == (x == 0.1).tolist() == [True, False]
+
+
+def test_an_updated_python_scalar_stays_weak_and_known():
+    x = np.ones(3, np.float32)
+    assert tc.contract("c += 1.5; y[i] := c*x[i]", c=1, x=x).dtype == np.float32
+    assert tc.contract("n += m; y[i] := x[i] (i in range(n))", n=1, m=1, x=x).shape == (2,)
+    assert tc.contract("n += m; y[i] := x[i] (i in range(n))", n=1, m=2, x=x).shape == (3,)
+
+
+@pytest.mark.parametrize("function", ["floor", "ceil"])
+def test_rounding_an_integer_has_no_gradient(function):
+    assert_close(tc.contract_grad(f"s := {function}(x[i])*x[i]", x=np.array([1, 2])), {"x": [1.0, 2.0]})

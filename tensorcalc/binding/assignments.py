@@ -52,7 +52,7 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
     settled = settle(environment, written, updating=old is not None)
     statement = settled.statement
     indices = _bound_indices(settled.ranges)
-    typer = Typer(environment, statement, _widens(statement), indices)
+    typer = Typer(environment, statement, _widens(statement), indices, _is_exact(environment, statement))
     subscripts = tuple(
         indices[axis.subscript.free[0]][0] if axis.from_first else typer.subscript(axis.subscript, length)
         for axis, length in zip(statement.axes, settled.shape, strict=True)
@@ -62,7 +62,9 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
     if old is None:
         variable = _create(typer, target)
     else:
-        variable = Variable(_update(typer, target, old), callers=old.callers)
+        tensor = _update(typer, target, old)
+        weak = old.weak and _reads_only_weak(typer) and _right_side(typer).weak
+        variable = Variable(tensor, weak, old.callers)
         if old.callers:
             environment.updates[statement.target] = variable.tensor
     environment.variables[statement.target] = variable
@@ -98,6 +100,18 @@ def _widens(statement: Assignment) -> bool:
             seen.add(node)
             pending += node.children
     return False
+
+
+def _is_exact(environment: Environment, statement: Assignment) -> bool:
+    """Whether small integers must not wrap, although the statement sums nothing.
+
+    `s := (x[i] - y[i])^2` widens uint8, so its derivative `2*ds*(x[i] - y[i])` has to give what widening
+    gives. That is written with no dtypes in sight, and can be told by `given real` and its cotangent.
+    """
+    if not environment.real:
+        return False
+    read = [environment.variables.get(load.tensor.name) for load in loads(statement.body)]
+    return any(each and each.tensor.dtype.kind == "f" for each in read)
 
 
 def _collides(typer: Typer, target: _Target) -> bool:
@@ -137,10 +151,13 @@ def _create(typer: Typer, target: _Target) -> Variable:
     tensor = block.define(target.name, *embed_diagonals(target.subscripts, body))
     if target.shape:
         return Variable(tensor)
-    if known := environment.before_the_run(body):
-        environment.known[tensor] = known
-    read = [environment.variables.get(load.tensor.name) for load in loads(typer.statement.body)]
-    return Variable(tensor, value.weak and all(each is None or each.weak for each in read))
+    environment.remember(tensor, body)
+    return Variable(tensor, value.weak and _reads_only_weak(typer))
+
+
+def _reads_only_weak(typer: Typer) -> bool:
+    read = [typer.environment.variables.get(load.tensor.name) for load in loads(typer.statement.body)]
+    return all(each is None or each.weak for each in read)
 
 
 def _combined(typer: Typer, target: _Target) -> Typed:
@@ -184,7 +201,10 @@ def _update(typer: Typer, target: _Target, old: Variable) -> Tensor:
     dense = target.is_covered and len(target.indices) == len(target.shape)
     if dense:
         value, dtype = _updated_entry(typer, old, target.subscripts, _right_side(typer))
-        return block.define(target.name, target.indices, build.cast(value, dtype))
+        tensor = block.define(target.name, target.indices, build.cast(value, dtype))
+        if not target.shape:
+            typer.environment.remember(tensor, build.cast(value, dtype))
+        return tensor
     if collides and not adds:
         combined = _combined(typer, target)
         value, dtype = _updated_entry(typer, old, entry, combined)

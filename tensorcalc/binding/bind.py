@@ -37,7 +37,7 @@ class Bound:
 
 def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
     """The program for inputs of these types. An optional target is updated if it is among them."""
-    environment = Environment(Block(types), symbolic=False)
+    environment = Environment(Block(types), symbolic=False, real=source.given == "real")
     for name, kind in types.items():
         if source.given == "real" and kind.dtype.kind == "c":
             advice = "If it came from derive, derive it with complex=True."
@@ -55,7 +55,7 @@ def bind_symbolically(source: Source, usage: Usage, complex: bool, reserved: Col
     # The first pass finds the lengths that must agree, so that the second can give them one spelling.
     environment = _symbolic_environment(shapes, usage, complex)
     _bind_statements(environment, source)
-    same = _representatives(environment.equal)
+    same = _representatives(environment.equal, shapes)
     shapes = {name: tuple(same.get(length, length) for length in shape) for name, shape in shapes.items()}
     environment = _symbolic_environment(shapes, usage, complex)
     environment.block = Block([*shapes, *reserved])
@@ -79,7 +79,10 @@ def _symbolic_environment(
     return environment
 
 
-def _representatives(pairs: list[tuple[Expression, Expression]]) -> dict[Expression, Expression]:
+def _representatives(
+    pairs: list[tuple[Expression, Expression]], inputs: Collection[str]
+) -> dict[Expression, Expression]:
+    """One spelling for lengths that agree: an input's, which every statement can refer to."""
     parents: dict[Expression, Expression] = {}
 
     def root(length: Expression) -> Expression:
@@ -92,7 +95,10 @@ def _representatives(pairs: list[tuple[Expression, Expression]]) -> dict[Express
 
     for one, two in pairs:
         if isinstance(one, Size) and isinstance(two, Size) and root(one) is not root(two):
-            parents[root(two)] = root(one)
+            first, second = root(one), root(two)
+            if isinstance(first, Size) and first.tensor.name not in inputs:
+                first, second = second, first
+            parents[second] = first
     return {length: root(length) for length in list(parents)}
 
 

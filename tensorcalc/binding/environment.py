@@ -33,6 +33,8 @@ class Environment:
     block: Block
     #: Without shapes and dtypes, checks that need them are left to the time when the result is bound.
     symbolic: bool
+    #: Whether the program says `given real`, as derived programs do.
+    real: bool = False
     variables: dict[str, Variable] = field(default_factory=dict)
     #: Scalars that are known before the run, in terms of constants, sizes and scalar inputs.
     known: dict[Tensor, Expression] = field(default_factory=dict)
@@ -44,6 +46,11 @@ class Environment:
     def before_the_run(self, expression: Expression) -> Expression | None:
         """`expression` with known scalars filled in; None if it depends on the contents of arrays."""
         return _fill_in(expression, self.known)
+
+    def remember(self, scalar: Tensor, formula: Expression) -> None:
+        """Record the value of `scalar`, if it is known before the run."""
+        if known := self.before_the_run(formula):
+            self.known[scalar] = known
 
 
 def _fill_in(expression: Expression, known: Mapping[Tensor, Expression]) -> Expression | None:

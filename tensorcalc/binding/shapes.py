@@ -227,7 +227,8 @@ def _bad_start(written: Assignment, index: Index, span: Range, is_axis: bool, st
     offers = []
     if not stated and start < 0 and isinstance(span.stop, Constant):
         stop = Constant(whole(span.stop))
-        for first in (0,) if is_axis else (0, start):
+        firsts = [0] if whole(stop) > 0 else []
+        for first in firsts if is_axis else [*firsts, start]:
             clause = Clause(Index(name), Constant(first), stop)
             offers.append((replace(written, clauses=(*written.clauses, clause)), f"start at {first}"))
     if is_axis:

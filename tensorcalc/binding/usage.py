@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tensorcalc.errors import Location
+from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.syntax import Assignment, Source, ZerosLike
-from tensorcalc.language.traversal import loads
+from tensorcalc.language.traversal import loads, walk
 
 
 @dataclass(slots=True)
@@ -22,6 +23,8 @@ class Usage:
     booleans: set[str] = field(default_factory=set)
     #: Scalar inputs that ranges or positions may depend on.
     static: set[str] = field(default_factory=set)
+    #: For each product or power of scalars alone, the inputs in it. Python integers may outgrow int64 there.
+    growing: set[frozenset[str]] = field(default_factory=set)
     #: The subscripts with which each input is first read.
     subscripts: dict[str, tuple[Expression, ...]] = field(default_factory=dict)
     #: Where each input is first read.
@@ -34,21 +37,27 @@ def survey(source: Source) -> Usage:
     usage = Usage()
     # For each name that no longer is the caller's: the scalar inputs that it was computed from.
     replaced: dict[str, set[str]] = {}
+    # For each of the caller's scalars that has been updated: the same.
+    updated: dict[str, set[str]] = {}
     for statement in source.statements:
         scalars: set[str] = set()
         if isinstance(statement, Assignment):
-            scalars = _survey_statement(statement, usage, replaced)
+            scalars = _survey_statement(statement, usage, replaced, updated)
         if isinstance(statement, ZerosLike) or statement.operator == ":=":
             replaced[statement.target] = scalars
         elif statement.target in replaced:
             replaced[statement.target] |= scalars
+        elif scalars:
+            updated.setdefault(statement.target, set()).update(scalars)
     returned = {name for name in source.outputs if name not in replaced}
     usage.values |= returned
     usage.numbers |= returned
     return usage
 
 
-def _survey_statement(statement: Assignment, usage: Usage, replaced: dict[str, set[str]]) -> set[str]:
+def _survey_statement(
+    statement: Assignment, usage: Usage, replaced: dict[str, set[str]], updated: dict[str, set[str]]
+) -> set[str]:
     """Record one statement. Returns the scalar inputs that it depends on, if it could be known early."""
     target = Load(Tensor(statement.target), statement.subscripts)
     values = [statement.body, *([statement.finaliser] if statement.finaliser else [])]
@@ -73,9 +82,13 @@ def _survey_statement(statement: Assignment, usage: Usage, replaced: dict[str, s
 
     def origins(expressions: list[Expression]) -> set[str]:
         names = [load.tensor.name for load in loads(*expressions) if not load.subscripts]
-        return {origin for name in names for origin in replaced.get(name, {name})}
+        return {origin for name in names for origin in replaced.get(name, updated.get(name, {name}))}
 
     usage.static |= origins(bounds)
+    for node in walk(*values):
+        grows = is_call(node, "multiply", "power") and not node.free
+        if grows and not any(load.subscripts for load in loads(node)):
+            usage.growing.add(frozenset(origins([node])))
     reads_arrays = any(load.subscripts for load in loads(*values))
     return set() if reads_arrays or statement.axes else origins(values)
 

@@ -8,7 +8,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensorcalc.binding.environment import Environment
-from tensorcalc.binding.promotion import Typed, common_type, inexact_type, number, widened_type, working_type
+from tensorcalc.binding.promotion import (
+    UNSIGNED,
+    Typed,
+    common_type,
+    extremes,
+    inexact_type,
+    number,
+    rounded,
+    widened_type,
+    working_type,
+)
 from tensorcalc.binding.scopes import written_name
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
@@ -42,6 +52,8 @@ class Typer:
     widens: bool = False
     #: For each written index: the bound index, which counts from 0, and the start of its range.
     indices: Mapping[Index, tuple[Index, Expression]] = field(default_factory=dict)
+    #: Small integers are computed in 64 bits, though they promote as what they are.
+    exact: bool = False
     reduced_value: Typed | None = None
     _done: dict[Expression, Typed] = field(default_factory=dict)
 
@@ -74,6 +86,9 @@ class Typer:
         typed = Typer(self.environment, self.statement, widens=True).value(node)
         self._require_whole(typed, node)
         known = self.environment.before_the_run(typed.value)
+        if isinstance(known, Constant) and known.value.real >= 2**63:
+            cause = f"a position or a range must fit in 64 bits, but this gives {known.value}"
+            raise InputError(cause, self.statement.locate(node))
         return known and tidy(build.cast(known, INTEGER))
 
     def bound(self, node: Expression) -> Expression:
@@ -176,18 +191,22 @@ class Typer:
     def _without_overflow(
         self, assemble: Callable[[DType], Expression], dtype: DType, weak: bool, operands: Sequence[Typed]
     ) -> Typed:
-        """Literals such as `10^20` become floats where Python would give an integer beyond 64 bits."""
-        if weak and dtype == INTEGER and all(isinstance(each.value, Constant) for each in operands):
+        """Scalars such as `10^20` become floats where Python would give an integer beyond 64 bits."""
+        if weak and dtype == INTEGER and not any(each.value.free for each in operands):
             rough = assemble(REAL)
-            if isinstance(rough, Constant) and not abs(rough.value) < 2**63:
+            known = self.environment.before_the_run(rough)
+            if isinstance(known, Constant) and not abs(known.value) < 2**63:
                 return Typed(rough, REAL, weak)
-        return Typed(assemble(dtype), dtype, weak)
+        return Typed(assemble(self._computed_in(dtype)), dtype, weak)
+
+    def _computed_in(self, dtype: DType) -> DType:
+        return widened_type(dtype) if self.exact else dtype
 
     def call(self, function: str, *operands: Typed) -> Typed:
         row = FUNCTIONS[function]
         if function == "where":
             dtype, weak = common_type(operands[1:], counting=False)
-            branches = [self.convert(operand, dtype) for operand in operands[1:]]
+            branches = [self.convert(operand, self._computed_in(dtype)) for operand in operands[1:]]
             return Typed(build.where(operands[0].value, *branches), dtype, weak)
         if row.typing == "logical":
             self._require_boolean("& | ~ work", operands)
@@ -198,10 +217,10 @@ class Typer:
             dtype = self._require_real(function.replace("_", " "), dtype)
         if row.typing == "comparison":
             return Typed(self._compare(function, operands, dtype), BOOLEAN, weak)
-        if function == "power" and dtype.kind in "iu" and _is_negated(operands[1].value):
+        if function == "power" and dtype.kind in "iu" and self._is_negative(operands[1], weak):
             dtype = REAL
         if row.typing == "inexact":
-            dtype = inexact_type(dtype)
+            dtype = inexact_type(self._computed_in(dtype))
         result = self._without_overflow(
             lambda common: build.call(function, *[self.convert(operand, common) for operand in operands]),
             dtype,
@@ -212,12 +231,25 @@ class Typer:
             return Typed(result.value, build.real_type(result.dtype), weak)
         return result
 
+    def _is_negative(self, exponent: Typed, weak: bool) -> bool:
+        """Whether a power of integers is a float: with a minus sign, or as in Python among scalars."""
+        known = self.environment.before_the_run(exponent.value) if weak else None
+        return _is_negated(known if isinstance(known, Constant) else exponent.value)
+
     def _compare(self, function: str, operands: Sequence[Typed], dtype: DType) -> Expression:
-        if dtype.kind in "iu":
-            # A small unsigned array may be compared with -1 or 300.
-            signed = any(_is_negated(operand.value) for operand in operands)
-            dtype = REAL if signed and dtype == np.uint64 else widened_type(dtype)
-        return build.call(function, *[self.convert(operand, dtype) for operand in operands])
+        values = [operand.value for operand in operands]
+        if any(each.dtype == UNSIGNED for each in values) and all(each.dtype.kind in "iu" for each in values):
+            # No type holds both uint64 and a negative number, so the signs decide first.
+            result = build.call(function, *[build.cast(value, UNSIGNED) for value in values])
+            for value in values:
+                if value.dtype.kind == "i":
+                    outcome = build.call(function, *[0 if each is value else 1 for each in values])
+                    result = build.where(build.call("less", value, 0), outcome, result)
+            return result
+        # A small unsigned array may be compared with -1 or 300. A float16 that was stored has been rounded,
+        # and equals the formula that it came from only if that is rounded too.
+        dtype = widened_type(dtype)
+        return build.call(function, *[rounded(self.convert(operand, dtype), dtype) for operand in operands])
 
     def reduce(self, reduction: str, written: Sequence[Index], body: Typed) -> Typed:
         reduction, body = self.reducible(reduction, body)
@@ -252,10 +284,11 @@ class Typer:
     def convert(self, typed: Typed, dtype: DType) -> Expression:
         """`typed` in the working type of `dtype`."""
         if typed.weak and dtype.kind in "iu" and dtype != INTEGER:
-            known = self.environment.before_the_run(typed.value)
-            if isinstance(known, Constant) and not np.iinfo(dtype).min <= whole(known) <= np.iinfo(dtype).max:
-                cause = f"the integer {known.value} does not fit the {dtype} array that it meets"
-                raise InputError(cause, self.statement.location, "Convert the array to a wider type first.")
+            for value in extremes(self.environment.before_the_run(typed.value) or typed.value) or ():
+                if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+                    cause = f"the integer {value} does not fit the {dtype} array that it meets"
+                    advice = "Convert the array to a wider type first."
+                    raise InputError(cause, self.statement.location, advice)
         return build.cast(typed.value, working_type(dtype))
 
     def _require_boolean(self, what: str, operands: Sequence[Typed]) -> None:

@@ -19,10 +19,12 @@ def sort_arguments(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The inputs, in the program's order, and the options. A keyword that names an input is that input."""
     source = program.source
-    known = (*source.inputs, *source.optional_targets)
+    known = dict.fromkeys([*source.inputs, *source.optional_targets])
     given = _from_positional(program, positional)
     options = {}
-    for name, value in keywords.items():
+    for written, value in keywords.items():
+        # Python normalises the keywords that are typed, but not those that come from `**`.
+        name = str(_normalised(written))
         if name in known:
             if name in given:
                 raise InputError(f"{name} is given twice: by position, or in the mapping, and by keyword")

@@ -86,10 +86,13 @@ def input_types(
     dtypes = [dtype_of(name, array, library) for name, array in zip(given, arrays, strict=True)]
     # A Python integer has to fit the narrower integers that it meets, so then its value matters too.
     narrow = any([dtype.kind in "iu" and dtype != INTEGER for dtype in dtypes])
+    integers = {name for name, passed in given.items() if type(passed) is int}
+    growing = {name for names in program.usage.growing if names <= integers for name in names}
     types = []
     for (name, passed), array, dtype in zip(given.items(), arrays, dtypes, strict=True):
         value: Number | None = None
-        if not array.ndim and (name in program.usage.static or (narrow and type(passed) is int)):
+        decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
+        if not array.ndim and (name in program.usage.static or decides_type):
             value = {"f": float, "c": complex, "b": bool}.get(dtype.kind, int)(array)
         types.append((name, InputType(tuple(array.shape), dtype, type(passed) in _PYTHON_SCALARS, value)))
     return tuple(types)

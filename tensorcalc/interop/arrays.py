@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tensorcalc.binding.promotion import nearest_float
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import DType
 from tensorcalc.runtime.library import NUMPY, Library
@@ -53,6 +54,8 @@ def dtype_of(name: str, array: Array, library: Library) -> DType:
 
 
 def _as_numpy(name: str, value: object) -> Array:
+    if type(value) is int and not -(2**63) <= value < 2**64:
+        value = nearest_float(value)
     if type(value) is not np.ndarray:
         _refuse_special_arrays(name, value)
     try:
@@ -72,7 +75,8 @@ def _as_numpy(name: str, value: object) -> Array:
 
 def _refuse_special_arrays(name: str, value: object) -> None:
     """These convert to a plain array without complaint, but not to the one that they stand for."""
-    modules = [each.__module__ for each in type(value).__mro__]
+    kinds = {type(value), *map(type, value if isinstance(value, list | tuple) else ())}
+    modules = [each.__module__ for kind in kinds for each in kind.__mro__]
     if any(module.startswith("numpy.ma") and not module.startswith("numpy.matrix") for module in modules):
         raise InputError(
             f"{name} is a masked array", advice=f"Say what the masked entries are: {name}.filled(0)."
@@ -82,8 +86,6 @@ def _refuse_special_arrays(name: str, value: object) -> None:
 
 
 def _contents(value: object, array: Array) -> str:
-    if type(value) is int:
-        return "it is an integer beyond 64 bits"
     if not array.ndim and not isinstance(value, np.ndarray):
         return f"it is {'None' if value is None else 'a ' + type(value).__name__}"
     kinds = {"O": "Python objects", "U": "strings", "S": "strings", "T": "strings"}
