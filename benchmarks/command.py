@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -23,7 +23,7 @@ def main() -> None:
     parser = _parser(suites)
     options = parser.parse_args()
     chosen = _choose(parser, options, suites)
-    method = Method(options.rounds, options.budget, options.pause)
+    methods = {name: _method(suites[name], options) for name in chosen}
     description = machine.describe()
     title = f"{description['processor']}, {description['threads']} threads"
     print(title)
@@ -31,12 +31,15 @@ def main() -> None:
 
     results: dict[str, SuiteResults] = {}
     for name, cases in chosen.items():
-        results[name] = _run_suite(name, cases, options.peers, method)
+        results[name] = _run_suite(name, cases, options.peers, methods[name])
         print(f"\n## {name}\n\n{report(results[name])}", flush=True)
         # Written after each suite, so that an interrupted run keeps what it has measured.
         if options.json:
-            measured = {suite: found.as_json() for suite, found in results.items()}
-            document = {"machine": description, "method": asdict(method), "suites": measured}
+            measured = {
+                suite: {"method": asdict(methods[suite]), **found.as_json()}
+                for suite, found in results.items()
+            }
+            document = {"machine": description, "scale": options.scale, "suites": measured}
             options.json.write_text(json.dumps(document, indent=1) + "\n")
     if options.chart:
         from benchmarks.chart import write_chart
@@ -48,18 +51,25 @@ def _parser(suites: Mapping[str, ModuleType]) -> ArgumentParser:
     parser = ArgumentParser(prog="python -m benchmarks", description="Time tensorcalc and its peers.")
     add = parser.add_argument
     add("suites", nargs="*", metavar="suite", help=f"any of {', '.join(suites)} (default: all)")
-    add("-k", "--filter", default="", metavar="TEXT", help="run only the cases with this in their names")
+    add("-k", "--filter", action="append", default=[], metavar="TEXT", help="a case's name must hold each")
     add("--peers", type=_names, metavar="A,B", help="parts of the names of the peers to run, or none")
     add("--json", type=Path, metavar="FILE", help="write every figure, with the hardware and versions")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios, as .png, .svg or .pdf")
-    add("--rounds", type=int, default=Method.rounds, help="turns for each contestant (%(default)s)")
-    add("--budget", type=float, default=Method.budget, help="seconds of timing a case (%(default)s)")
-    add("--pause", type=float, default=Method.pause, help="seconds before each turn (%(default)s)")
+    add("--rounds", type=int, help="turns for each contestant (default: by suite)")
+    add("--budget", type=float, help="seconds of timing a case (default: by suite)")
+    add("--pause", type=float, help="seconds before each turn (default: by suite)")
+    add("--scale", type=float, default=1.0, help="a factor on the long axes of loops, layouts and batches")
     for name, suite in suites.items():
         group = parser.add_argument_group(f"suite {name}", suite.__doc__)
         if hasattr(suite, "add_options"):
             suite.add_options(group)
     return parser
+
+
+def _method(suite: ModuleType, options: Namespace) -> Method:
+    given = {field.name: getattr(options, field.name) for field in fields(Method)}
+    changes = {name: value for name, value in given.items() if value is not None}
+    return replace(getattr(suite, "METHOD", Method()), **changes)
 
 
 def _names(text: str) -> list[str]:
@@ -72,7 +82,7 @@ def _choose(
     """The cases to run, by suite. Mistakes in the options are found here, before minutes are spent."""
     if unknown := [name for name in options.suites if name not in suites]:
         parser.error(f"no suite is called {unknown[0]}; choose from {', '.join(suites)}")
-    if options.rounds < 1:
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if options.chart and not find_spec("matplotlib"):
         parser.error("--chart needs matplotlib")
@@ -80,13 +90,16 @@ def _choose(
         if path and not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent}")
 
+    def matches(case: Case) -> bool:
+        return all(text in case.name for text in options.filter)
+
     chosen = {
         name: cases
         for name in options.suites or suites
-        if (cases := [case for case in suites[name].cases(options) if options.filter in case.name])
+        if (cases := list(filter(matches, suites[name].cases(options))))
     }
     if not chosen:
-        parser.error(f"no case has {options.filter!r} in its name")
+        parser.error(f"no case has {' and '.join(map(repr, options.filter))} in its name")
     races = [case for cases in chosen.values() for case in cases if isinstance(case, Race)]
     peers = sorted({each.name for race in races for each in race.contestants if each.role == "peer"})
     for wanted in options.peers or ():

@@ -16,6 +16,8 @@ _FEWEST_ROUNDS = 3
 _BATCH = 0.005
 #: A call shorter than this many seconds would feel the cold caches and sleeping threads after a pause.
 _SHORT_CALL = 0.1
+#: Seconds for trying each of a contestant's ways to compute a result.
+_TRIAL = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,15 @@ def run_race(
             rounds[contestant.name].append(call()[0] if contestant.times_itself else _turn(call, share))
             spent += perf_counter() - start
     return Outcome(race, rounds)
+
+
+def fastest(calls: Sequence[Call]) -> Call:
+    def trial(call: Call) -> float:
+        # The first call may compile.
+        call()
+        return _turn(call, _TRIAL)
+
+    return min(calls, key=trial) if len(calls) > 1 else calls[0]
 
 
 def _checked_calls(

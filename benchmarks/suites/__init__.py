@@ -1,7 +1,8 @@
 """One module a suite, found by its name.
 
 A suite has a docstring, which `--help` shows, and `cases(options)`, which yields `Race`s and `Probe`s
-without doing their work. It may have `add_options(group)`, to add arguments to the command line.
+without doing their work. It may have `add_options(group)`, to add arguments to the command line, and a
+`METHOD`, to change the default rounds, budget and pause.
 """
 
 import importlib

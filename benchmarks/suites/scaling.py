@@ -10,10 +10,10 @@ import numpy as np
 
 import tensorcalc as tc
 from benchmarks.cases import Figure, Probe
+from benchmarks.formulas.tuned import KERNEL_SUM
 from benchmarks.processes import in_fresh_process, peak_resident_bytes
 
 PRODUCT = "(*) s := x[i]"
-KERNEL_SUM = "y[i] := exp(-sum[d]((x[i,d] - z[j,d])^2))*w[j]"
 
 #: Ten times the size takes 10 times as long if the cost is linear, and 100 times if it is quadratic.
 GROWTH_LIMIT = 20
@@ -21,7 +21,7 @@ MEMORY_LIMIT_MB = 300
 
 
 def add_options(group: ArgumentParser) -> None:
-    group.add_argument("--points", type=int, default=10_000, help="points in the kernel sum (%(default)s)")
+    group.add_argument("--points", type=int, default=30_000, help="points in the kernel sum (%(default)s)")
 
 
 def cases(options: Namespace) -> Iterator[Probe]:
@@ -79,8 +79,6 @@ def kernel_sum_memory(points: int) -> list[Figure]:
 
 
 def _kernel_sum(points: int) -> tuple[float, int]:
-    random = np.random.default_rng(0)
-    x, z = random.standard_normal((2, points, 3))
-    w = random.standard_normal(points)
-    seconds = timeit(lambda: tc.value_and_grad(KERNEL_SUM, x=x, z=z, w=w), setup="gc.enable()", number=1)
+    inputs = KERNEL_SUM.draw(np.random.default_rng(0), points)
+    seconds = timeit(lambda: tc.value_and_grad(KERNEL_SUM.source, **inputs), setup="gc.enable()", number=1)
     return seconds, peak_resident_bytes()
