@@ -38,6 +38,13 @@ def load_jax() -> ModuleType:
     return jax
 
 
+def load_pytblis() -> ModuleType:
+    import pytblis
+
+    pytblis.set_num_threads(thread_count())
+    return pytblis
+
+
 def parallel_loops(function: Function) -> Function:
     """Compile with Numba. Every input is finite, so `fastmath` changes only the rounding."""
     import numba

@@ -35,6 +35,8 @@ class Outcome:
         if yardstick is None:
             return {}
         seconds = self.seconds
+        if self.best_peer is not None:
+            seconds["best peer"] = seconds[self.best_peer]
         return {name: time / seconds[yardstick] for name, time in seconds.items() if name != yardstick}
 
     def _fastest(self, role: str) -> str | None:
