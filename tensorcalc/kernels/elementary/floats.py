@@ -60,7 +60,7 @@ def flipped(x: Vector, bits: Vector) -> Vector:
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     """Horner's rule; if long, in x² over pairs of terms, which halves the chain of dependencies."""
     terms = [x.like(coefficient) for coefficient in coefficients]
-    if len(terms) > 4:
+    if len(terms) > 7:
         pairs = [terms[n : n + 2] for n in range(0, len(terms), 2)]
         terms, x = [x.fma(pair[1], pair[0]) if pair[1:] else pair[0] for pair in pairs], x * x
     total = terms.pop()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorcalc.kernels.elementary.floats import Table, bits_of, layout_of, polynomial
@@ -72,30 +73,30 @@ def _split(x: Vector) -> tuple[Vector, Vector]:
     return replace(x, registers=both[:count]), replace(x, registers=both[count:])
 
 
-def _log_near_one(f: Vector, *, fine: bool) -> Vector:
-    """`log(1 + f)`, as the exact `f` plus a small correction."""
+def _with_tail(head: Vector, f: Vector, quotient: Sequence[float] = _FINE_QUOTIENT) -> Vector:
+    """`head + (log(1 + f) - f)`. The tail is small, so its rounding errors count for little."""
     if f.dtype.itemsize == 4:
-        return (f * f).fma(polynomial(f, _DIRECT), f)
+        return (f * f).fma(polynomial(f, _DIRECT), head)
     s = f / (f + 2)
     square = s * s
-    return s.fma(square.fma(polynomial(square, _FINE_QUOTIENT if fine else _QUOTIENT), -f), f)
+    return s.fma(square.fma(polynomial(square, quotient), -f), head)
 
 
 def log(x: Vector) -> Vector:
     exponent, f = _split(x)
-    return exponent.fma(math.log(2), _log_near_one(f, fine=False))
+    return _with_tail(exponent.fma(math.log(2), f), f, _QUOTIENT)
 
 
 def log2(x: Vector) -> Vector:
     exponent, f = _split(x)
-    return _log_near_one(f, fine=True).fma(1 / math.log(2), exponent)
+    return _with_tail(f, f).fma(1 / math.log(2), exponent)
 
 
 def log10(x: Vector) -> Vector:
     # Only the last addition has a rounding error that counts, so powers of ten give integers.
     exponent, f = _split(x)
     high, low = _LOG10_OF_2[x.dtype.itemsize]
-    return exponent.fma(high, _log_near_one(f, fine=True).fma(math.log10(math.e), exponent * low))
+    return exponent.fma(high, _with_tail(f, f).fma(math.log10(math.e), exponent * low))
 
 
 def log1p(x: Vector) -> Vector:
@@ -103,4 +104,4 @@ def log1p(x: Vector) -> Vector:
     kept = rounded - 1
     exponent, f = _split(rounded)
     correction = (kept == x).select(0, (x - kept) / rounded)
-    return exponent.fma(math.log(2), _log_near_one(f, fine=True) + correction).intrinsic("copysign", x)
+    return exponent.fma(math.log(2), _with_tail(f, f) + correction).intrinsic("copysign", x)

@@ -1,4 +1,4 @@
-"""sin, cos, tan and atan. The first three share their polynomials, so two cost little more than one."""
+"""sin, cos, tan and atan. The first two share their polynomials, so both cost little more than one."""
 
 from __future__ import annotations
 
@@ -46,6 +46,19 @@ _COS: Table = {
         2.062965209686015e-09,
     ),
 }
+# One degree more, for tan, which adds up the errors of both polynomials and doubles that of r.
+_FINE_COS: Table = {
+    4: (-0.5, 0.04166662, -0.0013886663, 2.4381881e-05),
+    8: (
+        -0.5,
+        0.04166666666666646,
+        -0.0013888888888861453,
+        2.4801587283810635e-05,
+        -2.7557313043200586e-07,
+        2.0875572659750866e-09,
+        -1.1352810069774061e-11,
+    ),
+}
 _ATAN: Table = {
     4: (-0.3333295, 0.19977711, -0.13877694, 0.0805377),
     8: (
@@ -68,13 +81,13 @@ def _odd_series(r: Vector, table: Table) -> Vector:
     return (r * square).fma(polynomial(square, table[r.dtype.itemsize]), r)
 
 
-def _reduced(x: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+def _reduced(x: Vector, cosine_table: Table = _COS) -> tuple[Vector, Vector, Vector, Vector]:
     """For `|x| = n*π/2 + r`: sin(r), cos(r), whether `n` is odd, and `n` modulo 4 in the top two bits."""
     layout, size = layout_of(x), x.dtype.itemsize
     rounded = abs(x).fma(2 / math.pi, layout.rounder)
     r = minus_multiple(abs(x), rounded - layout.rounder, _QUARTER_TURN[size])
     square, n = r * r, rounded.view(layout.signed)
-    cosine = square.fma(polynomial(square, _COS[size]), 1)
+    cosine = square.fma(polynomial(square, cosine_table[size]), 1)
     return _odd_series(r, _SIN), cosine, (n << (8 * size - 1)) < 0, bits_of(rounded) << (8 * size - 2)
 
 
@@ -93,7 +106,7 @@ def cos(x: Vector) -> Vector:
 
 
 def tan(x: Vector) -> Vector:
-    sine, cosine, odd, _ = _reduced(x)
+    sine, cosine, odd, _ = _reduced(x, _FINE_COS)
     return _or_library("tan", x, flipped(odd.select(-cosine, sine) / odd.select(sine, cosine), bits_of(x)))
 
 
