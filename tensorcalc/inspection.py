@@ -48,7 +48,7 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
         dense_strides(tuple(array.shape)) if name in shapes else call.library.strides(array)
         for name, array in zip(given, call.arrays, strict=True)
     ]
-    plan = pipeline.planned(job, (*strides, *cotangents))
+    plan = pipeline.planned(job, (*strides, *cotangents), call.library)
     return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)
 
 

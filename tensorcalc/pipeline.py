@@ -12,6 +12,7 @@ from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
 from tensorcalc.calculus.derivatives import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
+from tensorcalc.kernels.scheduling import with_kernels
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.notation import parse
@@ -21,7 +22,7 @@ from tensorcalc.planning.plan import Plan, Strides
 from tensorcalc.planning.planner import make_plan, order
 from tensorcalc.planning.splitting import split
 from tensorcalc.runtime.executor import record_plan
-from tensorcalc.runtime.library import Library
+from tensorcalc.runtime.library import NUMPY, Library
 from tensorcalc.runtime.tape import Array, Runner
 
 Goal: TypeAlias = Literal["value", "gradient", "value and gradient", "vjp", "jvp", "jacobian", "hessian"]
@@ -115,13 +116,14 @@ def job(
     return Job(routine, budget, options)
 
 
-def planned(work: Job, strides: tuple[Strides, ...]) -> Plan:
-    return make_plan(work.routine, strides, work.budget, work.options.c_order)
+def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan:
+    plan = make_plan(work.routine, strides, work.budget, work.options.c_order)
+    return with_kernels(plan) if library is NUMPY else plan
 
 
 @lru_cache(maxsize=1024)
 def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
-    return record_plan(planned(work, strides), library)
+    return record_plan(planned(work, strides, library), library)
 
 
 def run(work: Job, arrays: Sequence[Array], library: Library) -> list[Array]:

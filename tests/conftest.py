@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support", "tests.reference.differences")
@@ -17,3 +19,22 @@ def contract(request):
         return from_strict(tc.contract(source, **strict))
 
     return run
+
+
+@pytest.fixture
+def compile_every_loop(monkeypatch):
+    """Loops of any size become kernels, and those with more than a few points are cut into tasks."""
+    from tensorcalc.kernels import blocking, support
+    from tests.support import forget_plans
+
+    monkeypatch.setattr(support, "LEAST_POINTS", 1)
+    monkeypatch.setattr(blocking, "PARALLEL_CYCLES", 200)
+    forget_plans()
+    yield
+    forget_plans()
+
+
+@pytest.fixture(autouse=True)
+def _on_kernels_if_asked(request):
+    if os.environ.get("TENSORCALC_TEST_KERNELS"):
+        request.getfixturevalue("compile_every_loop")

@@ -7,6 +7,8 @@ import tracemalloc
 import array_api_strict
 import numpy as np
 
+from tensorcalc import pipeline
+from tensorcalc.calls import repeats
 from tests.reference import differences, interpret
 
 STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
@@ -108,3 +110,9 @@ def peak_bytes(action):
         return action(), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def forget_plans():
+    """Empty the caches of plans, so that a changed threshold takes effect."""
+    pipeline.runner.cache_clear()
+    repeats._repeats.clear()

@@ -20,7 +20,9 @@ def plan_of(source, grad=False, **keywords):
     inputs = {name: np.ones(value) if isinstance(value, tuple) else value for name, value in keywords.items()}
     request = (requests.value_and_gradients if grad else requests.value)(source, (), inputs)
     arrays = [*request.call.arrays, *request.cotangents]
-    return pipeline.planned(request.job, tuple(map(request.call.library.strides, arrays)))
+    return pipeline.planned(
+        request.job, tuple(map(request.call.library.strides, arrays)), request.call.library
+    )
 
 
 def points(plan):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tensorcalc.binding.promotion import gradient_type, working_type
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
@@ -34,12 +34,12 @@ from tensorcalc.language.statements import (
     covers,
     embed_diagonals,
 )
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import may_round_differently, walk
 
 
 def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> Routine:
     """A routine that also takes `cotangents`, one an output, and also returns the gradients to `wrt`."""
-    routine = flatten(routine)
+    routine = _with_stored_contestants(flatten(routine))
     inputs = tuple(dict.fromkeys([*routine.inputs, *[each for each in cotangents if each]]))
     block = Block.beside(Routine(inputs, routine.statements, ()))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
@@ -60,6 +60,23 @@ def cotangents_for(routine: Routine) -> tuple[Tensor, ...]:
     return tuple(
         block.tensor(f"d{each.name}", each.shape, gradient_type(each.dtype)) for each in routine.outputs
     )
+
+
+def _with_stored_contestants(routine: Routine) -> Routine:
+    """Compute the terms of a maximum once, if two ways of computing them could round differently."""
+    block = Block.beside(routine)
+    for statement in routine.statements:
+        body = statement.body
+        if isinstance(body, Reduce) and body.reduction in ("max", "min") and may_round_differently(body.body):
+            statement = replace(statement, body=Reduce(body.reduction, body.indices, block.store(body.body)))
+        elif (
+            isinstance(statement, Scatter)
+            and statement.combine in ("max", "min")
+            and may_round_differently(body)
+        ):
+            statement = replace(statement, body=block.store(body))
+        block.statements.append(statement)
+    return routine.with_statements(block.statements)
 
 
 def _active_tensors(routine: Routine, wrt: Sequence[Tensor]) -> set[Tensor]:

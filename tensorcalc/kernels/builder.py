@@ -28,7 +28,8 @@ class _Region:
 
 class Builder:
     def __init__(self) -> None:
-        self._regions = [_Region("entry", 0, ["entry:"])]
+        self._regions = [_Region("entry", 0)]
+        self._prologue = ["entry:"]
         self._depths: dict[Operand, int] = {}
         self._count = 0
         self._declarations: dict[str, None] = {}
@@ -67,7 +68,7 @@ class Builder:
 
     def at_entry(self, instruction: str) -> Operand:
         register = self._register(0)
-        self._regions[0].lines.insert(1, f"{register} = {instruction}")
+        self._prologue.append(f"{register} = {instruction}")
         return register
 
     def call(self, name: str, result: str, *arguments: Typed, pure: bool = True) -> Operand:
@@ -182,6 +183,7 @@ class Builder:
         return "\n".join(
             [
                 f"define {result[0]} @kernel({', '.join(f'ptr {name}' for name in parameters)}) nounwind {{",
+                *self._prologue,
                 *self._regions[0].lines,
                 f"br label %leave\nleave:\nret {' '.join(result)}\n}}",
                 *self._declarations,

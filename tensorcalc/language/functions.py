@@ -30,6 +30,11 @@ class Function:
     cost: int = 1  # roughly, in additions
     operator: bool = False  # written with a symbol, or internal: not callable by name
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether every library rounds it the same way. The costly ones are approximations."""
+        return self.cost < 20
+
     def evaluate(self, xp: Any, *arguments: Any) -> Any:
         return self.formula(xp, *arguments) if self.formula else getattr(xp, self.name)(*arguments)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tensorcalc.language.expressions import Expression, Load
+from tensorcalc.language.expressions import Call, Expression, Load, Reduce
+from tensorcalc.language.functions import FUNCTIONS
 
 
 def walk(*roots: Expression) -> list[Expression]:
@@ -27,3 +28,13 @@ def walk(*roots: Expression) -> list[Expression]:
 def loads(*roots: Expression) -> list[Load]:
     """Every distinct load, those inside subscripts too."""
     return [node for node in walk(*roots) if isinstance(node, Load)]
+
+
+def may_round_differently(expression: Expression) -> bool:
+    """Whether a typed expression does more than the operations whose rounding IEEE 754 fixes."""
+    return any(
+        isinstance(node, Reduce) or not FUNCTIONS[node.function].is_exact
+        for node in walk(expression)
+        if isinstance(node, Call) or (isinstance(node, Reduce) and node.reduction in ("sum", "prod"))
+        if node.dtype.kind in "fc"
+    ) or any(load.dtype.kind == "c" for load in loads(expression))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.statements import Define, Routine, Statement, size, volume
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.plan import MatrixProduct, Plan, Scan, Step, reads_of, statements_of
+from tensorcalc.planning.plan import Loop, MatrixProduct, Plan, Scan, Step, reads_of, statements_of
 
 
 def is_copy(statement: Statement) -> bool:
@@ -59,6 +59,8 @@ def peak_bytes(plan: Plan) -> int:
 
 
 def _scratch_bytes(step: Step) -> int:
+    if isinstance(step, Loop):
+        return -sum(map(bytes_of, step.in_place))
     if isinstance(step, Scan):
         return 2 * bytes_of(step.statement.target)
     if isinstance(step, MatrixProduct) and step.pair.guarded:

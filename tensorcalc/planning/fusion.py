@@ -6,21 +6,30 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tensorcalc.calculus.simplify import can_inline
+from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product
+from tensorcalc.planning.patterns import (
+    as_exclusive_product,
+    as_matrix_product,
+    compared_nodes,
+    inner_reductions,
+)
 
 #: A tensor with no more entries than this is never too large to store.
 _ALWAYS_STORABLE = 2**18
+#: Entries that cost this much each, in the units of the table of functions, are stored in larger numbers.
+_DEAR = 48
+_STORABLE_IF_DEAR = 2**22
 #: BLAS is so much faster than a loop that its operands are stored up to this many entries.
 _STORABLE_OPERAND = 2**25
 #: The most nodes in an expression that is inlined: by choice, and because it is too large to store.
 _SHORT = 60
 _LONG = 250
-#: Work that is worth a pass through memory, in the units of the table of functions.
+#: Work that is worth a pass through memory.
 _COSTLY = 8
 
 
@@ -38,6 +47,11 @@ def cost(expression: Expression) -> int:
         elif isinstance(node, Reduce):
             total += volume(node.indices) * max(1, cost(node.body))
     return total
+
+
+def is_storable(statement: Statement, budget: int) -> bool:
+    entries = size(statement.target)
+    return entries <= budget or (entries <= _STORABLE_IF_DEAR and cost(statement.body) >= _DEAR)
 
 
 def space(statement: Statement) -> tuple[Index, ...]:
@@ -75,7 +89,7 @@ def fuse(routine: Routine, budget: int) -> Routine:
             and statement.target not in routine.outputs
             and _may_inline(statement, own)
         ):
-            if size(statement.target) > budget:
+            if not is_storable(statement, budget):
                 inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
             else:
                 inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
@@ -128,6 +142,9 @@ def _gains(statement: Define, consumers: Sequence[Statement], finalisers: set[Te
     if len(consumers) > 1 or as_matrix_product(statement) or consumer.target in finalisers:
         return False
     if not isinstance(consumer, Define) or isinstance(consumer.body, Reduce):
+        return False
+    compared = [node.tensor for node in compared_nodes(walk(consumer.body)) if isinstance(node, Load)]
+    if statement.target in compared and inner_reductions(build.call("equal", statement.body, 0)):
         return False
     finalisers.add(consumer.target)
     return True

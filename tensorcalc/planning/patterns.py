@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tensorcalc.language import build
@@ -125,18 +126,26 @@ def as_exclusive_product(expression: Expression) -> ExclusiveProduct | None:
 
 
 def inner_reductions(root: Expression) -> set[Expression]:
-    """The reductions inside another one, or inside a comparison.
+    """The reductions inside another one, and the sums and products inside a comparison.
 
     A maximum, its count of ties and its mask each compute such a term again, and must get the same bits.
     """
-    holders = [
+    nodes = walk(root)
+    nested = walk(*[node.body for node in nodes if isinstance(node, Reduce)])
+    compared = [
         node
-        for node in walk(root)
-        if isinstance(node, Reduce)
-        or (isinstance(node, Call) and FUNCTIONS[node.function].typing == "comparison")
+        for node in compared_nodes(nodes)
+        if isinstance(node, Reduce) and node.reduction in ("sum", "prod")
     ]
-    return {
-        node
-        for node in walk(*[child for each in holders for child in each.children])
-        if isinstance(node, Reduce)
-    }
+    return {*compared, *[node for node in nested if isinstance(node, Reduce)]}
+
+
+def compared_nodes(nodes: Sequence[Expression]) -> list[Expression]:
+    """All that the comparisons among `nodes` depend on."""
+    return walk(
+        *[
+            node
+            for node in nodes
+            if isinstance(node, Call) and FUNCTIONS[node.function].typing == "comparison"
+        ]
+    )

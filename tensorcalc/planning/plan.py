@@ -22,6 +22,11 @@ class Loop:
 
     statements: tuple[Statement, ...]
 
+    @property
+    def in_place(self) -> tuple[Tensor, ...]:
+        """The tensors whose memory a target takes over."""
+        return ()
+
 
 @dataclass(frozen=True, slots=True)
 class MatrixProduct:

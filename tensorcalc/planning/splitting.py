@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from tensorcalc.calculus.simplify import without_dead_statements
 from tensorcalc.language.expressions import Tensor
-from tensorcalc.language.statements import Routine, size
+from tensorcalc.language.statements import Routine
+from tensorcalc.planning.fusion import is_storable
 from tensorcalc.planning.patterns import as_matrix_product
 
 
@@ -23,7 +24,7 @@ def split(
     available = {
         statement.target
         for statement in forward.statements
-        if size(statement.target) <= budget or as_matrix_product(statement)
+        if is_storable(statement, budget) or as_matrix_product(statement)
     }
     remaining = tuple([statement for statement in joint.statements if statement.target not in available])
     backward = without_dead_statements(Routine((), remaining, joint.outputs[results:]))

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from tensorcalc.errors import InputError
+from tensorcalc.kernels.nest import Kernel
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Scatter, Statement, size
@@ -21,6 +22,7 @@ from tensorcalc.planning.plan import (
     statements_of,
 )
 from tensorcalc.runtime.blocks import record_expression
+from tensorcalc.runtime.launching import record_kernel
 from tensorcalc.runtime.library import Library
 from tensorcalc.runtime.matrices import record_product
 from tensorcalc.runtime.reductions import record_exclusive_product
@@ -37,6 +39,9 @@ def record_plan(plan: Plan, library: Library) -> Runner:
     }
     recorder = Recorder(library, tape, tensors)
     for step in plan.steps:
+        if isinstance(step, Kernel):
+            tensors.update(record_kernel(recorder, plan, step))
+            continue
         if isinstance(step, Check):
             _record_check(recorder, step)
         for statement in statements_of(step):
@@ -56,7 +61,7 @@ def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Sta
     order = tuple([statement.indices[axis] for axis in axes])
     if isinstance(step, MatrixProduct):
         factors = [record_expression(recorder, factor, ()) for factor in (step.pair.left, step.pair.right)]
-        return Stored(record_product(recorder, step.pair, *factors).slot, axes)
+        return Stored(tape.call(library.pack, record_product(recorder, step.pair, *factors).slot), axes)
     if isinstance(step, Scan):
         value = record_exclusive_product(
             recorder, step.product, record_expression(recorder, step.product.factor, ())

@@ -1,0 +1,94 @@
+"""Cuts a nest into blocks: for the cache, for threads, and so that it can be interrupted."""
+
+from __future__ import annotations
+
+import math
+import os
+
+from tensorcalc.kernels.estimates import CACHE_BYTES, Work, is_contiguous
+from tensorcalc.kernels.nest import Blocking, Tiling
+from tensorcalc.language.expressions import Index
+from tensorcalc.language.statements import size
+from tensorcalc.planning.costs import bytes_of
+
+#: Less work than this is not worth waking a thread for.
+PARALLEL_CYCLES = 400_000
+#: A kernel looks for an interruption after this many passes of its innermost loop.
+_LONGEST_LOOP = 2**20
+_TRANSPOSED_BLOCK = 64
+#: Threads that write closer together than this fight over cache lines.
+_PRIVATE_BYTES = 256
+# Fixed for the process, not read from the threads in use, so that their number never changes a result.
+_CORES = os.cpu_count() or 1
+
+
+def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:
+    sizes = _for_the_cache(work, tiling)
+    innermost = tiling.loops[-1]
+    if sizes.get(innermost, tiling.lengths[innermost]) > _LONGEST_LOOP * tiling.step(innermost):
+        sizes[innermost] = _LONGEST_LOOP * tiling.step(innermost)
+    wanted = (
+        min(8 * _CORES, int(cycles // (PARALLEL_CYCLES / 4)))
+        if cycles >= PARALLEL_CYCLES and _CORES > 1
+        else 1
+    )
+    apart = [index for index in tiling.loops if all(output.tells_apart(index) for output in work.outputs)]
+    shared = {index: sizes[index] for index in apart if index in sizes}
+    tasks = math.prod(tiling.lengths[index] // block for index, block in shared.items())
+    for index in apart:
+        if tasks < wanted and index not in shared:
+            moves = [abs(access.moves[index]) * access.load.dtype.itemsize for access in work.writes]
+            least = 1 if index is tiling.loops[0] else -(-_PRIVATE_BYTES // min(moves))
+            block = _rounded(max(least, tiling.lengths[index] * tasks / wanted), tiling.step(index))
+            if block < tiling.lengths[index]:
+                shared[index], tasks = block, tasks * -(-tiling.lengths[index] // block)
+    if tasks < min(wanted, _CORES) and (private := _with_private_copies(work, tiling, sizes, cycles, wanted)):
+        return private
+    return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
+
+
+def _rounded(length: float, step: int) -> int:
+    return max(1, math.ceil(length / step)) * step
+
+
+def _for_the_cache(work: Work, tiling: Tiling) -> dict[Index, int]:
+    vector, loops = tiling.vector, tiling.loops
+    sizes: dict[Index, int] = {}
+    for access in (*work.reads, *work.writes):
+        if vector not in access.indices:
+            continue
+        across = [index for index in loops if access.moves.get(index) == 1]
+        if across and not is_contiguous(access, vector) and bytes_of(access.load.tensor) > CACHE_BYTES:
+            sizes.update(dict.fromkeys([vector, across[0]], _TRANSPOSED_BLOCK))
+        # An array that an outer loop reads again and again should stay in the cache meanwhile.
+        reusing = [index for index in loops[: loops.index(vector)] if index not in access.indices]
+        if reusing and tiling.lengths[reusing[-1]] >= 4 * tiling.step(reusing[-1]):
+            inside = [index for index in tiling.lengths if index not in loops[: loops.index(reusing[-1])]]
+            entries = math.prod(tiling.lengths[i] for i in inside if i in access.indices and i is not vector)
+            fitting = CACHE_BYTES // (
+                entries * access.repeats * access.load.dtype.itemsize * len(work.outputs)
+            )
+            sizes[vector] = min(sizes.get(vector, fitting), fitting)
+    even = {
+        index: _rounded(
+            tiling.lengths[index] / -(-tiling.lengths[index] // max(block, 1)), tiling.step(index)
+        )
+        for index, block in sizes.items()
+    }
+    return {index: block for index, block in even.items() if block < tiling.lengths[index]}
+
+
+def _with_private_copies(
+    work: Work, tiling: Tiling, sizes: dict[Index, int], cycles: float, wanted: int
+) -> Blocking | None:
+    """Share out an index along which points collide, if copies of the targets cost little beside the work."""
+    for index in tiling.loops:
+        colliding = [output for output in work.outputs if not output.tells_apart(index)]
+        entries = sum(size(output.place.tensor) for output in colliding)
+        parts = min(wanted if entries < 2**14 else _CORES, int(cycles // (16 * entries + 1)))
+        block = _rounded(tiling.lengths[index] / max(parts, 1), tiling.step(index))
+        is_long = block <= _LONGEST_LOOP * tiling.step(index) or index is not tiling.loops[-1]
+        block = block if is_long else _LONGEST_LOOP * tiling.step(index)
+        if 3 * block <= 2 * tiling.lengths[index] and all(output.combine for output in colliding):
+            return Blocking({**sizes, index: block}, (index,), private=True)
+    return None

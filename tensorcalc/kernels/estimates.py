@@ -1,0 +1,179 @@
+"""Estimates, in cycles, of what a tiling of a nest costs."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tensorcalc.kernels.access import is_gathered
+from tensorcalc.kernels.machine import Machine
+from tensorcalc.kernels.nest import Output, Tiling
+from tensorcalc.kernels.tiles import is_affine, outer_nodes
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.statements import Scatter, size, volume
+from tensorcalc.planning.costs import bytes_of
+from tensorcalc.planning.layouts import index_strides
+from tensorcalc.planning.patterns import is_strided
+from tensorcalc.planning.plan import Strides
+
+CACHE_LINE = 64
+#: Data of this size can be relied on to stay in a core's own cache.
+CACHE_BYTES = 192 * 1024
+_LATENCY = 4
+_PER_LANE = 1.5
+_PER_PACKED_ENTRY = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    load: Load
+    indices: frozenset[Index]  # of the nest
+    repeats: int  # by inner reductions
+    moves: Mapping[Index, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What a nest does, whatever its schedule."""
+
+    outputs: Sequence[Output]
+    #: Arithmetic, in additions, by the indices of the nest that it depends on.
+    arithmetic: Mapping[frozenset[Index], float]
+    reads: Sequence[Access]
+    writes: Sequence[Access]  # one an output
+
+    @classmethod
+    def of(cls, outputs: Sequence[Output], strides: Mapping[Tensor, Strides]) -> Work:
+        arithmetic: Counter[frozenset[Index]] = Counter()
+        reads: list[Access] = []
+        seen: set[tuple[Expression, frozenset[Index], int]] = set()
+
+        def visit(root: Expression, scope: frozenset[Index], local: Sequence[Index]) -> None:
+            for node in outer_nodes(root):
+                indices, repeats = (
+                    scope.intersection(node.free),
+                    volume(local) if set(local) & set(node.free) else 1,
+                )
+                if (node, indices, repeats) in seen:
+                    continue
+                seen.add((node, indices, repeats))
+                if isinstance(node, Load) and node.tensor in strides:
+                    reads.append(Access(node, indices, repeats, index_strides(node, strides)))
+                elif isinstance(node, Reduce):
+                    arithmetic[indices] += repeats * volume(node.indices)
+                    visit(node.body, scope.difference(node.indices), [*local, *node.indices])
+                elif isinstance(node, Call):
+                    width = 3 if node.dtype.kind == "c" else 1
+                    arithmetic[indices] += (
+                        repeats * width * FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
+                    )
+
+        for output in outputs:
+            arithmetic[frozenset(output.indices)] += {None: 0, "max": 3, "min": 3}.get(output.combine, 1)
+            for root in output.expressions[1:]:
+                visit(root, frozenset(output.indices), ())
+        writes = [
+            Access(each.place, frozenset(each.place.free), 1, index_strides(each.place, strides))
+            for each in outputs
+        ]
+        return cls(outputs, arithmetic, reads, writes)
+
+
+def executions(tiling: Tiling, indices: frozenset[Index]) -> float:
+    """How many registers' worth of something that depends on `indices` is computed."""
+    count = float(tiling.registers if tiling.vector in indices else 1)
+    for index in tiling.loops[: tiling.level(indices)]:
+        count *= -(-tiling.lengths[index] // tiling.step(index))
+    return count * math.prod([copies for index, copies in tiling.copies.items() if index in indices])
+
+
+def is_contiguous(access: Access, vector: Index) -> bool:
+    return abs(access.moves.get(vector, 0)) <= 1 and not is_gathered(access.load, vector)
+
+
+def is_square(access: Access, tiling: Tiling) -> bool:
+    """Whether the access is contiguous across whole vectors' worth of copies, and so can be transposed."""
+    wide = [index for index, copies in tiling.copies.items() if copies % tiling.lanes == 0]
+    return any([access.moves.get(index) == 1 for index in wide]) and is_affine(access.load)
+
+
+def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[Load]]:
+    """The cycles that the nest takes, and the loads that are better packed first."""
+    everything = frozenset(tiling.loops)
+    passes = executions(tiling, everything) / (
+        tiling.registers * math.prod([tiling.step(i) for i in everything if i is not tiling.vector])
+    )
+    cycles = sum([cost * executions(tiling, indices) for indices, cost in work.arithmetic.items()])
+    packed = []
+    for access in work.reads:
+        count = executions(tiling, access.indices) * access.repeats
+        direct = count * _access_cost(access, tiling) + _cache_misses(access, tiling)
+        packing = count + _PER_PACKED_ENTRY * volume(access.load.free) + 10_000
+        if packing < direct and not is_contiguous(access, tiling.vector) and _can_pack(access, tiling, count):
+            packed.append(access.load)
+            direct = packing
+        cycles += direct
+    live = 0
+    for output, access in zip(work.outputs, work.writes, strict=True):
+        level, count = tiling.level(access.indices), executions(tiling, access.indices)
+        revisits = isinstance(output.statement, Scatter) or not access.indices.issuperset(
+            tiling.loops[:level]
+        )
+        if tiling.vector not in access.indices:
+            cycles += count * (tiling.registers + 6)
+        elif revisits and not isinstance(output.statement, Scatter):
+            cycles += count * 3 + _PER_PACKED_ENTRY * size(access.load.tensor) + _cache_misses(access, tiling)
+        else:
+            cost = 1 if is_contiguous(access, tiling.vector) else _PER_LANE * tiling.lanes
+            cycles += count * cost * (3 if revisits else 1.5) + _cache_misses(access, tiling)
+        if level < len(tiling.loops):
+            entries = math.prod(
+                [copies for index, copies in tiling.copies.items() if index in access.indices]
+            )
+            live += entries * tiling.registers * (2 if output.term.dtype.kind == "c" else 1)
+    spills = 2 * max(0, live - machine.registers * 3 // 4)
+    entries_of_innermost = passes / -(-tiling.lengths[tiling.loops[-1]] // tiling.step(tiling.loops[-1]))
+    # Where a larger tile gains nothing, a smaller one compiles faster and reads fewer streams.
+    bulk = (
+        1
+        + 0.004 * tiling.registers
+        + 0.015 * math.prod([n for i, n in tiling.copies.items() if i in everything])
+    )
+    return bulk * max(
+        cycles + passes * (1 + spills), passes * _LATENCY * bool(live)
+    ) + 6 * entries_of_innermost, packed
+
+
+def _access_cost(access: Access, tiling: Tiling) -> float:
+    if tiling.vector not in access.indices:
+        return 0.8
+    if is_contiguous(access, tiling.vector):
+        return 1
+    return 3 if is_square(access, tiling) else _PER_LANE * tiling.lanes
+
+
+def _can_pack(access: Access, tiling: Tiling, count: float) -> bool:
+    is_reused = count * tiling.lanes >= 4 * volume(access.load.free)
+    return is_reused and is_strided(access.load) and tiling.lengths[tiling.vector] == tiling.vector.length
+
+
+def _cache_misses(access: Access, tiling: Tiling) -> float:
+    """The cost of jumping through an array that is too large for the cache, where no prefetcher follows."""
+    moving = [index for index in tiling.loops if access.moves.get(index)]
+    tensor = access.load.tensor
+    if not moving or bytes_of(tensor) <= CACHE_BYTES or not access.indices.issuperset(tiling.loops):
+        return 0
+    itemsize, innermost = tensor.dtype.itemsize, moving[-1]
+    nearest = min(moving, key=lambda index: abs(access.moves[index]))
+    if innermost is nearest or abs(access.moves[innermost]) * itemsize <= 4 * CACHE_LINE:
+        return 0
+    run = tiling.step(nearest) * abs(access.moves[nearest]) * itemsize
+    touches = (
+        math.prod([tiling.lengths[index] for index in moving])
+        / tiling.step(nearest)
+        * max(1, run / CACHE_LINE)
+    )
+    return touches * (3 if tiling.lengths[innermost] <= 32 or is_square(access, tiling) else 12)

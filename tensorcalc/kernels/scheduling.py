@@ -1,0 +1,226 @@
+"""Turns the large loops of a plan into kernels, with the copies that they want before and after them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tensorcalc.kernels.blocking import choose_blocking
+from tensorcalc.kernels.estimates import Work, is_contiguous
+from tensorcalc.kernels.machine import Machine, host
+from tensorcalc.kernels.nest import PART, Blocking, Kernel, Output, Tiling, block_count, output_of
+from tensorcalc.kernels.support import is_worth_compiling, worth_compiling
+from tensorcalc.kernels.tiles import SINGLE_TERMS, is_affine, outer_nodes
+from tensorcalc.kernels.tiling import MOST_COPIES, Choice, choose_tiling
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.statements import Block, Define, Scatter, Statement, axis_indices, volume
+from tensorcalc.planning.plan import (
+    Loop,
+    Plan,
+    Step,
+    Strides,
+    axes_in_memory,
+    dense_strides,
+    reads_of,
+    statements_of,
+)
+
+#: How far back a statement looks for another to share a pass with.
+_WINDOW = 12
+_MOST_OUTPUTS = 6
+
+
+def with_kernels(plan: Plan) -> Plan:
+    """The plan with its large loops scheduled. If it has none, llvmlite is not even imported."""
+    large = worth_compiling(plan.steps)
+    machine = host() if any(large) else None
+    if machine is None:
+        return plan
+    names = [tensor.name for tensor in plan.strides]
+    scheduler = _Scheduler(machine, Block(names), dict(plan.strides))
+    steps = scheduler.grouped(plan.steps, large)
+    last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
+    kept = {*plan.inputs, *plan.outputs}
+    for number, (step, choice) in enumerate(steps):
+        if choice is None:
+            scheduler.steps.append(step)
+        else:
+            dying = [each for each in reads_of(step) if last_read[each] == number and each not in kept]
+            scheduler.add_kernel(statements_of(step), choice, dying)
+    return replace(plan, steps=tuple(scheduler.steps), strides=scheduler.strides)
+
+
+@dataclass(slots=True)
+class _Scheduler:
+    machine: Machine
+    block: Block
+    strides: dict[Tensor, Strides]
+    steps: list[Step] = field(default_factory=list)
+
+    def _work(self, statements: Sequence[Statement]) -> Work:
+        return Work.of([output_of(statement) for statement in statements], self.strides)
+
+    def _choice(self, statements: Sequence[Statement]) -> Choice:
+        return choose_tiling(self._work(statements), self.machine)
+
+    def grouped(self, steps: Sequence[Step], large: Sequence[bool]) -> list[tuple[Step, Choice | None]]:
+        """Move a loop down into a later one that computes the same terms, where that is cheaper."""
+        result: list[tuple[Step, Choice | None]] = []
+        for step, is_large in zip(steps, large, strict=True):
+            choice = self._choice(statements_of(step)) if is_large else None
+            needed = set(reads_of(step))
+            for place in reversed(range(max(0, len(result) - _WINDOW), len(result))) if choice else ():
+                earlier, own = result[place]
+                both = (*statements_of(earlier), *statements_of(step))
+                is_free = needed.isdisjoint(statement.target for statement in statements_of(earlier))
+                if own and choice and is_free and _can_share_a_pass(both):
+                    joint = self._choice(both)
+                    if joint.cycles < 0.9 * (own.cycles + choice.cycles):
+                        step, choice = Loop(both), joint
+                        del result[place]
+                needed.update(reads_of(earlier))
+            result.append((step, choice))
+        return result
+
+    def _add(self, statement: Statement, dying: Sequence[Tensor] = ()) -> None:
+        if is_worth_compiling(statement):
+            self.add_kernel([statement], self._choice([statement]), dying)
+        else:
+            self.steps.append(Loop((statement,)))
+
+    def add_kernel(self, statements: Sequence[Statement], choice: Choice, dying: Sequence[Tensor]) -> None:
+        tiling = choice.tiling
+        packs: dict[Expression, Expression] = {load: self._packed(load, tiling) for load in choice.packed}
+        statements = (
+            [each.map(lambda expression: rewrite(expression, packs.get)) for each in statements]
+            if packs
+            else statements
+        )
+        work = self._work(statements)
+        blocking = choose_blocking(work, tiling, choice.cycles)
+        read = [tensor for statement in statements for tensor in statement.reads]
+        loaded = {load.tensor for statement in statements for load in statement.loads}
+        reusable = [tensor for tensor in dying if read.count(tensor) == 1 and tensor not in loaded]
+        inside: list[Statement] = []
+        after: list[Statement] = []
+        for output, access in zip(work.outputs, work.writes, strict=True):
+            parts = block_count(blocking.shared[0], tiling, blocking) if blocking.private else 1
+            parts = 1 if blocking.private and output.tells_apart(blocking.shared[0]) else parts
+            visits = _visits(output, tiling, blocking)
+            if isinstance(output.statement, Define) and visits == 1:
+                inside.append(output.statement)
+                continue
+            dtype = output.term.dtype
+            if output.combine == "sum" and dtype.kind in "fc" and visits > SINGLE_TERMS * parts:
+                dtype = np.result_type(dtype, np.float64)
+            repacks = (
+                visits > 4
+                and tiling.vector in output.place.subscripts
+                and not is_contiguous(access, tiling.vector)
+            )
+            if parts > 1 or output.finaliser or dtype != output.place.dtype or repacks:
+                partial, finishing = self._through_scratch(output, tiling, parts, dtype)
+                inside.append(partial)
+                after.append(finishing)
+            else:
+                inside.append(self._in_place(output, reusable))
+        self.steps.append(Kernel(tuple(inside), tiling, blocking, choice.cycles))
+        for statement in after:
+            self._add(statement)
+
+    def _packed(self, load: Load, tiling: Tiling) -> Load:
+        """A copy of what `load` reads, contiguous along the vector axis."""
+        ranks = {index: depth for depth, index in enumerate(tiling.loops)} | {tiling.vector: math.inf}
+        indices = tuple(sorted(load.free, key=lambda index: ranks.get(index, len(ranks))))
+        target = self.block.tensor(load.tensor.name, [index.extent for index in indices], load.dtype)
+        self.strides[target] = dense_strides(target.lengths)
+        self._add(Define(target, indices, load))
+        return Load(target, indices)
+
+    def _in_place(self, output: Output, reusable: Sequence[Tensor]) -> Scatter:
+        """The output as a scatter whose base, if it has one, may be overwritten."""
+        statement, target = output.statement, output.place.tensor
+        base = statement.base if isinstance(statement, Scatter) else None
+        if base and not (base in reusable and self.strides[base] == self.strides[target]):
+            entry = axis_indices(target.shape)
+            copy = self.block.tensor(base.name, target.shape, target.dtype)
+            self.strides[copy] = self.strides[target]
+            self._add(Define(copy, entry, Load(base, entry)))
+            base = copy
+        return Scatter(
+            target, base, output.place.subscripts, _all_indices(output), output.term, output.combine or "set"
+        )
+
+    def _through_scratch(
+        self, output: Output, tiling: Tiling, parts: int, dtype: np.dtype
+    ) -> tuple[Scatter, Define]:
+        """A scatter into `parts` private copies of the target, and the statement that joins them."""
+        statement, target, subscripts = output.statement, output.place.tensor, output.place.subscripts
+        combine, part = output.combine or "set", Index(PART, build.integer(parts))
+        scratch = self.block.tensor(f"{target.name}_parts", (part.extent, *target.shape), dtype)
+        axes = axes_in_memory(target, self.strides[target])
+        if tiling.lengths[tiling.vector] == tiling.vector.length:
+            axes = tuple(sorted(axes, key=lambda axis: subscripts[axis] is tiling.vector))
+        self.strides[scratch] = dense_strides(scratch.lengths, (0, *[axis + 1 for axis in axes]))
+        entry = statement.indices if isinstance(statement, Define) else axis_indices(target.shape)
+        total = (
+            build.reduce(combine, [part], Load(scratch, (part, *entry)))
+            if parts > 1
+            else Load(scratch, (build.ZERO, *entry))
+        )
+        if isinstance(statement, Scatter) and statement.base:
+            total = build.call(REDUCTIONS[combine].combine or "", Load(statement.base, entry), total)
+        total = build.cast(total, output.term.dtype)
+        body = (
+            rewrite(output.finaliser, lambda node: total if node is output.total else None)
+            if output.finaliser
+            else total
+        )
+        first = part if parts > 1 else build.ZERO
+        return Scatter(
+            scratch, None, (first, *subscripts), _all_indices(output), output.term, combine
+        ), Define(target, entry, body)
+
+
+def _all_indices(output: Output) -> tuple[Index, ...]:
+    return tuple(dict.fromkeys([*output.statement.indices, *output.indices]))
+
+
+def _visits(output: Output, tiling: Tiling, blocking: Blocking) -> int:
+    """About how often the kernel may come back to one entry of the target."""
+    if output.combine is None:
+        return 1
+    level = tiling.level(output.place.free)
+    visits = 1
+    for depth, index in enumerate(tiling.loops):
+        if not output.tells_apart(index):
+            tiles = (
+                tiling.lengths[index]
+                if index in output.place.free
+                else -(-tiling.lengths[index] // tiling.step(index))
+            )
+            blocks = block_count(index, tiling, blocking) if index in blocking.sizes else 1
+            visits *= tiles if depth < level else blocks
+    if isinstance(output.statement, Define):
+        return visits
+    # An index array may well be uneven, and send several times their share of the points to some entries.
+    unevenness = 1 if is_affine(output.place) else 8
+    return min(visits, -(-unevenness * volume(output.indices) // size(output.place.tensor)))
+
+
+def _can_share_a_pass(statements: Sequence[Statement]) -> bool:
+    """Whether the statements compute one term over the same indices, apart from a few short ones of their own."""
+    outputs = [output_of(statement) for statement in statements]
+    common = set.intersection(*[set(output.indices) for output in outputs])
+    if len(outputs) > _MOST_OUTPUTS or any(
+        volume(set(each.indices) - common) > MOST_COPIES for each in outputs
+    ):
+        return False
+    terms = [{node for node in outer_nodes(each.term) if isinstance(node, Call | Reduce)} for each in outputs]
+    return bool(common) and any(common <= set(node.free) for node in terms[0] & terms[-1])

@@ -1,0 +1,65 @@
+"""Which statements a kernel can run, and for which it pays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorcalc.kernels.namespace import is_available
+from tensorcalc.kernels.nest import output_of
+from tensorcalc.language.expressions import Call, Load, Reduce
+from tensorcalc.language.statements import Statement, size
+from tensorcalc.language.traversal import may_round_differently, walk
+from tensorcalc.planning.costs import points
+from tensorcalc.planning.patterns import compared_nodes
+from tensorcalc.planning.plan import Loop, Step
+
+#: Below this many points, whole-array operations take far less time than compiling would save.
+LEAST_POINTS = 2**14
+#: Beyond these, compiling takes too long.
+_MOST_NODES = 600
+_MOST_INDICES = 24
+
+
+def can_compile(statement: Statement) -> bool:
+    """Kernels have no float16 or extended precision, and only the common functions of complex numbers."""
+    for node in walk(Load(statement.target, statement.subscripts), statement.body):
+        if node.dtype.char in "egG":
+            return False
+        if isinstance(node, Call) and not is_available(node.function, node.arguments[-1].dtype):
+            return False
+    return True
+
+
+def worth_compiling(steps: Sequence[Step]) -> list[bool]:
+    loops = {n: step.statements[0] for n, step in enumerate(steps) if isinstance(step, Loop)}
+    chosen = {n for n, statement in loops.items() if is_worth_compiling(statement)}
+    # A maximum and its mask that each compute the terms again must do so in the same way.
+    judging = {
+        n
+        for n, statement in loops.items()
+        if points(statement) >= LEAST_POINTS and _judges_rounded_terms(statement)
+    }
+    if not judging <= chosen:
+        chosen -= judging
+    return [n in chosen for n in range(len(steps))]
+
+
+def _judges_rounded_terms(statement: Statement) -> bool:
+    output = output_of(statement)
+    judged = [output.term] if output.combine in ("max", "min") else compared_nodes(walk(output.term))
+    return any(map(may_round_differently, judged))
+
+
+def is_worth_compiling(statement: Statement) -> bool:
+    if points(statement) < LEAST_POINTS or not size(statement.target) or not can_compile(statement):
+        return False
+    output = output_of(statement)
+    nodes = walk(*output.expressions)
+    in_subscripts = walk(*[each for node in nodes if isinstance(node, Load) for each in node.subscripts])
+    searches = isinstance(statement.body, Reduce) and statement.body.reduction in ("argmax", "argmin")
+    if any(isinstance(node, Reduce) for node in in_subscripts) or (
+        searches and isinstance(statement.body.children[0], Load)
+    ):
+        return False
+    is_empty = any(index.length == 0 for index in output.indices)
+    return 0 < len(output.indices) <= _MOST_INDICES and len(nodes) <= _MOST_NODES and not is_empty

@@ -1,0 +1,177 @@
+"""Compiled loops against the loop interpreter, the array executor and NumPy."""
+
+import numpy as np
+import pytest
+
+import tensorcalc as tc
+from tensorcalc.kernels import estimates, scheduling, support
+from tensorcalc.kernels.machine import Machine
+from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
+from tests.generators import generate, seeds, with_layout
+from tests.reference import differences, interpret
+from tests.support import assert_close, forget_plans, inexact_names
+
+pytestmark = pytest.mark.usefixtures("compile_every_loop")
+
+#: LLVM splits a vector that is too wide for the processor, so any of these can run anywhere.
+MACHINES = [Machine(32, 16), Machine(64, 32), Machine(16, 32)]
+
+
+@pytest.fixture
+def without_kernels(monkeypatch):
+    def run(call):
+        with monkeypatch.context() as patch:
+            patch.setattr(support, "LEAST_POINTS", np.inf)
+            forget_plans()
+            result = call()
+        forget_plans()
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize("case", TULLIO_CASES)
+def test_tullio_cases(case):
+    inputs = decode_all(case["inputs"])
+    if not case.get("gradients"):
+        assert_close(tc.contract(case["source"], **inputs), decode(case["result"]), value_tolerance(case))
+        return
+    value, gradients = tc.value_and_grad(case["source"], **inputs, cotangent=decode(case["cotangent"]))
+    assert_close(value, decode(case["result"]), value_tolerance(case))
+    for name, expected in decode_all(case["gradients"]).items():
+        assert_close(gradients[name], expected, gradient_tolerance(case))
+
+
+@pytest.mark.parametrize("seed", seeds(25, family=11))
+def test_generated_values_against_the_interpreter(seed):
+    text, inputs = generate(seed, lengths=(2, 6), layouts=True)
+    expected = interpret(text, **inputs)
+    assert_close(tc.contract(text, **inputs), expected, 1e-10)
+
+
+@pytest.mark.parametrize("seed", seeds(25, family=12))
+def test_generated_gradients_at_every_remainder(seed, without_kernels, monkeypatch):
+    monkeypatch.setattr(scheduling, "host", lambda: MACHINES[seed % 3])
+    text, inputs = generate(seed, lengths=(3, 21), layouts=True, statements=(1, 2))
+    print(text, {name: np.shape(value) for name, value in inputs.items()})
+    value = without_kernels(lambda: tc.vjp(text, **inputs, wrt=())[0])
+    cotangent = differences.random_like(value, np.random.default_rng(seed))
+
+    def call():
+        return tc.value_and_grad(text, **inputs, cotangent=cotangent, wrt=inexact_names(inputs))
+
+    expected, (actual, gradients) = without_kernels(call), call()
+    assert_close(actual, expected[0], 1e-9)
+    for name in gradients:
+        assert_close(gradients[name], expected[1][name], 1e-8)
+
+
+#: Each takes a different kind of schedule. The letters name the axes' lengths.
+SCHEDULES = [
+    ("D[i,j] := (X[i,k] - Y[j,k])^2", {"X": "nk", "Y": "mk"}),
+    ("s := X[i,j]*log(Y[j,i])", {"X": "nm", "Y": "mn"}),
+    ("(max) C[i,j] := A[i,k] + B[k,j]", {"A": "nk", "B": "km"}),
+    ("(logsumexp) C[i,j] := A[i,k] + B[k,j]", {"A": "nk", "B": "km"}),
+    ("y[i] := exp(-sum[d]((x[i,d] - z[j,d])^2))*w[j]", {"x": "n3", "z": "m3", "w": "m"}),
+    ("Y[i,j] := X[i+a,pad(j+b-1)]*K[a,b] (j in range(size(X,1)))", {"X": "nm", "K": "23"}),
+    ("L[i,j] := U[mod(i+1),j] + U[i,mod(j-1)] - U[clamp(i-2),clamp(2*j)]*U[i,j]", {"U": "nm"}),
+    ("Y[p,d] := E[I[p,t],d]*w[p,t]", {"E": "km", "I": "n5", "w": "n5"}),
+    ("(min) y[j] := A[i,j]*b[i]", {"A": "nm", "b": "n"}),
+    ("(*) y[i] := A[i,j,k]", {"A": "n3k"}),
+    ("P[c,a,b] := T[a,b,c] + 1", {"T": "nkm"}),
+]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("number", "case"), list(enumerate(SCHEDULES)), ids=[text for text, _ in SCHEDULES])
+def test_each_kind_of_schedule(number, case, dtype, without_kernels, monkeypatch):
+    # With a tiny cache, small arrays get the blocks that large ones would.
+    monkeypatch.setattr("tensorcalc.kernels.blocking.CACHE_BYTES", 4096)
+    monkeypatch.setattr(estimates, "CACHE_BYTES", 4096)
+    text, shapes = case
+    random = np.random.default_rng([number, np.dtype(dtype).itemsize])
+    lengths = {"n": random.integers(65, 140), "m": random.integers(65, 140), "k": random.integers(9, 20)}
+    inputs = {}
+    for name, letters in shapes.items():
+        shape = [lengths.get(letter) or int(letter) for letter in letters]
+        array = random.integers(0, 9, shape) if name == "I" else (0.5 + random.random(shape)).astype(dtype)
+        inputs[name] = with_layout(array, ["contiguous", "unaligned", "reversed"][number % 3])
+    cotangent = random.random(np.shape(without_kernels(lambda: tc.contract(text, **inputs)))).astype(dtype)
+
+    def call():
+        return tc.value_and_grad(text, **inputs, cotangent=cotangent)
+
+    (value, gradients), (expected, expected_gradients) = call(), without_kernels(call)
+    tolerance = 1e-11 if dtype == np.float64 else 3e-5
+    assert_close(value, expected, tolerance)
+    for name in gradients:
+        assert gradients[name].dtype == dtype
+        assert_close(gradients[name], expected_gradients[name], tolerance)
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=str)
+def test_every_length_of_a_row(machine, monkeypatch):
+    monkeypatch.setattr(scheduling, "host", lambda: machine)
+    for length in range(2, 70):
+        x = np.arange(length, dtype=float) ** 2
+        assert tc.contract("s := abs(x[i] - 7)", x=x) == np.abs(x - 7).sum()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
+def test_integers(dtype):
+    limits, random = np.iinfo(dtype), np.random.default_rng(0)
+    a, b = random.integers(limits.min, limits.max, (2, 77), dtype, endpoint=True)
+    a[:3], b[:3] = limits.min, np.array([0, 1, -1]).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = a // b + a % b * np.maximum(a, b) - np.abs(a) * np.sign(b)
+    result = tc.contract(
+        "y[i] := a[i] // b[i] + a[i] % b[i] * max(a[i], b[i]) - abs(a[i])*sign(b[i])", a=a, b=b
+    )
+    np.testing.assert_array_equal(result, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_numbers(dtype):
+    a, b = np.random.default_rng(1).standard_normal((2, 19, 23, 2)).view(np.complex128)[..., 0].astype(dtype)
+    result = tc.contract("y[j] := exp(a[i,j])/conj(b[i,j]) + abs(a[i,j])*sign(b[i,j])", a=a, b=b)
+    assert result.dtype == dtype
+    assert_close(result, (np.exp(a) / b.conj() + abs(a) * b / abs(b)).sum(0), 100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("place", [0, 13, 36])
+def test_nan_survives_a_maximum_from_any_lane(place):
+    x = np.arange(37.0)
+    x[place] = np.nan
+    assert np.isnan(tc.contract("(max) s := -x[i]", x=x))
+    assert np.isnan(tc.contract("(min) y[j] := x[i] + z[j]", x=x, z=np.ones(9))).all()
+    assert (tc.contract("(argmax) y[j] := x[i] + z[j]", x=x, z=np.ones(9)) == place).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("s := abs(x[i])", (3_000_000,)),
+        ("y[j] := abs(x[i,j])", (200_000, 16)),
+        ("y[mod(i)] += x[i]", (2_000_000,)),
+    ],
+)
+def test_long_single_precision_sums_stay_accurate(text, shape):
+    x = np.full(shape, 0.1, np.float32)
+    target = {"y": np.zeros(2, np.float32)} if "+=" in text else {}
+    result = tc.contract(text, x=x, **target)
+    np.testing.assert_allclose(result, float(x.flat[0]) * x.size / result.size, rtol=2e-6)
+
+
+def test_a_maximum_of_terms_too_many_to_store_has_exactly_one_winner():
+    x, z = np.random.default_rng(2).standard_normal((2, 700, 3))
+    gradient = tc.contract_grad(
+        "(max) y[i] := exp(-sum[d]((x[i,d] - z[j,d])^2)) + b[j]", x=x, z=z, b=np.zeros(700)
+    )
+    nearest = ((x[:, None] - z) ** 2).sum(-1).argmin(1)
+    np.testing.assert_array_equal(gradient["b"], np.bincount(nearest, minlength=700))
+
+
+def test_the_gradients_of_a_kernel_sum_share_one_pass():
+    text = "y[i] := exp(-sum[d]((x[i,d] - z[j,d])^2))*w[j]"
+    plan = str(tc.explain(text, x=(4000, 3), z=(4000, 3), w=(4000,), grad=True))
+    assert plan.count("same loop") >= 2
