@@ -19,7 +19,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Scatter, Statement, axis_indices, volume
+from tensorcalc.language.statements import Block, Define, Scatter, Statement, axis_indices, size, volume
 from tensorcalc.planning.plan import (
     Loop,
     Plan,
