@@ -175,3 +175,13 @@ def test_the_gradients_of_a_kernel_sum_share_one_pass():
     text = "y[i] := exp(-sum[d]((x[i,d] - z[j,d])^2))*w[j]"
     plan = str(tc.explain(text, x=(4000, 3), z=(4000, 3), w=(4000,), grad=True))
     assert plan.count("same loop") >= 2
+
+
+@pytest.mark.parametrize(("in_a", "in_b"), [(0.0, 0.0), (np.nan, 0.0), (-np.inf, -np.inf), (-np.inf, np.inf)])
+def test_a_tropical_product_finds_every_nan(in_a, in_b):
+    a, b = np.random.default_rng(3).standard_normal((2, 40, 40))
+    a[3, 5], b[5, 7] = in_a, in_b
+    with np.errstate(all="ignore"):
+        expected = (a[:, :, None] + b).max(1), (a[:, :, None] - b).min(1)
+    np.testing.assert_array_equal(tc.contract("(max) C[i,j] := A[i,k] + B[k,j]", a, b), expected[0])
+    np.testing.assert_array_equal(tc.contract("(min) C[i,j] := A[i,k] - B[k,j]", a, b), expected[1])

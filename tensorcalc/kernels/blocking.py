@@ -41,7 +41,13 @@ def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:
             least = 1 if index is tiling.loops[0] else -(-_PRIVATE_BYTES // min(moves))
             block = _rounded(max(least, tiling.lengths[index] * tasks / wanted), tiling.step(index))
             if block < tiling.lengths[index]:
-                shared[index], tasks = block, tasks * -(-tiling.lengths[index] // block)
+                shared[index], tasks = (
+                    block,
+                    tasks
+                    * (
+                        tiling.lengths[index] // block + (tiling.lengths[index] % block >= tiling.step(index))
+                    ),
+                )
     if tasks < min(wanted, _CORES) and (private := _with_private_copies(work, tiling, sizes, cycles, wanted)):
         return private
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
@@ -63,12 +69,12 @@ def _for_the_cache(work: Work, tiling: Tiling) -> dict[Index, int]:
         # An array that an outer loop reads again and again should stay in the cache meanwhile.
         reusing = [index for index in loops[: loops.index(vector)] if index not in access.indices]
         if reusing and tiling.lengths[reusing[-1]] >= 4 * tiling.step(reusing[-1]):
-            inside = [index for index in tiling.lengths if index not in loops[: loops.index(reusing[-1])]]
-            entries = math.prod(tiling.lengths[i] for i in inside if i in access.indices and i is not vector)
-            fitting = CACHE_BYTES // (
-                entries * access.repeats * access.load.dtype.itemsize * len(work.outputs)
-            )
-            sizes[vector] = min(sizes.get(vector, fitting), fitting)
+            outside = loops[: loops.index(reusing[-1])]
+            cut = next(index for index in loops if index not in outside and index in access.indices)
+            others = [i for i in access.indices if i not in outside and i is not cut and i in tiling.lengths]
+            entries = math.prod([tiling.lengths[index] for index in others]) * access.repeats
+            fitting = CACHE_BYTES // (entries * access.load.dtype.itemsize * len(work.outputs))
+            sizes[cut] = min(sizes.get(cut, fitting), fitting)
     even = {
         index: _rounded(
             tiling.lengths[index] / -(-tiling.lengths[index] // max(block, 1)), tiling.step(index)
@@ -82,13 +88,15 @@ def _with_private_copies(
     work: Work, tiling: Tiling, sizes: dict[Index, int], cycles: float, wanted: int
 ) -> Blocking | None:
     """Share out an index along which points collide, if copies of the targets cost little beside the work."""
-    for index in tiling.loops:
+    for index in sorted(
+        tiling.loops, key=lambda index: tiling.lengths[index] < 4 * _CORES * tiling.step(index)
+    ):
         colliding = [output for output in work.outputs if not output.tells_apart(index)]
         entries = sum(size(output.place.tensor) for output in colliding)
         parts = min(wanted if entries < 2**14 else _CORES, int(cycles // (16 * entries + 1)))
         block = _rounded(tiling.lengths[index] / max(parts, 1), tiling.step(index))
-        is_long = block <= _LONGEST_LOOP * tiling.step(index) or index is not tiling.loops[-1]
-        block = block if is_long else _LONGEST_LOOP * tiling.step(index)
+        if index in sizes and entries * tiling.lengths[index] < 2**20 * sizes[index]:
+            block = min(block, sizes[index])
         if 3 * block <= 2 * tiling.lengths[index] and all(output.combine for output in colliding):
             return Blocking({**sizes, index: block}, (index,), private=True)
     return None

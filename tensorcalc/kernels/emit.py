@@ -47,7 +47,8 @@ class Emitted:
     tasks: int
 
 
-def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
+def emit(kernel: Kernel, strides: Mapping[Tensor, Strides], without_nan: bool = False) -> Emitted:
+    """`without_nan` promises that no term of a maximum or minimum is NaN."""
     outputs = [output_of(statement) for statement in kernel.statements]
     read = [load.tensor for statement in kernel.statements for load in statement.loads]
     tensors = tuple(dict.fromkeys([*[statement.target for statement in kernel.statements], *read]))
@@ -58,7 +59,9 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
         tensor: builder.pure(f"load ptr, ptr {place}") for tensor, place in zip(tensors, fields, strict=True)
     }
     tiling = kernel.tiling
-    frame = Frame(Arguments(builder), pointers, strides, tiling.lanes, tiling.registers, access.read)
+    frame = Frame(
+        Arguments(builder), pointers, strides, tiling.lanes, tiling.registers, access.read, without_nan
+    )
     tasks = math.prod(block_count(index, tiling, kernel.blocking) for index in kernel.blocking.shared)
     _Nest(kernel, outputs, frame).take_tasks(tasks)
     return Emitted(

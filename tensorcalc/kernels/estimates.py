@@ -22,6 +22,7 @@ from tensorcalc.planning.plan import Strides
 CACHE_LINE = 64
 #: Data of this size can be relied on to stay in a core's own cache.
 CACHE_BYTES = 192 * 1024
+CONFLICTING_STRIDE = 1024
 _LATENCY = 4
 _PER_LANE = 1.5
 _PER_PACKED_ENTRY = 3
@@ -110,9 +111,11 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
     packed = []
     for access in work.reads:
         count = executions(tiling, access.indices) * access.repeats
-        direct = count * _access_cost(access, tiling) + _cache_misses(access, tiling)
-        packing = count + _PER_PACKED_ENTRY * volume(access.load.free) + 10_000
-        if packing < direct and not is_contiguous(access, tiling.vector) and _can_pack(access, tiling, count):
+        # What is read again and again along the vector axis mostly comes from the second cache.
+        plain = 1.4 if tiling.vector in access.indices and not access.indices.issuperset(everything) else 1
+        direct = count * plain * _access_cost(access, tiling) + _cache_misses(access, tiling)
+        packing = count * plain + _PER_PACKED_ENTRY * volume(access.load.free) + 10_000
+        if packing < direct and _can_pack(access, tiling, count):
             packed.append(access.load)
             direct = packing
         cycles += direct
@@ -151,8 +154,15 @@ def _access_cost(access: Access, tiling: Tiling) -> float:
     if tiling.vector not in access.indices:
         return 0.8
     if is_contiguous(access, tiling.vector):
-        return 1
+        return 2 if _evicts_itself(access, tiling) else 1
     return 3 if is_square(access, tiling) else _PER_LANE * tiling.lanes
+
+
+def _evicts_itself(access: Access, tiling: Tiling) -> bool:
+    """Whether the innermost loop walks down a column whose entries all compete for a few places in the cache."""
+    innermost = tiling.loops[-1]
+    step = access.moves.get(innermost, 0) * access.load.dtype.itemsize
+    return step != 0 and step % CONFLICTING_STRIDE == 0 and tiling.lengths[innermost] > 16
 
 
 def _can_pack(access: Access, tiling: Tiling, count: float) -> bool:

@@ -40,6 +40,7 @@ class Frame:
     lanes: int
     count: int
     read: Callable[[Load, Point], Value]
+    without_nan: bool
 
     def poll(self) -> None:
         """Leave the kernel if the caller has been interrupted."""
@@ -114,6 +115,9 @@ class Point:
         """`total` with one more term."""
         if total is None:
             return self.value(term)
+        if self.frame.without_nan and reduction in ("max", "min") and isinstance(total, Vector):
+            new = self.real(term)
+            return (new > total if reduction == "max" else new < total).select(new, total)
         if reduction == "sum" and term.dtype == total.dtype:
             factors: list[Any] = []
             if build.is_call(term, "multiply"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tensorcalc.kernels.blocking import choose_blocking
-from tensorcalc.kernels.estimates import Work, is_contiguous
+from tensorcalc.kernels.estimates import CACHE_LINE, CONFLICTING_STRIDE, Work, is_contiguous
 from tensorcalc.kernels.machine import Machine, host
 from tensorcalc.kernels.nest import PART, Blocking, Kernel, Output, Tiling, block_count, output_of
 from tensorcalc.kernels.support import is_worth_compiling, worth_compiling
@@ -138,9 +138,19 @@ class _Scheduler:
         """A copy of what `load` reads, contiguous along the vector axis."""
         ranks = {index: depth for depth, index in enumerate(tiling.loops)} | {tiling.vector: math.inf}
         indices = tuple(sorted(load.free, key=lambda index: ranks.get(index, len(ranks))))
-        target = self.block.tensor(load.tensor.name, [index.extent for index in indices], load.dtype)
+        shape = [index.extent for index in indices]
+        conflicts = (
+            len(indices) > 1 and indices[-1].length * load.dtype.itemsize % (CONFLICTING_STRIDE // 2) == 0
+        )
+        if conflicts:
+            shape[-1] = build.integer(indices[-1].length + CACHE_LINE // load.dtype.itemsize)
+        target = self.block.tensor(load.tensor.name, shape, load.dtype)
         self.strides[target] = dense_strides(target.lengths)
-        self._add(Define(target, indices, load))
+        self._add(
+            Scatter(target, None, indices, indices, load, "set")
+            if conflicts
+            else Define(target, indices, load)
+        )
         return Load(target, indices)
 
     def _in_place(self, output: Output, reusable: Sequence[Tensor]) -> Scatter:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorcalc.kernels.namespace import is_available
-from tensorcalc.kernels.nest import output_of
-from tensorcalc.language.expressions import Call, Load, Reduce
-from tensorcalc.language.statements import Statement, size
+from tensorcalc.kernels.nest import Kernel, output_of
+from tensorcalc.kernels.tiles import is_affine
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Call, Load, Reduce, Tensor
+from tensorcalc.language.statements import Statement, size, volume
 from tensorcalc.language.traversal import may_round_differently, walk
 from tensorcalc.planning.costs import points
 from tensorcalc.planning.patterns import compared_nodes
@@ -63,3 +65,26 @@ def is_worth_compiling(statement: Statement) -> bool:
         return False
     is_empty = any(index.length == 0 for index in output.indices)
     return 0 < len(output.indices) <= _MOST_INDICES and len(nodes) <= _MOST_NODES and not is_empty
+
+
+def tropical_terms(kernel: Kernel) -> list[tuple[Tensor, bool]]:
+    """For a maximum or minimum of a sum of much reused tensors: each tensor, and whether it is negated.
+
+    Passing NaN on doubles the cost of such a loop, and a glance at the tensors shows whether there can be any.
+    """
+    output = output_of(kernel.statements[0])
+    if len(kernel.statements) > 1 or output.combine not in ("max", "min") or output.term.dtype.kind != "f":
+        return []
+    terms = []
+    for term in output.term.children if build.is_call(output.term, "add") else ():
+        load = term.children[0] if build.is_call(term, "negative") else term
+        if not (
+            isinstance(load, Load) and is_affine(load) and 32 * size(load.tensor) <= volume(output.indices)
+        ):
+            return []
+        terms.append((load.tensor, load is not term))
+    return (
+        terms
+        if not output.finaliser or not any(isinstance(n, Reduce) for n in walk(output.finaliser))
+        else []
+    )

@@ -11,7 +11,7 @@ from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Routine
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.layouts import lay_out
-from tensorcalc.planning.lowering import lower_powers, lower_reductions
+from tensorcalc.planning.lowering import lower_powers, lower_reductions, lower_rotations
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides
@@ -25,7 +25,7 @@ def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Pa
 
 def make_plan(routine: Routine, strides: Sequence[Strides], budget: int, c_order: bool) -> Plan:
     """The plan for inputs with these strides. Intermediates beyond `budget` entries are avoided."""
-    routine, _ = order(lower_reductions(routine))
+    routine, _ = order(lower_rotations(lower_reductions(routine)))
     routine = hoist(fuse(routine, budget), budget)
     statements = [
         each.map(lambda expression: rewrite(expression, lower_powers)) for each in routine.statements

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from tensorcalc.kernels.emit import NEXT_TASK, emit
 from tensorcalc.kernels.machine import compiled
 from tensorcalc.kernels.nest import Kernel
+from tensorcalc.kernels.support import tropical_terms
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Scatter, Statement, size
@@ -21,6 +23,7 @@ from tensorcalc.runtime.values import Recorder, Stored
 
 #: From here on a call could delay Ctrl-C noticeably, even if the estimate is several times too low.
 _LONG_CYCLES = 10**8
+_Launch = Callable[..., None]
 _State = ctypes.c_int64 * (NEXT_TASK + 1)
 
 
@@ -31,7 +34,23 @@ def _signature(arrays: int) -> Any:
 
 def record_kernel(recorder: Recorder, plan: Plan, kernel: Kernel) -> dict[Tensor, Stored]:
     """Returns where the kernel's targets are."""
-    emitted = emit(kernel, plan.strides)
+    terms = tropical_terms(kernel)
+    tensors, launch = _launcher(plan, kernel, without_nan=bool(terms))
+    if terms:
+        careful = cache(lambda: _launcher(plan, kernel, without_nan=False)[1])
+        launch = partial(
+            _by_contents, [(tensors.index(tensor), negated) for tensor, negated in terms], launch, careful
+        )
+    targets = {statement.target: _allocated(recorder, plan, statement) for statement in kernel.statements}
+    recorder.tape.call(
+        launch, *[(targets.get(tensor) or recorder.tensors[tensor]).slot for tensor in tensors]
+    )
+    return targets
+
+
+def _launcher(plan: Plan, kernel: Kernel, without_nan: bool) -> tuple[tuple[Tensor, ...], _Launch]:
+    """The tensors that the kernel takes, and the function that runs it on their arrays."""
+    emitted = emit(kernel, plan.strides, without_nan)
     code = compiled(emitted.module)
     function = _signature(len(emitted.tensors))(code.address)
     function.code = code  # the machine code lives as long as something can call it
@@ -58,11 +77,19 @@ def record_kernel(recorder: Recorder, plan: Plan, kernel: Kernel) -> dict[Tensor
                 partial(function, numbers, state, *arrays), tasks, is_long, partial(state.__setitem__, 0, 1)
             )
 
-    targets = {statement.target: _allocated(recorder, plan, statement) for statement in kernel.statements}
-    recorder.tape.call(
-        launch, *[(targets.get(tensor) or recorder.tensors[tensor]).slot for tensor in emitted.tensors]
-    )
-    return targets
+    return emitted.tensors, launch
+
+
+def _by_contents(
+    terms: Sequence[tuple[int, bool]], fast: _Launch, careful: Callable[[], _Launch], *arrays: Array
+) -> None:
+    """Run the fast kernel unless a term holds NaN, or infinities of both signs could meet."""
+    lowest = highest = 0.0
+    for place, negated in terms:
+        least, most = arrays[place].min(), arrays[place].max()
+        lowest, highest = (lowest - most, highest - least) if negated else (lowest + least, highest + most)
+    is_safe = lowest <= highest and (lowest > -np.inf or highest < np.inf)
+    (fast if is_safe else careful())(*arrays)
 
 
 def _allocated(recorder: Recorder, plan: Plan, statement: Statement) -> Stored:
