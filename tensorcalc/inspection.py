@@ -16,11 +16,12 @@ from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, REAL
 from tensorcalc.pipeline import Parsed
 from tensorcalc.planning.plan import dense_strides
+from tensorcalc.planning.tiny import Tiny
 from tensorcalc.program import Program, as_parsed
 from tensorcalc.views import graphs
 from tensorcalc.views.dataflow import Version, on_paths_between, versions_of
 from tensorcalc.views.dot import Picture
-from tensorcalc.views.explanation import Explanation, explain_plan
+from tensorcalc.views.explanation import Explanation, explain_plan, explain_tiny
 
 
 def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanation:
@@ -49,6 +50,8 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
         for name, array in zip(given, call.arrays, strict=True)
     ]
     plan = pipeline.planned(job, (*strides, *cotangents), call.library)
+    if isinstance(plan, Tiny):
+        return explain_tiny(program.source, call.ordered.bound, call.ordered.paths, job.lowered)
     return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)
 
 

@@ -7,22 +7,28 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from tensorcalc.binding.bind import Bound, bind
 from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
 from tensorcalc.calculus.derivatives import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
-from tensorcalc.kernels.scheduling import with_kernels
+from tensorcalc.kernels.machine import host
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.notation import parse
+from tensorcalc.planning.costs import has_large_loops
+from tensorcalc.planning.direct import Product, as_operations, as_product, plan_directly
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides
-from tensorcalc.planning.planner import make_plan, order
+from tensorcalc.planning.planner import lower, make_plan, order
 from tensorcalc.planning.splitting import split
+from tensorcalc.planning.tiny import Tiny, as_tiny
 from tensorcalc.runtime.executor import record_plan
 from tensorcalc.runtime.library import NUMPY, Library
+from tensorcalc.runtime.small import direct_runner, tiny_runner
 from tensorcalc.runtime.tape import Array, Runner
 
 Goal: TypeAlias = Literal["value", "gradient", "value and gradient", "vjp", "jvp", "jacobian", "hessian"]
@@ -37,6 +43,10 @@ class Parsed:
     @cached_property
     def usage(self) -> Usage:
         return survey(self.source)
+
+    @cached_property
+    def product(self) -> Product | None:
+        return as_product(self.source)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +78,10 @@ class Job:
     options: Options
     #: After a forward pass that saves intermediates: the job that turns them into gradients.
     backward: Job | None = None
+
+    @cached_property
+    def lowered(self) -> Routine:
+        return lower(self.routine)
 
 
 @lru_cache(maxsize=1024)
@@ -116,16 +130,47 @@ def job(
     return Job(routine, budget, options)
 
 
-def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan:
-    plan = make_plan(work.routine, strides, work.budget, work.options.c_order)
-    return with_kernels(plan) if library is NUMPY else plan
+def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan | Tiny:
+    if library is NUMPY and (tiny := as_tiny(work.lowered, strides)) and host():
+        return tiny
+    plan = make_plan(work.lowered, strides, work.budget, work.options.c_order)
+    if library is not NUMPY or not has_large_loops(plan):
+        return plan
+    from tensorcalc.kernels.scheduling import with_kernels  # loaded on first need, like llvmlite
+
+    return with_kernels(plan)
 
 
 @lru_cache(maxsize=1024)
 def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
-    return record_plan(planned(work, strides, library), library)
+    plan = planned(work, strides, library)
+    return tiny_runner(plan) if isinstance(plan, Tiny) else record_plan(plan, library)
+
+
+def runner_for(work: Job, arrays: Sequence[Array], library: Library) -> Runner:
+    """What gives the outputs of `work`, which share no memory with `arrays` or with each other."""
+    return runner(work, tuple([library.strides(array) for array in arrays]), library)
 
 
 def run(work: Job, arrays: Sequence[Array], library: Library) -> list[Array]:
-    """The outputs of `work`, which share no memory with `arrays` or with each other."""
-    return runner(work, tuple([library.strides(array) for array in arrays]), library)(arrays)
+    return runner_for(work, arrays, library)(arrays)
+
+
+def small_product_runner(program: Parsed, arrays: Sequence[Array]) -> Runner | None:
+    """The short way from text to a run, for a small plain product of NumPy arrays of one floating type."""
+    if not program.product or not all(
+        [type(each) is np.ndarray and each.dtype is arrays[0].dtype for each in arrays]
+    ):
+        return None
+    dtype = arrays[0].dtype
+    if (
+        dtype.char not in "fdFD"
+        or not dtype.isnative
+        or any([step % dtype.itemsize for each in arrays for step in each.strides])
+    ):
+        return None
+    direct = plan_directly(program.product, [array.shape for array in arrays], dtype)
+    if direct is None:
+        return None
+    tiny = as_operations(direct, [NUMPY.strides(array) for array in arrays], dtype)
+    return tiny_runner(tiny) if tiny and host() else direct_runner(direct, len(arrays))

@@ -24,10 +24,12 @@ def contract(request):
 @pytest.fixture
 def compile_every_loop(monkeypatch):
     """Loops of any size become kernels, and those with more than a few points are cut into tasks."""
-    from tensorcalc.kernels import blocking, support
+    from tensorcalc.kernels import blocking
     from tests.support import forget_plans
 
-    monkeypatch.setattr(support, "LEAST_POINTS", 1)
+    monkeypatch.setattr("tensorcalc.planning.tiny.POINTS_PER_OPERATION", 0)
+    monkeypatch.setattr("tensorcalc.planning.direct.MOST_POINTS", 0)
+    monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", 1)
     monkeypatch.setattr(blocking, "PARALLEL_CYCLES", 200)
     forget_plans()
     yield

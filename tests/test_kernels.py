@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.kernels import estimates, scheduling, support
+from tensorcalc.kernels import estimates, scheduling
 from tensorcalc.kernels.machine import Machine
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import generate, seeds, with_layout
@@ -21,7 +21,7 @@ MACHINES = [Machine(32, 16), Machine(64, 32), Machine(16, 32)]
 def without_kernels(monkeypatch):
     def run(call):
         with monkeypatch.context() as patch:
-            patch.setattr(support, "LEAST_POINTS", np.inf)
+            patch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", np.inf)
             forget_plans()
             result = call()
         forget_plans()

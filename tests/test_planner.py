@@ -7,10 +7,11 @@ import pytest
 
 import tensorcalc as tc
 from tensorcalc import pipeline
-from tensorcalc.calls import requests
+from tensorcalc.calls.call import Call
 from tensorcalc.language.statements import size, volume
 from tensorcalc.planning.fusion import space
-from tensorcalc.planning.plan import MatrixProduct, Scan, statements_of
+from tensorcalc.planning.plan import MatrixProduct, Scan, dense_strides, statements_of
+from tensorcalc.planning.planner import make_plan
 from tests.support import assert_close, peak_bytes
 
 STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
@@ -18,11 +19,10 @@ STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
 
 def plan_of(source, grad=False, **keywords):
     inputs = {name: np.ones(value) if isinstance(value, tuple) else value for name, value in keywords.items()}
-    request = (requests.value_and_gradients if grad else requests.value)(source, (), inputs)
-    arrays = [*request.call.arrays, *request.cotangents]
-    return pipeline.planned(
-        request.job, tuple(map(request.call.library.strides, arrays)), request.call.library
-    )
+    call = Call.of(pipeline.parsed(source), (), inputs)
+    job = call.job("value and gradient", call.variables(None), (True,)) if grad else call.job("value")
+    strides = tuple(dense_strides(tensor.lengths) for tensor in job.routine.inputs)
+    return make_plan(job.lowered, strides, job.budget, c_order=False)
 
 
 def points(plan):
@@ -48,7 +48,7 @@ def test_a_tensor_times_itself_is_symmetric_and_has_one_backward_product():
     shape = (24,) * 4
     forward = products(plan_of(STEP, T=shape))
     assert [pair.left.tensor is pair.right.tensor for pair in forward] == [True, True, False]
-    assert len(products(plan_of(STEP, grad=True, T=shape, cotangent=shape))) == 7
+    assert len(products(plan_of(STEP, grad=True, T=shape))) == 7
 
 
 def test_equal_subproducts_are_computed_once():
@@ -81,7 +81,7 @@ def test_dead_intermediates_are_freed():
 
 
 def test_a_plan_is_made_once_for_each_kind_of_call():
-    source = "cached[i] := A[i,j]*x[j]"
+    source = "cached[i] := A[i,j]*exp(x[j])"
     before = pipeline.runner.cache_info().misses
     for _ in range(3):
         tc.contract(source, A=np.ones((3, 4)), x=np.ones(4))

@@ -8,11 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcalc import pipeline
-from tensorcalc.calls.call import Call
-from tensorcalc.pipeline import Job
-from tensorcalc.runtime.library import NUMPY
-from tensorcalc.runtime.tape import Array, fetcher
+from tensorcalc.pipeline import Parsed
+from tensorcalc.runtime.tape import Array, Runner, fetcher
 
 Repeat: TypeAlias = Callable[[Sequence[Any]], Any]
 
@@ -24,18 +21,17 @@ _repeats: dict[Hashable, Repeat] = {}
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """What a call comes to: a job, the arrays that it takes besides the inputs, and how to answer."""
+    """What a call comes to. `run` and `finish` hold no array."""
 
-    call: Call
-    job: Job
-    #: Makes the answer from the job's outputs, and from the inputs as they were passed. It holds no array.
+    program: Parsed
+    given: Mapping[str, Any]  # the inputs as they were passed
+    arrays: Sequence[Array]  # the inputs, then the cotangents
+    run: Runner
+    #: Makes the answer from the outputs, and from the inputs as they were passed.
     finish: Callable[[list[Array], Sequence[Any]], Any]
-    cotangents: Sequence[Array] = ()
 
     def answer(self) -> Any:
-        call = self.call
-        outputs = pipeline.run(self.job, [*call.arrays, *self.cotangents], call.library)
-        return self.finish(outputs, list(call.given.values()))
+        return self.finish(self.run(self.arrays), list(self.given.values()))
 
 
 def answer(
@@ -64,7 +60,7 @@ def answer(
     if repeat is not None:
         return repeat(values)
     request = prepare(source, inputs, keywords)
-    repeat = _repeat_of(request, _places(request.call, inputs, keywords), values)
+    repeat = _repeat_of(request, _places(request.program, inputs, keywords), values)
     if repeat is None:
         return request.answer()
     if len(_repeats) >= _CAPACITY:
@@ -73,30 +69,29 @@ def answer(
     return repeat(values)
 
 
-def _places(call: Call, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, int]:
+def _places(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, int]:
     """Where each name's argument stands among the values."""
     is_mapping = bool(inputs) and type(inputs[0]) is dict
-    names = inputs[0] if is_mapping else call.program.source.inputs[: len(inputs)]
+    names = inputs[0] if is_mapping else program.source.inputs[: len(inputs)]
     return {name: place for place, name in enumerate([*names, *keywords])}
 
 
 def _repeat_of(request: Request, places: Mapping[str, int], values: Sequence[Any]) -> Repeat | None:
     """The request as a function of the arguments alone; None unless the key determines it."""
-    call, finish = request.call, request.finish
-    names = [*call.given, *["cotangent"] * len(request.cotangents)]
-    arrays = [*call.arrays, *request.cotangents]
-    if call.library is not NUMPY or len(request.cotangents) > 1 or not all(name in places for name in names):
+    run, finish, arrays = request.run, request.finish, request.arrays
+    cotangents = len(arrays) - len(request.given)
+    names = [*request.given, *["cotangent"] * cotangents]
+    if cotangents > 1 or not all([name in places for name in names]):
         return None
     scalars = []
     for position, (name, array) in enumerate(zip(names, arrays, strict=True)):
         value = values[places[name]]
-        sets_shapes = name in call.program.usage.static and type(value) is not int
+        sets_shapes = not array.ndim and type(value) is not int and name in request.program.usage.static
         if sets_shapes or (array is not value and (array.ndim or array.dtype != np.result_type(value))):
             return None
         if array is not value:
             scalars.append(position)
     fetch = fetcher([places[name] for name in names])
-    run = pipeline.runner(request.job, tuple([NUMPY.strides(array) for array in arrays]), NUMPY)
 
     def repeat(values: Sequence[Any]) -> Any:
         passed = fetch(values)

@@ -2,22 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tensorcalc.calls.arguments import sort_arguments
 from tensorcalc.calls.call import Call, cotangents_given, handed_back, packed
 from tensorcalc.calls.repeats import Request
 from tensorcalc.calls.updates import write_back
-from tensorcalc.pipeline import Goal, Parsed, parsed
+from tensorcalc.pipeline import Goal, Job, Parsed, parsed, runner_for, small_product_runner
 from tensorcalc.runtime.tape import Array
 
 
+def _request(call: Call, job: Job, finish: Callable[..., Any], cotangents: Sequence[Array] = ()) -> Request:
+    arrays = [*call.arrays, *cotangents]
+    return Request(call.program, call.given, arrays, runner_for(job, arrays, call.library), finish)
+
+
+def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:
+    return outputs[0]
+
+
+def _the_scalar(outputs: list[Array], passed: Sequence[Any]) -> Array:
+    return outputs[0][()]
+
+
 def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
-    call = Call.of(parsed(source) if isinstance(source, str) else source, inputs, keywords)
+    program = parsed(source) if isinstance(source, str) else source
+    if program.product:
+        given, options = sort_arguments(program, inputs, keywords, ())
+        arrays = list(given.values())
+        if not options and (run := small_product_runner(program, arrays)):
+            return Request(program, given, arrays, run, _the_array if program.product.output else _the_scalar)
+    call = Call.of(program, inputs, keywords)
     results, updated = call.results, call.ordered.bound.updates
     if not updated and len(results) == 1 and results[0].shape:
-        return Request(call, call.job("value"), lambda outputs, passed: outputs[0])
+        return _request(call, call.job("value"), _the_array)
     tensors = [*results, *[tensor for tensor in updated.values() if tensor not in results]]
     updates = {
         name: (list(call.given).index(name), tensors.index(tensor)) for name, tensor in updated.items()
@@ -29,7 +49,7 @@ def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, An
             write_back(updates, outputs, passed)
         return packed(outputs[: len(results)])
 
-    return Request(call, call.job("value"), finish)
+    return _request(call, call.job("value"), finish)
 
 
 def _gradients(
@@ -51,10 +71,10 @@ def _gradients(
         return (packed(outputs[:values]), gradients) if values else gradients
 
     if cotangent is None and len(call.results) == 1:
-        return Request(call, call.job(goal, wrt), finish)
+        return _request(call, call.job(goal, wrt), finish)
     parts = cotangents_given(cotangent, call.results, call.program.source.outputs, call.library)
     job = call.job(goal, wrt, tuple([part is not None for part in parts]))
-    return Request(call, job, finish, [part for part in parts if part is not None])
+    return _request(call, job, finish, [part for part in parts if part is not None])
 
 
 gradients = partial(_gradients, "gradient")

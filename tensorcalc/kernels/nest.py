@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tensorcalc.language.expressions import Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import REDUCTIONS
@@ -123,6 +124,7 @@ class Kernel(Loop):
     tiling: Tiling
     blocking: Blocking
     cycles: float  # an estimate, for one thread
+    is_compiled: ClassVar[bool] = True
 
     @property
     def in_place(self) -> tuple[Tensor, ...]:

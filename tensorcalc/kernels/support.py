@@ -11,12 +11,10 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Load, Reduce, Tensor
 from tensorcalc.language.statements import Statement, size, volume
 from tensorcalc.language.traversal import may_round_differently, walk
-from tensorcalc.planning.costs import points
+from tensorcalc.planning.costs import is_large
 from tensorcalc.planning.patterns import compared_nodes
 from tensorcalc.planning.plan import Loop, Step
 
-#: Below this many points, whole-array operations take far less time than compiling would save.
-LEAST_POINTS = 2**14
 #: Beyond these, compiling takes too long.
 _MOST_NODES = 600
 _MOST_INDICES = 24
@@ -37,9 +35,7 @@ def worth_compiling(steps: Sequence[Step]) -> list[bool]:
     chosen = {n for n, statement in loops.items() if is_worth_compiling(statement)}
     # A maximum and its mask that each compute the terms again must do so in the same way.
     judging = {
-        n
-        for n, statement in loops.items()
-        if points(statement) >= LEAST_POINTS and _judges_rounded_terms(statement)
+        n for n, statement in loops.items() if is_large(statement) and _judges_rounded_terms(statement)
     }
     if not judging <= chosen:
         chosen -= judging
@@ -53,7 +49,7 @@ def _judges_rounded_terms(statement: Statement) -> bool:
 
 
 def is_worth_compiling(statement: Statement) -> bool:
-    if points(statement) < LEAST_POINTS or not size(statement.target) or not can_compile(statement):
+    if not is_large(statement) or not size(statement.target) or not can_compile(statement):
         return False
     output = output_of(statement)
     nodes = walk(*output.expressions)

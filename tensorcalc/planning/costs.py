@@ -7,6 +7,9 @@ from tensorcalc.language.statements import Define, Routine, Statement, size, vol
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.plan import Loop, MatrixProduct, Plan, Scan, Step, reads_of, statements_of
 
+#: Below this many points, whole-array operations take far less time than compiling could save.
+LEAST_COMPILED_POINTS = 2**14
+
 
 def is_copy(statement: Statement) -> bool:
     return isinstance(statement, Define) and isinstance(statement.body, Load)
@@ -18,6 +21,14 @@ def points(statement: Statement) -> int:
     return max(
         [volume(statement.indices), *[volume(node.free) * volume(node.indices) for node in reductions]]
     )
+
+
+def is_large(statement: Statement) -> bool:
+    return points(statement) >= LEAST_COMPILED_POINTS
+
+
+def has_large_loops(plan: Plan) -> bool:
+    return any(isinstance(step, Loop) and is_large(step.statements[0]) for step in plan.steps)
 
 
 def flops(step: Step) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.rewriting import substitute
@@ -21,6 +21,7 @@ class Loop:
     """Statements that run point by point. None reads the target of another."""
 
     statements: tuple[Statement, ...]
+    is_compiled: ClassVar[bool] = False
 
     @property
     def in_place(self) -> tuple[Tensor, ...]:

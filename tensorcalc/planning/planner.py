@@ -23,9 +23,13 @@ def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Pa
     return simplify(store_operands(simplify(flatten(ordered)))), paths
 
 
+def lower(routine: Routine) -> Routine:
+    """A flat, ordered routine without what only the deriver needs."""
+    return order(lower_rotations(lower_reductions(routine)))[0]
+
+
 def make_plan(routine: Routine, strides: Sequence[Strides], budget: int, c_order: bool) -> Plan:
-    """The plan for inputs with these strides. Intermediates beyond `budget` entries are avoided."""
-    routine, _ = order(lower_rotations(lower_reductions(routine)))
+    """The plan of a lowered routine for these strides. Intermediates beyond `budget` entries are avoided."""
     routine = hoist(fuse(routine, budget), budget)
     statements = [
         each.map(lambda expression: rewrite(expression, lower_powers)) for each in routine.statements

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from tensorcalc.errors import InputError
-from tensorcalc.kernels.nest import Kernel
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Scatter, Statement, size
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.plan import (
     Check,
+    Loop,
     MatrixProduct,
     Plan,
     Scan,
@@ -22,7 +22,6 @@ from tensorcalc.planning.plan import (
     statements_of,
 )
 from tensorcalc.runtime.blocks import record_expression
-from tensorcalc.runtime.launching import record_kernel
 from tensorcalc.runtime.library import Library
 from tensorcalc.runtime.matrices import record_product
 from tensorcalc.runtime.reductions import record_exclusive_product
@@ -39,7 +38,9 @@ def record_plan(plan: Plan, library: Library) -> Runner:
     }
     recorder = Recorder(library, tape, tensors)
     for step in plan.steps:
-        if isinstance(step, Kernel):
+        if isinstance(step, Loop) and step.is_compiled:
+            from tensorcalc.runtime.launching import record_kernel  # loads the loop compiler
+
             tensors.update(record_kernel(recorder, plan, step))
             continue
         if isinstance(step, Check):

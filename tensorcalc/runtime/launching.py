@@ -16,7 +16,7 @@ from tensorcalc.kernels.support import tropical_terms
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Scatter, Statement, size
-from tensorcalc.planning.plan import Plan, axes_in_memory
+from tensorcalc.planning.plan import Loop, Plan, axes_in_memory
 from tensorcalc.runtime.tape import Array
 from tensorcalc.runtime.threads import run_together
 from tensorcalc.runtime.values import Recorder, Stored
@@ -32,8 +32,9 @@ def _signature(arrays: int) -> Any:
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, *[ctypes.py_object] * arrays)
 
 
-def record_kernel(recorder: Recorder, plan: Plan, kernel: Kernel) -> dict[Tensor, Stored]:
+def record_kernel(recorder: Recorder, plan: Plan, kernel: Loop) -> dict[Tensor, Stored]:
     """Returns where the kernel's targets are."""
+    assert isinstance(kernel, Kernel)
     terms = tropical_terms(kernel)
     tensors, launch = _launcher(plan, kernel, without_nan=bool(terms))
     if terms:

@@ -10,12 +10,21 @@ from decimal import Decimal
 from tensorcalc.binding.bind import Bound
 from tensorcalc.language.expressions import Load
 from tensorcalc.language.functions import REDUCTIONS
-from tensorcalc.language.statements import Define, Statement
+from tensorcalc.language.statements import Define, Routine, Statement
 from tensorcalc.language.syntax import Source
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
 from tensorcalc.planning.paths import Path
-from tensorcalc.planning.plan import Check, MatrixProduct, Plan, Scan, Step, axes_in_memory, statements_of
+from tensorcalc.planning.plan import (
+    Check,
+    Loop,
+    MatrixProduct,
+    Plan,
+    Scan,
+    Step,
+    axes_in_memory,
+    statements_of,
+)
 
 _HEADINGS = ("runs as", "flops", "size", "step")
 
@@ -85,19 +94,28 @@ class Explanation:
 
 
 def explain_plan(source: Source, bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation:
+    rows = [row for step in plan.steps for row in _rows(step, plan)]
+    return _explanation(source, bound, paths, rows, costs.peak_bytes(plan))
+
+
+def explain_tiny(source: Source, bound: Bound, paths: Sequence[Path], routine: Routine) -> Explanation:
+    rows = [
+        Row("loop, in one call", costs.flops(Loop((each,))), costs.bytes_of(each.target), _written(each))
+        for each in routine.statements
+    ]
+    return _explanation(source, bound, paths, rows, sum(row.bytes for row in rows))
+
+
+def _explanation(
+    source: Source, bound: Bound, paths: Sequence[Path], rows: Sequence[Row], peak: int
+) -> Explanation:
     ranges = tuple(
         f"{statement.target}: {', '.join(f'{name} in {span}' for name, span in spans.items())}"
         for statement, spans in zip(source.statements, bound.ranges, strict=True)
         if spans
     )
-    return Explanation(
-        sum(map(costs.flops, plan.steps)),
-        costs.peak_bytes(plan),
-        costs.naive_flops(bound.routine),
-        tuple(paths),
-        ranges,
-        tuple(row for step in plan.steps for row in _rows(step, plan)),
-    )
+    flops, naive = sum(row.flops for row in rows), costs.naive_flops(bound.routine)
+    return Explanation(flops, peak, naive, tuple(paths), ranges, tuple(rows))
 
 
 def _rows(step: Step, plan: Plan) -> Iterator[Row]:
@@ -115,7 +133,8 @@ def _route(step: Step, statement: Statement) -> str:
         return "matmul, symmetric" if step.is_symmetric else "matmul"
     if isinstance(step, Scan):
         return "loop, prefix and suffix"
-    return "copy" if costs.is_copy(statement) else "loop"
+    kind = "copy" if costs.is_copy(statement) else "loop"
+    return f"{kind}, compiled" if isinstance(step, Loop) and step.is_compiled else kind
 
 
 def _written(statement: Statement) -> str:
