@@ -30,6 +30,7 @@ def test_flops_are_multiply_adds():
 
 
 def test_nothing_is_allocated():
+    tc.explain(STEP, T=(20,) * 4, grad=True)  # imports the loop compiler
     plan, peak = peak_bytes(lambda: tc.explain(STEP, T=(1000,) * 4, grad=True))
     assert plan.peak_bytes > 8e12
     assert peak < 2e6

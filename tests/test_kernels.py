@@ -185,3 +185,13 @@ def test_a_tropical_product_finds_every_nan(in_a, in_b):
         expected = (a[:, :, None] + b).max(1), (a[:, :, None] - b).min(1)
     np.testing.assert_array_equal(tc.contract("(max) C[i,j] := A[i,k] + B[k,j]", a, b), expected[0])
     np.testing.assert_array_equal(tc.contract("(min) C[i,j] := A[i,k] - B[k,j]", a, b), expected[1])
+
+
+@pytest.mark.parametrize("tap", [2.0, np.inf, np.nan])
+def test_a_full_convolution_spreads_a_bad_tap_no_further_than_it_reaches(tap):
+    x, w = np.arange(1.0, 41.0), np.array([1.0, 10.0, tap])
+    expected = np.zeros(42)
+    for k in range(3):
+        expected[k : k + 40] += x * w[k]
+    np.testing.assert_array_equal(tc.contract("y[i+k] := x[i]*w[k]", x, w), expected)
+    np.testing.assert_array_equal(tc.contract("y[i-k+2] -= x[i]*w[k]", np.ones(42), x, w[::-1]), 1 - expected)

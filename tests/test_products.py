@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tensorcalc as tc
 from tests.generators import LAYOUTS, scaled, with_layout
 from tests.reference import differences
-from tests.support import assert_close, from_strict, sample, to_strict
+from tests.support import assert_close, forget_plans, from_strict, sample, to_strict
 
 LETTERS = "abcdefg"
 EVERY_TYPE = ("float64", "complex128", "int64", "int8", "uint8", "bool")
@@ -123,6 +123,25 @@ def test_values(product):
     result = tc.contract(product.text, **product.inputs)
     assert_is_value(result, product)
     assert not any(np.shares_memory(result, array) for array in product.inputs.values())
+
+
+@pytest.mark.parametrize("routes", [("tiny",), ("tiny", "direct")], ids=["direct", "matmul"])
+def test_values_and_gradients_without_the_routes_for_small_arrays(routes, monkeypatch):
+    limits = {"tiny": "POINTS_PER_OPERATION", "direct": "MOST_POINTS"}
+    for route in routes:
+        monkeypatch.setattr(f"tensorcalc.planning.{route}.{limits[route]}", 0)
+    forget_plans()
+
+    @repeatable(80)
+    @given(products(("float64", "complex128")))
+    def check(product):
+        cotangent = differences.random_like(product.value(), np.random.default_rng(0))
+        assert_is_value(tc.contract(product.text, **product.inputs), product)
+        gradients = tc.contract_grad(product.text, **product.inputs, cotangent=cotangent)
+        assert_close(gradients, product.gradients(cotangent))
+
+    check()
+    forget_plans()
 
 
 @repeatable(50)

@@ -20,9 +20,11 @@ from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduc
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block, Define, Scatter, Statement, axis_indices, size, volume
+from tensorcalc.planning.inversion import as_correlation
 from tensorcalc.planning.plan import (
     Loop,
     Plan,
+    Redo,
     Step,
     Strides,
     axes_in_memory,
@@ -38,10 +40,13 @@ _MOST_OUTPUTS = 6
 
 def with_kernels(plan: Plan) -> Plan:
     """The plan with its large loops scheduled. If it has none, llvmlite is not even imported."""
-    large = worth_compiling(plan.steps)
-    machine = host() if any(large) else None
+    machine = host() if any(worth_compiling(plan.steps)) else None
     if machine is None:
         return plan
+    plan = replace(
+        plan, steps=tuple([each for step in plan.steps for each in _without_shifted_scatters(step)])
+    )
+    large = worth_compiling(plan.steps)
     names = [tensor.name for tensor in plan.strides]
     scheduler = _Scheduler(machine, Block(names), dict(plan.strides))
     steps = scheduler.grouped(plan.steps, large)
@@ -54,6 +59,17 @@ def with_kernels(plan: Plan) -> Plan:
             dying = [each for each in reads_of(step) if last_read[each] == number and each not in kept]
             scheduler.add_kernel(statements_of(step), choice, dying)
     return replace(plan, steps=tuple(scheduler.steps), strides=scheduler.strides)
+
+
+def _without_shifted_scatters(step: Step) -> Sequence[Step]:
+    statement = step.statements[0] if isinstance(step, Loop) else None
+    if (
+        isinstance(statement, Scatter)
+        and is_worth_compiling(statement)
+        and (found := as_correlation(statement))
+    ):
+        return Loop((found[0],)), Redo(statement, found[1])
+    return (step,)
 
 
 @dataclass(slots=True)

@@ -5,11 +5,16 @@ from __future__ import annotations
 import math
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Boundary, Constant, Expression, Index, Load, Reduce, free_indices
-from tensorcalc.language.positions import linear
+from tensorcalc.language.expressions import (
+    Constant,
+    Expression,
+    Load,
+    Reduce,
+    Tensor,
+)
+from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.statements import Block, Define, Routine
 
 #: Higher powers lose too many digits by repeated multiplication.
 _HIGHEST_MULTIPLIED_POWER = 8
@@ -37,52 +42,27 @@ def lower_reductions(routine: Routine) -> Routine:
     return routine.with_statements(block.statements)
 
 
-def lower_rotations(routine: Routine) -> Routine:
-    """`y[mod(i+c)] += x[i]` as `y[i] += x[mod(i-c)]`, which can be fused with its neighbours."""
-    return routine.with_statements(
-        [(isinstance(each, Scatter) and _as_gather(each)) or each for each in routine.statements]
-    )
-
-
-def _as_gather(statement: Scatter) -> Define | None:
-    shifts: dict[Expression, int] = {}
-    for subscript, length in zip(statement.subscripts, statement.target.shape, strict=True):
-        form = linear(
-            subscript.position if isinstance(subscript, Boundary) and subscript.kind == "mod" else subscript
-        )
-        index = next(iter(form.terms), None)
-        if not (isinstance(index, Index) and form.terms == {index: 1} and index.extent is length):
-            return None
-        shifts[index] = form.offset
-    if statement.combine != "sum" or not len(shifts) == len(statement.subscripts) == len(statement.indices):
-        return None
-
-    def is_moved(subscript: Expression, length: Expression) -> bool:
-        return isinstance(subscript, Index) and bool(shifts.get(subscript)) and subscript.extent is length
+def inline_scalings(routine: Routine) -> Routine:
+    """Read `c*x[i]` where it is used. The factor then moves out of sums, and saves a pass over memory."""
+    scalings: dict[Tensor, Define] = {}
 
     def rule(node: Expression) -> Expression | None:
-        if not isinstance(node, Load):
+        if not (isinstance(node, Load) and node.tensor in scalings):
             return None
-        subscripts = [
-            Boundary("mod", build.add(each, -shifts[each])) if is_moved(each, length) else each
-            for each, length in zip(node.subscripts, node.tensor.shape, strict=True)
-        ]
-        return Load(node.tensor, tuple(subscripts))
+        # The scaled tensor has the same shape, so it wraps and is checked in the same way. Only padding differs.
+        return None if any(map(is_padded, node.subscripts)) else scalings[node.tensor].at(node.subscripts)
 
-    # A shifted index may stand only as a whole subscript, over a whole axis.
-    for node in walk(statement.body):
-        lengths = node.tensor.shape if isinstance(node, Load) else [node] * len(node.children)
-        hides = isinstance(node, Reduce) and any(shifts.get(index) for index in node.indices)
-        if hides or any(
-            shifts.get(child) and not is_moved(child, n)
-            for child, n in zip(node.children, lengths, strict=True)
-        ):
-            return None
-    if shifts.get(statement.body):
-        return None
-    indices = free_indices(shifts)
-    before = [Load(statement.base, indices)] if statement.base else []
-    return Define(statement.target, indices, build.add(*before, rewrite(statement.body, rule)))
+    statements = []
+    for statement in routine.statements:
+        if any([tensor in scalings for tensor in statement.reads]):
+            statement = statement.map(lambda expression: rewrite(expression, rule))
+        constants, _, factors = build.split_coefficient(statement.body)
+        scaled = factors[0] if constants and len(factors) == 1 and statement.body.dtype.kind in "fc" else None
+        is_whole = isinstance(scaled, Load) and scaled.tensor.shape == statement.target.shape
+        if isinstance(statement, Define) and scaled and is_whole and scaled.children == statement.indices:
+            scalings[statement.target] = statement
+        statements.append(statement)
+    return routine.with_statements(statements)
 
 
 def lower_powers(node: Expression) -> Expression | None:

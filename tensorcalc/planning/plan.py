@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.rewriting import substitute
-from tensorcalc.language.statements import Define, Statement
+from tensorcalc.language.statements import Define, Scatter, Statement
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair
 
@@ -65,7 +65,15 @@ class Check:
     axis: int
 
 
-Step: TypeAlias = Loop | MatrixProduct | Scan | Check
+@dataclass(frozen=True, slots=True)
+class Redo:
+    """If `finite` is not, the earlier step that made the target took a wrong short cut: run `statement`."""
+
+    statement: Scatter
+    finite: Tensor
+
+
+Step: TypeAlias = Loop | MatrixProduct | Scan | Check | Redo
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,12 +85,14 @@ class Plan:
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:
-    if isinstance(step, Check):
+    if isinstance(step, Check | Redo):
         return ()
     return step.statements if isinstance(step, Loop) else (step.statement,)
 
 
 def reads_of(step: Step) -> tuple[Tensor, ...]:
+    if isinstance(step, Redo):
+        return step.statement.target, *step.statement.reads
     if isinstance(step, Check):
         return tuple({load.tensor: None for load in loads(step.position)})
     return tuple({tensor: None for statement in statements_of(step) for tensor in statement.reads})

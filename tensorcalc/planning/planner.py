@@ -10,8 +10,9 @@ from tensorcalc.calculus.simplify import simplify
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Routine
 from tensorcalc.planning.fusion import fuse, hoist
+from tensorcalc.planning.inversion import lower_rotations
 from tensorcalc.planning.layouts import lay_out
-from tensorcalc.planning.lowering import lower_powers, lower_reductions, lower_rotations
+from tensorcalc.planning.lowering import inline_scalings, lower_powers, lower_reductions
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides
@@ -25,7 +26,7 @@ def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Pa
 
 def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
-    return order(lower_rotations(lower_reductions(routine)))[0]
+    return order(inline_scalings(simplify(lower_rotations(lower_reductions(routine)))))[0]
 
 
 def make_plan(routine: Routine, strides: Sequence[Strides], budget: int, c_order: bool) -> Plan:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.statements import Scatter, Statement, size
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.plan import (
@@ -16,12 +16,13 @@ from tensorcalc.planning.plan import (
     Loop,
     MatrixProduct,
     Plan,
+    Redo,
     Scan,
     Step,
     axes_in_memory,
     statements_of,
 )
-from tensorcalc.runtime.blocks import record_expression
+from tensorcalc.runtime.blocks import Arrays, deferred, record_expression
 from tensorcalc.runtime.library import Library
 from tensorcalc.runtime.matrices import record_product
 from tensorcalc.runtime.reductions import record_exclusive_product
@@ -43,6 +44,8 @@ def record_plan(plan: Plan, library: Library) -> Runner:
 
             tensors.update(record_kernel(recorder, plan, step))
             continue
+        if isinstance(step, Redo):
+            tensors[step.statement.target] = _record_redo(recorder, plan, step)
         if isinstance(step, Check):
             _record_check(recorder, step)
         for statement in statements_of(step):
@@ -71,6 +74,21 @@ def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Sta
         value = record_expression(recorder, statement.body, order)
     value = recorder.spread(value, order)
     return Stored(tape.call(library.pack if value.fresh else library.copy, value.slot), axes)
+
+
+def _record_redo(recorder: Recorder, plan: Plan, step: Redo) -> Stored:
+    statement, xp = step.statement, recorder.library.xp
+    first_try = recorder.tensors[statement.target]
+
+    def work(arrays: Arrays, result: Array, factor: Array) -> Array:
+        if xp.all(xp.isfinite(factor)):
+            return result
+        return arrays.run(lambda inner: record_scatter(inner, statement, plan.strides[statement.target]).slot)
+
+    read = [Load(tensor) for tensor in statement.reads]
+    return Stored(
+        deferred(recorder, read, work, first_try.slot, recorder.tensors[step.finite].slot), first_try.axes
+    )
 
 
 def _as_written(recorder: Recorder, tensor: Tensor) -> Slot:

@@ -1,0 +1,102 @@
+"""Turns scatters at shifted positions into gathers, which need no private copies and keep sums in registers."""
+
+from __future__ import annotations
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
+from tensorcalc.language.positions import Linear, linear, tidy
+from tensorcalc.language.rewriting import fresh_index, rewrite
+from tensorcalc.language.statements import Define, Routine, Scatter, covers, size
+from tensorcalc.language.traversal import walk
+
+
+def lower_rotations(routine: Routine) -> Routine:
+    """`y[mod(i+c)] += x[i]` as `y[i] += x[mod(i-c)]`, which can be fused with its neighbours."""
+    return routine.with_statements(
+        [(isinstance(each, Scatter) and _unrotated(each)) or each for each in routine.statements]
+    )
+
+
+def _unrotated(statement: Scatter) -> Define | None:
+    shifts: dict[Expression, int] = {}
+    for subscript, length in zip(statement.subscripts, statement.target.shape, strict=True):
+        form = linear(
+            subscript.position if isinstance(subscript, Boundary) and subscript.kind == "mod" else subscript
+        )
+        index = next(iter(form.terms), None)
+        if not (isinstance(index, Index) and form.terms == {index: 1} and index.extent is length):
+            return None
+        shifts[index] = form.offset
+    if statement.combine != "sum" or not len(shifts) == len(statement.subscripts) == len(statement.indices):
+        return None
+
+    def is_moved(subscript: Expression, length: Expression) -> bool:
+        return isinstance(subscript, Index) and bool(shifts.get(subscript)) and subscript.extent is length
+
+    def rule(node: Expression) -> Expression | None:
+        if not isinstance(node, Load):
+            return None
+        subscripts = [
+            Boundary("mod", build.add(each, -shifts[each])) if is_moved(each, length) else each
+            for each, length in zip(node.subscripts, node.tensor.shape, strict=True)
+        ]
+        return Load(node.tensor, tuple(subscripts))
+
+    # A shifted index may stand only as a whole subscript, over a whole axis.
+    for node in walk(statement.body):
+        lengths = node.tensor.shape if isinstance(node, Load) else [node] * len(node.children)
+        hides = isinstance(node, Reduce) and any(shifts.get(index) for index in node.indices)
+        if hides or any(
+            shifts.get(child) and not is_moved(child, n)
+            for child, n in zip(node.children, lengths, strict=True)
+        ):
+            return None
+    if shifts.get(statement.body):
+        return None
+    indices = free_indices(shifts)
+    before = [Load(statement.base, indices)] if statement.base else []
+    return Define(statement.target, indices, build.add(*before, rewrite(statement.body, rule)))
+
+
+def as_correlation(statement: Scatter) -> tuple[Define, Tensor] | None:
+    """`y[i+k] += x[i]*w[k]` as `y[p] := x[pad(p-k)]*w[k]`, and `w`: they are equal only if that is finite."""
+    product = statement.body.body if isinstance(statement.body, Reduce) else statement.body
+    constants, negated, factors = build.split_coefficient(product)
+    loads = sorted([each for each in factors if isinstance(each, Load)], key=lambda each: size(each.tensor))
+    if statement.combine != "sum" or product.dtype.kind not in "fc" or not len(loads) == len(factors) == 2:
+        return None
+    weights, signal = loads
+    summed = statement.body.indices if isinstance(statement.body, Reduce) else ()
+    if (isinstance(statement.body, Reduce) and statement.body.reduction != "sum") or not covers(
+        signal.tensor, signal.subscripts
+    ):
+        return None
+    entry: list[Index] = []
+    positions: dict[Expression, Expression] = {}
+    for subscript, length in zip(statement.subscripts, statement.target.shape, strict=True):
+        form = linear(subscript)
+        if isinstance(subscript, Index) and subscript.extent is length and subscript not in entry:
+            entry.append(subscript)
+            continue
+        moving = [i for i in signal.free if form.terms.get(i) == 1 and i not in weights.free]
+        others = Linear({term: n for term, n in form.terms.items() if term not in moving}, form.offset)
+        if not form.is_affine or len(moving) != 1 or any(term not in weights.free for term in others.terms):
+            return None
+        entry.append(fresh_index(Index(moving[0].name, length), [*statement.indices, *summed, *entry]))
+        positions[moving[0]] = Boundary("pad", tidy(build.subtract(entry[-1], others.expression())))
+    taps = [index for index in statement.indices if index not in entry and index not in positions]
+    is_solved = len(positions) + len(set(entry) & set(statement.indices)) == len(
+        entry
+    ) and positions.keys().isdisjoint(entry)
+    if not (
+        taps
+        and is_solved
+        and len(signal.free) == len(signal.subscripts)
+        and set(summed).isdisjoint(statement.indices)
+    ):
+        return None
+    shifted = Load(signal.tensor, tuple([positions.get(each, each) for each in signal.subscripts]))
+    total = build.reduce("sum", [*summed, *taps], build.multiply(shifted, weights))
+    before = [Load(statement.base, tuple(entry))] if statement.base else []
+    body = build.add(*before, build.multiply(*constants, -1 if negated else 1, total))
+    return Define(statement.target, tuple(entry), body), weights.tensor
