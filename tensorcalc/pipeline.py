@@ -133,7 +133,7 @@ def job(
 def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan | Tiny:
     if library is NUMPY and (tiny := as_tiny(work.lowered, strides)) and host():
         return tiny
-    plan = make_plan(work.lowered, strides, work.budget, work.options.c_order)
+    plan = make_plan(work.lowered, strides, work.budget, work.options.c_order, compiles=library is NUMPY)
     if library is not NUMPY or not has_large_loops(plan):
         return plan
     from tensorcalc.kernels.scheduling import with_kernels  # loaded on first need, like llvmlite

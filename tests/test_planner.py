@@ -22,7 +22,7 @@ def plan_of(source, grad=False, **keywords):
     call = Call.of(pipeline.parsed(source), (), inputs)
     job = call.job("value and gradient", call.variables(None), (True,)) if grad else call.job("value")
     strides = tuple(dense_strides(tensor.lengths) for tensor in job.routine.inputs)
-    return make_plan(job.lowered, strides, job.budget, c_order=False)
+    return make_plan(job.lowered, strides, job.budget, c_order=False, compiles=False)
 
 
 def points(plan):

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
+from typing import NamedTuple
+
+import numpy as np
 
 from tensorcalc.kernels import complexes
 from tensorcalc.kernels.builder import Operand
 from tensorcalc.kernels.complexes import Value
 from tensorcalc.kernels.memory import Run, scratch
 from tensorcalc.kernels.namespace import XP
-from tensorcalc.kernels.points import Point, joined
+from tensorcalc.kernels.points import Point, joined, lane_numbers
 from tensorcalc.kernels.vectors import Vector
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, Boundary, Expression, Index, Load
 from tensorcalc.language.positions import Linear, is_padded, linear, padding, unwrapped
+
+
+class _Edge(NamedTuple):
+    kind: str
+    start: Vector
+    length: Vector
+    #: Whether the lanes are neighbours on an axis that is at least as long as the run.
+    is_simple: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +35,9 @@ class _Located:
     run: Run
     #: Whether the run is all there is to it: it crosses no edge, and lies in no padding. None: always.
     is_regular: Vector | None
+    #: The boundaries that the lanes run across, and whether the other subscripts are outside padding.
+    edges: Sequence[_Edge]
+    is_inside_otherwise: Sequence[Vector]
 
 
 def is_gathered(load: Load, index: Index | None) -> bool:
@@ -44,6 +58,8 @@ def locate(load: Load, point: Point) -> _Located:
     moves: dict[Index, int] = {}
     distances: list[Vector] = []
     conditions: list[Vector] = []
+    edges: list[_Edge] = []
+    others: list[Vector] = []
     offset = move = 0
     for axis, (subscript, stride) in enumerate(zip(load.subscripts, frame.strides[tensor], strict=True)):
         form = linear(unwrapped(subscript))
@@ -56,9 +72,16 @@ def locate(load: Load, point: Point) -> _Located:
                 moves[index] = moves.get(index, 0) + scale * stride
             continue
         length = arguments.number((tensor, axis), tensor.lengths[axis])
-        start, condition = _resolved(subscript, form, first_lane, length, slope * (lanes * count - 1))
+        start, condition = _resolved(
+            subscript, form, first_lane, length, tensor.lengths[axis], slope * (lanes * count - 1)
+        )
         distances.append(start * arguments.size(tensor, stride))
         conditions += [] if condition is None else [condition]
+        if isinstance(subscript, Boundary) and slope:
+            is_simple = slope == stride == 1 and tensor.lengths[axis] >= lanes * count
+            edges.append(_Edge(subscript.kind, start, length, is_simple))
+        elif condition is not None:
+            others.append(condition)
     nearby = 0
     for index, scale in moves.items():
         register, shift = point.positions.get(index, ("0", 0))
@@ -77,18 +100,20 @@ def locate(load: Load, point: Point) -> _Located:
     for distance in sorted(distances, key=lambda each: builder.depth_of(each.registers)):
         run = replace(run, pointer=run.advanced(distance))
     run = replace(run, pointer=run.advanced(nearby))
-    return _Located(run, reduce(and_, conditions) if conditions else None)
+    return _Located(run, reduce(and_, conditions) if conditions else None, edges, others)
 
 
 def _resolved(
-    subscript: Expression, form: Linear, point: Point, length: Vector, span: int
+    subscript: Expression, form: Linear, point: Point, length: Vector, entries: int, span: int
 ) -> tuple[Vector, Vector | None]:
     """The first position of a run that covers `span` more, and whether the whole run is inside the axis."""
     position = point.real(unwrapped(subscript))
     lowest, highest = max(0, -span), length - 1 - max(0, span)
     is_mod = isinstance(subscript, Boundary) and subscript.kind == "mod"
     if is_mod:
-        position = _wrapped(position, length) if form.is_affine else XP.remainder(position, length)
+        position = (
+            _wrapped(position, length, point, entries) if form.is_affine else XP.remainder(position, length)
+        )
     inside = (position >= lowest) & (position <= highest)
     if isinstance(subscript, Boundary) and span:
         return position, inside
@@ -98,9 +123,9 @@ def _resolved(
     return position, inside if is_padded(subscript) else None
 
 
-def _wrapped(position: Vector, length: Vector) -> Vector:
+def _wrapped(position: Vector, length: Vector, point: Point, entries: int) -> Vector:
     # LLVM turns a choice that ends in a division into a branch, so only an edge pays for the division.
-    far = length.like(2**62).binary("udiv", length) * length
+    far = point.frame.arguments.number(("far", length.operand), 2**62 // entries * entries)
     return position.binary("icmp ult", length, BOOLEAN).select(
         position, (position + far).binary("urem", length)
     )
@@ -139,8 +164,8 @@ def read(load: Load, point: Point) -> Value:
     run = located.run if located.run.move else replace(located.run, lanes=1, count=1)
     if located.is_regular is None:
         return run.read()
-    if not any(isinstance(each, Boundary) and point.vector in each.free for each in load.subscripts):
-        fill = point.value(padding(load.subscripts) or build.constant(0, load.dtype))
+    fill = point.value(padding(load.subscripts) or build.constant(0, load.dtype))
+    if not located.edges:
         return complexes.select(located.is_regular, run.read(), fill)
     buffer = scratch(frame.arguments, load.dtype, frame.lanes, frame.count)
     model = [
@@ -151,6 +176,8 @@ def read(load: Load, point: Point) -> Value:
     condition = located.is_regular.operand
 
     def at_edge() -> list[Operand]:
+        if isinstance(fill, Vector) and (masked := _read_with_masks(located, point, fill)) is not None:
+            return complexes.operands([masked], model)
         _for_each_lane(point, buffer, lambda lane, place: place.write(read(load, lane)))
         return complexes.operands([buffer.read(pure=False)], model)
 
@@ -162,6 +189,34 @@ def read(load: Load, point: Point) -> Value:
         return complexes.from_registers(model, results)[0]
 
     return frame.arguments.builder.once(point.key(load), point.operands(load), either)
+
+
+def _read_with_masks(located: _Located, point: Point, fill: Vector) -> Vector | None:
+    """A run across the end of a padded or periodic row, without a loop over its lanes."""
+    (kind, start, length, is_simple), run = located.edges[0], located.run
+    if (
+        len(located.edges) > 1
+        or not is_simple
+        or kind == "clamp"
+        or run.move != 1
+        or run.lanes == 1
+        or run.dtype.kind != "f"
+    ):
+        return None
+    width = np.dtype(f"i{run.dtype.itemsize}")
+    lanes = lane_numbers(point.frame, width)
+
+    def lanes_before(position: Vector) -> Vector:
+        distance = XP.minimum(XP.maximum(position - start, start.like(0)), start.like(run.lanes * run.count))
+        return lanes < reduce(
+            lambda value, inside: inside.select(value, 0), located.is_inside_otherwise, distance
+        ).astype(width)
+
+    before_end = lanes_before(length)
+    if kind == "pad":
+        return run.read_where(before_end & ~lanes_before(start.like(0)), fill)
+    wrapped = replace(run, pointer=run.advanced(-length))
+    return wrapped.read_where(lanes_before(length + length) & ~before_end, run.read_where(before_end, fill))
 
 
 def store(place: Load, point: Point, value: Value, combine: str | None) -> None:
@@ -182,7 +237,7 @@ def store(place: Load, point: Point, value: Value, combine: str | None) -> None:
         return []
 
     def at_edge() -> list[Operand]:
-        if any(isinstance(each, Boundary) and point.vector in each.free for each in place.subscripts):
+        if located.edges:
             buffer = scratch(frame.arguments, place.dtype, lanes, count)
             buffer.write(value)
             _for_each_lane(

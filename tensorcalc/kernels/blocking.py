@@ -16,6 +16,7 @@ PARALLEL_CYCLES = 400_000
 #: A kernel looks for an interruption after this many passes of its innermost loop.
 _LONGEST_LOOP = 2**20
 _TRANSPOSED_BLOCK = 64
+_SHORTEST_ROW = 384
 #: Threads that write closer together than this fight over cache lines.
 _PRIVATE_BYTES = 256
 # Fixed for the process, not read from the threads in use, so that their number never changes a result.
@@ -48,7 +49,7 @@ def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:
                         tiling.lengths[index] // block + (tiling.lengths[index] % block >= tiling.step(index))
                     ),
                 )
-    if tasks < min(wanted, _CORES) and (private := _with_private_copies(work, tiling, sizes, cycles, wanted)):
+    if 2 * tasks < wanted and (private := _with_private_copies(work, tiling, sizes, cycles, wanted, tasks)):
         return private
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
 
@@ -70,11 +71,16 @@ def _for_the_cache(work: Work, tiling: Tiling) -> dict[Index, int]:
         reusing = [index for index in loops[: loops.index(vector)] if index not in access.indices]
         if reusing and tiling.lengths[reusing[-1]] >= 4 * tiling.step(reusing[-1]):
             outside = loops[: loops.index(reusing[-1])]
-            cut = next(index for index in loops if index not in outside and index in access.indices)
-            others = [i for i in access.indices if i not in outside and i is not cut and i in tiling.lengths]
-            entries = math.prod([tiling.lengths[index] for index in others]) * access.repeats
-            fitting = CACHE_BYTES // (entries * access.load.dtype.itemsize * len(work.outputs))
-            sizes[cut] = min(sizes.get(cut, fitting), fitting)
+            inside = [i for i in tiling.lengths if i not in outside and i in access.indices]
+            total = (
+                math.prod([tiling.lengths[index] for index in inside]) * access.repeats * len(work.outputs)
+            )
+            share = CACHE_BYTES / (total * access.load.dtype.itemsize)
+            cut = next(index for index in loops if index in inside)
+            # Short pieces of rows would use only a few of the cache's sets.
+            if cut is vector and share * tiling.lengths[cut] * access.load.dtype.itemsize < _SHORTEST_ROW:
+                cut = max([index for index in loops if index in inside], key=tiling.lengths.__getitem__)
+            sizes[cut] = min(sizes.get(cut, tiling.lengths[cut]), int(share * tiling.lengths[cut]))
     even = {
         index: _rounded(
             tiling.lengths[index] / -(-tiling.lengths[index] // max(block, 1)), tiling.step(index)
@@ -85,18 +91,22 @@ def _for_the_cache(work: Work, tiling: Tiling) -> dict[Index, int]:
 
 
 def _with_private_copies(
-    work: Work, tiling: Tiling, sizes: dict[Index, int], cycles: float, wanted: int
+    work: Work, tiling: Tiling, sizes: dict[Index, int], cycles: float, wanted: int, tasks: int
 ) -> Blocking | None:
     """Share out an index along which points collide, if copies of the targets cost little beside the work."""
     for index in sorted(
         tiling.loops, key=lambda index: tiling.lengths[index] < 4 * _CORES * tiling.step(index)
     ):
         colliding = [output for output in work.outputs if not output.tells_apart(index)]
-        entries = sum(size(output.place.tensor) for output in colliding)
-        parts = min(wanted if entries < 2**14 else _CORES, int(cycles // (16 * entries + 1)))
+        entries = 1 + sum(size(output.place.tensor) for output in colliding)
+        parts = min(wanted, max(_CORES, int(cycles // (256 * entries))), int(cycles // (16 * entries)))
         block = _rounded(tiling.lengths[index] / max(parts, 1), tiling.step(index))
         if index in sizes and entries * tiling.lengths[index] < 2**20 * sizes[index]:
             block = min(block, sizes[index])
-        if 3 * block <= 2 * tiling.lengths[index] and all(output.combine for output in colliding):
+        if (
+            parts > tasks
+            and 3 * block <= 2 * tiling.lengths[index]
+            and all(output.combine for output in colliding)
+        ):
             return Blocking({**sizes, index: block}, (index,), private=True)
     return None

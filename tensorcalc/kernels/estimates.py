@@ -11,6 +11,7 @@ from tensorcalc.kernels.access import is_gathered
 from tensorcalc.kernels.machine import Machine
 from tensorcalc.kernels.nest import Output, Tiling
 from tensorcalc.kernels.tiles import is_affine, outer_nodes
+from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.statements import Scatter, size, volume
@@ -74,6 +75,12 @@ class Work:
 
         for output in outputs:
             arithmetic[frozenset(output.indices)] += {None: 0, "max": 3, "min": 3}.get(output.combine, 1)
+            if (
+                output.combine == "sum"
+                and build.is_call(output.term, "multiply", "abs2")
+                and output is outputs[0]
+            ):
+                arithmetic[frozenset(output.indices)] -= 1  # fused with the last multiplication
             for root in output.expressions[1:]:
                 visit(root, frozenset(output.indices), ())
         writes = [
@@ -137,7 +144,15 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
                 [copies for index, copies in tiling.copies.items() if index in access.indices]
             )
             live += entries * tiling.registers * (2 if output.term.dtype.kind == "c" else 1)
-    spills = 2 * max(0, live - machine.registers * 3 // 4)
+    # What the innermost loop does not change is kept in registers too, or else read from the stack each time.
+    held = sum(
+        math.prod([copies for index, copies in tiling.copies.items() if index in access.indices])
+        * (tiling.registers if tiling.vector in access.indices else 1)
+        for access in work.reads
+        if tiling.loops[-1] not in access.indices and access.repeats == 1
+    )
+    room = machine.registers * 3 // 4
+    spills = 3 * max(0, live - room) + min(held, max(0, live + held - room))
     entries_of_innermost = passes / -(-tiling.lengths[tiling.loops[-1]] // tiling.step(tiling.loops[-1]))
     # Where a larger tile gains nothing, a smaller one compiles faster and reads fewer streams.
     bulk = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -109,6 +109,20 @@ class Run:
         return complexes.assembled(
             [whole.shuffled(self._picks(n)).astype(real_type(self.dtype)) for n in range(width)]
         )
+
+    def read_where(self, mask: Vector, otherwise: Vector) -> Vector:
+        """A forward run of real numbers. Lanes outside `mask` are not touched, and may lie outside the array."""
+        otherwise = otherwise.stretched(self.lanes, self.count)
+        kind, name = otherwise.type, f"llvm.masked.load.v{self.lanes}f{8 * self.dtype.itemsize}.p0"
+        registers = [
+            self.arguments.builder.call(
+                name, kind, ("ptr", start), ("i32", "1"), (mask.type, lanes), (kind, other), pure=False
+            )
+            for start, lanes, other in zip(
+                self._register_starts(), mask.registers, otherwise.registers, strict=True
+            )
+        ]
+        return replace(otherwise, registers=tuple(registers))
 
     def write(self, value: Value) -> None:
         parts = complexes.components(complexes.stretched(value, self.lanes, self.count))

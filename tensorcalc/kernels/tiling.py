@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tensorcalc.kernels.estimates import Access, Work, estimate, is_contiguous
+from tensorcalc.kernels.estimates import CACHE_BYTES, Access, Work, estimate, is_contiguous
 from tensorcalc.kernels.machine import Machine
 from tensorcalc.kernels.nest import Tiling
 from tensorcalc.kernels.tiles import SHORT, is_affine
@@ -76,15 +76,23 @@ def _nearest(access: Access, indices: Sequence[Index]) -> Index | None:
 
 def _orders(work: Work, vector: Index, others: Sequence[Index]) -> list[tuple[Index, ...]]:
     """For each output, its reduced indices innermost; and the vector axis innermost."""
+    accesses = [*work.writes, *work.reads]
+    most = max(bytes_of(access.load.tensor) for access in accesses)
+    large = [access for access in accesses if bytes_of(access.load.tensor) > max(CACHE_BYTES, most / 8)]
     orders = []
     for access in work.writes:
-        kept = sorted(
-            [i for i in others if i in access.indices], key=lambda index: -abs(access.moves.get(index, 0))
-        )
+        kept = [index for index in others if index in access.indices]
         reduced = [index for index in others if index not in access.indices]
+        # A loop that leaves a large array where it is goes inside, so that the array is read only once.
+        reusing = [index for index in kept if any(index not in each.indices for each in large)]
+        reusing = reusing if len(large) <= 2 and all(vector in each.indices for each in large) else []
+        moving = sorted(
+            [index for index in kept if index not in reusing],
+            key=lambda index: -min([abs(each.moves.get(index, 0)) or most for each in large or [access]]),
+        )
         if vector in access.indices:
-            orders.append((*kept, vector, *reduced))
-        orders.append((*kept, *reduced, vector))
+            orders.append((*moving, vector, *reusing, *reduced))
+        orders.append((*moving, *reusing, *reduced, vector))
     return list(dict.fromkeys([*orders, (*others, vector)]))
 
 

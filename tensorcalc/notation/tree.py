@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -87,7 +90,18 @@ def _parser() -> Lark:
         parser="lalr",
         start=["program", "expression"],
         transformer=_Builder(),
+        cache=_tables_path(),
     )
+
+
+def _tables_path() -> str | bool:
+    """Where Lark keeps its tables, which take long to build: beside this module's bytecode, and as trusted.
+
+    Lark builds them anew if the grammar, its options or any version has changed.
+    """
+    path = Path(cache_from_source(__file__)).with_suffix(".lark")
+    can_write = not sys.dont_write_bytecode and os.access(path.parent, os.W_OK)
+    return str(path) if can_write or path.exists() else False
 
 
 def _leaf(kind: str, token: Token) -> Node:

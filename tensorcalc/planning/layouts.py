@@ -9,7 +9,7 @@ from itertools import pairwise
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rebuild
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, covers, volume
+from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, covers, size, volume
 from tensorcalc.planning.checks import checks_for
 from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
 from tensorcalc.planning.plan import (
@@ -22,15 +22,16 @@ from tensorcalc.planning.plan import (
     axes_in_memory,
     dense_strides,
 )
+from tensorcalc.planning.routes import prefers_a_loop
 
 _Order = tuple[Index, ...]
 _BATCH, _KEPT, _SUMMED = range(3)
 
 
-def lay_out(routine: Routine, input_strides: Sequence[Strides], c_order: bool) -> Plan:
-    """The plan of a fused routine. With `c_order`, its outputs are C-contiguous."""
+def lay_out(routine: Routine, input_strides: Sequence[Strides], c_order: bool, compiles: bool) -> Plan:
+    """The plan of a fused routine. With `c_order`, its outputs are C-contiguous. `compiles`: loops can be."""
     strides = dict(zip(routine.inputs, input_strides, strict=True))
-    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set())
+    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), compiles)
     pairs = [as_matrix_product(statement) for statement in routine.statements]
     for pair in pairs:
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
@@ -97,6 +98,7 @@ class _Layouts:
     block: Block
     strides: dict[Tensor, Strides]
     in_c_order: set[Tensor]
+    compiles: bool
     #: For each tensor: the first matrix product that reads it, the load, and the other factor.
     consumers: dict[Tensor, tuple[Pair, Load, Expression]] = field(default_factory=dict)
     #: Transposed copies that earlier products made, which later ones may read too.
@@ -207,6 +209,15 @@ class _Layouts:
             each for each in arrangements if self._suits(statement, (*batch, *each[0].kept, *each[1].kept))
         )
         first, second = next(fitting, arrangements[0])
+        copied = sum([volume(each.load.free) for each in operands if each.needs_copy])
+        if statement.target in self.in_c_order or statement.target in self.consumers:
+            copied += (
+                0 if self._suits(statement, (*batch, *first.kept, *second.kept)) else size(statement.target)
+            )
+        is_symmetric = pair.left.tensor is pair.right.tensor and volume(pair.rows) == volume(pair.columns)
+        if self.compiles and prefers_a_loop(pair, copied, is_symmetric):
+            self.add_loop(statement)
+            return
         left = self._stored(first, batch, inner)
         # A tensor times itself reads one copy twice, which BLAS then takes for a symmetric product.
         again = self._operand(second.load, second.kept, inner)

@@ -29,10 +29,12 @@ def lower(routine: Routine) -> Routine:
     return order(inline_scalings(simplify(lower_rotations(lower_reductions(routine)))))[0]
 
 
-def make_plan(routine: Routine, strides: Sequence[Strides], budget: int, c_order: bool) -> Plan:
+def make_plan(
+    routine: Routine, strides: Sequence[Strides], budget: int, c_order: bool, compiles: bool
+) -> Plan:
     """The plan of a lowered routine for these strides. Intermediates beyond `budget` entries are avoided."""
     routine = hoist(fuse(routine, budget), budget)
     statements = [
         each.map(lambda expression: rewrite(expression, lower_powers)) for each in routine.statements
     ]
-    return lay_out(routine.with_statements(map(on_its_diagonals, statements)), strides, c_order)
+    return lay_out(routine.with_statements(map(on_its_diagonals, statements)), strides, c_order, compiles)

@@ -1,0 +1,38 @@
+"""Whether a product of two tensors runs on BLAS, after copies, or as a compiled loop on the arrays as they lie.
+
+The costs are cycles, fitted on the cases of the `layouts`, `batches` and `step` benchmarks.
+"""
+
+from __future__ import annotations
+
+from tensorcalc.language.statements import volume
+from tensorcalc.planning import costs
+from tensorcalc.planning.patterns import Pair
+
+_VECTOR_BYTES = 32
+_PER_COPIED_BYTE = 1.2
+#: This much can be copied within the cache, for a third of that.
+_CACHED_BYTES = 2**22
+_PER_BLAS_CALL = 600
+#: The loop keeps a tile in registers, but does not block a long sum for the cache as BLAS does.
+_SHORT_SUM = 192
+
+
+def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
+    """`copied` counts the entries that would be transposed for BLAS, before and after it."""
+    batch, rows, inner, columns = map(volume, (pair.batch, pair.rows, pair.inner, pair.columns))
+    points, dtype = batch * rows * inner * columns, pair.left.dtype
+    if points < costs.LEAST_COMPILED_POINTS or pair.guarded or dtype.char in "gG":
+        return False
+    if dtype.kind in "iu":
+        return True  # BLAS has no integers
+    if not copied and batch == 1:
+        return False
+    is_complex = dtype.kind == "c"
+    arithmetic = points * dtype.itemsize / _VECTOR_BYTES * (2 if is_complex else 1)
+    blas = arithmetic * (0.6 if is_symmetric else 1) * (1 + 8 / inner) + batch * _PER_BLAS_CALL
+    slowness = (1.5 if is_complex else 1.2) * (1 if inner <= _SHORT_SUM or not pair.is_dense else 3)
+    copied_bytes = copied * dtype.itemsize
+    return arithmetic * slowness < blas + _PER_COPIED_BYTE * max(
+        copied_bytes / 3, copied_bytes - _CACHED_BYTES
+    )
