@@ -100,6 +100,8 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
         )
     tangents = {name: tangent for name, tangent in tangents.items() if tangent is not None}
     wrt = call.variables(list(tangents), "tangents")
+    if len(wrt) < len(tangents):
+        raise InputError("two keys of tangents spell the same name")
     arrays = [
         direction(f"the tangent of {name}", tangent, call.inputs[name], call.library)
         for name, tangent in zip(wrt, tangents.values(), strict=True)

@@ -18,7 +18,7 @@ from tensorcalc.kernels.machine import host
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.notation import parse
-from tensorcalc.planning.costs import has_large_loops
+from tensorcalc.planning.costs import check_memory, has_large_loops
 from tensorcalc.planning.direct import Product, as_operations, as_product, plan_directly
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.paths import Optimize, Path
@@ -144,7 +144,11 @@ def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan |
 @lru_cache(maxsize=1024)
 def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
     plan = planned(work, strides, library)
-    return tiny_runner(plan) if isinstance(plan, Tiny) else record_plan(plan, library)
+    if isinstance(plan, Tiny):
+        return tiny_runner(plan)
+    if library is NUMPY:
+        check_memory(plan)
+    return record_plan(plan, library)
 
 
 def runner_for(work: Job, arrays: Sequence[Array], library: Library) -> Runner:

@@ -94,3 +94,8 @@ def test_caches_hold_no_array():
     del x, I, value, gradients
     gc.collect()
     assert [reference() for reference in references] == [None] * 4
+
+
+def test_a_result_that_cannot_fit_is_refused_before_anything_is_allocated():
+    with pytest.raises(tc.LimitError, match="GB at once"):
+        tc.contract("y[k] := 1 (k in range(10^18))")

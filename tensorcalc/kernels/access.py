@@ -19,7 +19,7 @@ from tensorcalc.kernels.points import Point, joined, lane_numbers
 from tensorcalc.kernels.vectors import Vector
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, Boundary, Expression, Index, Load
-from tensorcalc.language.positions import Linear, is_padded, linear, padding, unwrapped
+from tensorcalc.language.positions import is_padded, linear, padding, unwrapped
 
 
 class _Edge(NamedTuple):
@@ -72,9 +72,7 @@ def locate(load: Load, point: Point) -> _Located:
                 moves[index] = moves.get(index, 0) + scale * stride
             continue
         length = arguments.number((tensor, axis), tensor.lengths[axis])
-        start, condition = _resolved(
-            subscript, form, first_lane, length, tensor.lengths[axis], slope * (lanes * count - 1)
-        )
+        start, condition = _resolved(subscript, first_lane, length, slope * (lanes * count - 1))
         distances.append(start * arguments.size(tensor, stride))
         conditions += [] if condition is None else [condition]
         if isinstance(subscript, Boundary) and slope:
@@ -103,17 +101,13 @@ def locate(load: Load, point: Point) -> _Located:
     return _Located(run, reduce(and_, conditions) if conditions else None, edges, others)
 
 
-def _resolved(
-    subscript: Expression, form: Linear, point: Point, length: Vector, entries: int, span: int
-) -> tuple[Vector, Vector | None]:
+def _resolved(subscript: Expression, point: Point, length: Vector, span: int) -> tuple[Vector, Vector | None]:
     """The first position of a run that covers `span` more, and whether the whole run is inside the axis."""
     position = point.real(unwrapped(subscript))
     lowest, highest = max(0, -span), length - 1 - max(0, span)
     is_mod = isinstance(subscript, Boundary) and subscript.kind == "mod"
     if is_mod:
-        position = (
-            _wrapped(position, length, point, entries) if form.is_affine else XP.remainder(position, length)
-        )
+        position = _wrapped(position, length)
     inside = (position >= lowest) & (position <= highest)
     if isinstance(subscript, Boundary) and span:
         return position, inside
@@ -123,11 +117,10 @@ def _resolved(
     return position, inside if is_padded(subscript) else None
 
 
-def _wrapped(position: Vector, length: Vector, point: Point, entries: int) -> Vector:
-    # LLVM turns a choice that ends in a division into a branch, so only an edge pays for the division.
-    far = point.frame.arguments.number(("far", length.operand), 2**62 // entries * entries)
-    return position.binary("icmp ult", length, BOOLEAN).select(
-        position, (position + far).binary("urem", length)
+def _wrapped(position: Vector, length: Vector) -> Vector:
+    """Only an edge pays for the division."""
+    return position.unless(
+        position.binary("icmp uge", length, BOOLEAN), lambda: XP.remainder(position, length)
     )
 
 

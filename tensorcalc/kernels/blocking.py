@@ -6,7 +6,7 @@ import math
 import os
 
 from tensorcalc.kernels.estimates import CACHE_BYTES, Work, is_contiguous
-from tensorcalc.kernels.nest import Blocking, Tiling
+from tensorcalc.kernels.nest import Blocking, Tiling, block_count
 from tensorcalc.language.expressions import Index
 from tensorcalc.language.statements import size
 from tensorcalc.planning.costs import bytes_of
@@ -39,16 +39,11 @@ def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:
     for index in apart:
         if tasks < wanted and index not in shared:
             moves = [abs(access.moves[index]) * access.load.dtype.itemsize for access in work.writes]
-            least = 1 if index is tiling.loops[0] else -(-_PRIVATE_BYTES // min(moves))
+            least = 1 if index is tiling.loops[0] else -(-_PRIVATE_BYTES // max(1, min(moves)))
             block = _rounded(max(least, tiling.lengths[index] * tasks / wanted), tiling.step(index))
             if block < tiling.lengths[index]:
-                shared[index], tasks = (
-                    block,
-                    tasks
-                    * (
-                        tiling.lengths[index] // block + (tiling.lengths[index] % block >= tiling.step(index))
-                    ),
-                )
+                shared[index] = block
+                tasks *= block_count(index, tiling, Blocking(shared, ()))
     if 2 * tasks < wanted and (private := _with_private_copies(work, tiling, sizes, cycles, wanted, tasks)):
         return private
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
@@ -103,10 +98,7 @@ def _with_private_copies(
         block = _rounded(tiling.lengths[index] / max(parts, 1), tiling.step(index))
         if index in sizes and entries * tiling.lengths[index] < 2**20 * sizes[index]:
             block = min(block, sizes[index])
-        if (
-            parts > tasks
-            and 3 * block <= 2 * tiling.lengths[index]
-            and all(output.combine for output in colliding)
-        ):
+        is_cut = parts > tasks and 3 * block <= 2 * tiling.lengths[index]
+        if is_cut and colliding and all(output.combine for output in colliding):
             return Blocking({**sizes, index: block}, (index,), private=True)
     return None

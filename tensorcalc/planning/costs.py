@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import sys
+
+from tensorcalc.errors import LimitError
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.statements import Define, Routine, Statement, size, volume
 from tensorcalc.language.traversal import walk
@@ -67,6 +71,17 @@ def peak_bytes(plan: Plan) -> int:
             bytes_of(each) for each in reads_of(step) if last_read[each] == number and each not in kept
         )
     return peak
+
+
+def check_memory(plan: Plan) -> None:
+    """Refuse a plan that cannot fit, before it allocates anything."""
+    knows_memory = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if knows_memory else sys.maxsize
+    if (needed := peak_bytes(plan)) > memory:
+        cause = (
+            f"the program needs {needed // 10**9:,} GB at once, but this machine has {memory / 1e9:.1f} GB"
+        )
+        raise LimitError(cause, advice="explain shows the size of each step.")
 
 
 def _scratch_bytes(step: Step) -> int:
