@@ -4,6 +4,7 @@ import gc
 import weakref
 
 import numpy as np
+import pytest
 
 import tensorcalc as tc
 from tests.support import assert_close, peak_bytes, sample

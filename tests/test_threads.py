@@ -125,7 +125,8 @@ def test_without_llvmlite_the_array_executor_takes_over_with_one_warning():
         sys.modules["llvmlite"] = None
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            print(tc.contract("s := abs(x[i])", x=-np.ones(10**5)), tc.contract("(max) s := x[i] + 1", x=np.ones(10**5)))
+            print(tc.contract("s := abs(x[i])", x=-np.ones(10**5)))
+            print(tc.contract("(max) s := x[i] + 1", x=np.ones(10**5)))
             print(tc.contract("ij,jk,kl->", *[np.ones((2, 2))] * 3))
         print(len(caught), "llvmlite" in str(caught[0].message))
     """
@@ -183,7 +184,8 @@ def test_no_access_strays_past_the_end_of_an_array():
             inputs = {"A": A, "I": np.full(131, 130)}
             expected = tc.value_and_grad(source, inputs)
             for at_end in (False, True):
-                actual = tc.value_and_grad(source, {name: fenced(each, at_end) for name, each in inputs.items()})
+                moved = {name: fenced(each, at_end) for name, each in inputs.items()}
+                actual = tc.value_and_grad(source, moved)
                 print((actual[0] == expected[0]).all() and (actual[1]["A"] == expected[1]["A"]).all())
     """
     assert output_of(script) == ["True"] * 8

@@ -1,4 +1,4 @@
-"""Writes the code for loads and stores at subscripts. Boundaries cost a test a tile, and more only at the edges."""
+"""Writes loads and stores at subscripts. Boundaries cost a test a tile, and more only at the edges."""
 
 from __future__ import annotations
 

@@ -112,7 +112,7 @@ class Builder:
     def repeat(
         self, carried: Sequence[Typed], body: Callable[[list[Operand]], tuple[Operand, list[Operand]]]
     ) -> list[Operand]:
-        """A loop that runs at least once. `body` maps the carried values to (whether to go on, their next values)."""
+        """A loop that runs at least once. `body` returns whether to go on, and the next carried values."""
         depth = len(self._regions)
         with self._region(sealed=False) as region:
             head = region.label
@@ -155,7 +155,7 @@ class Builder:
         usual: Callable[[], list[Operand]],
         rare: Callable[[], list[Operand]],
     ) -> list[Operand]:
-        """The values, of types `kinds`, that `usual` writes if `condition` holds, and else those of `rare`."""
+        """The values, of types `kinds`, that `usual` writes if `condition` holds, and else `rare`."""
         after = self._name("b")
         heads, lines, arrivals = [], [], []
         for write in (usual, rare):

@@ -140,7 +140,7 @@ class _Nest:
         self.frame.arguments.builder.loop("0", stop.operand, "1", [], body)
 
     def _descend(self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals) -> _Totals:
-        """Everything inside the first `depth` loops. An entry is stored when the loops that leave it alone end."""
+        """All that is inside the first `depth` loops. An entry is stored after the loops that reduce it."""
         tiling = self.kernel.tiling
         starting = [n for n, output in enumerate(self.outputs) if tiling.level(output.place.free) == depth]
         if depth == len(tiling.loops):
@@ -261,7 +261,7 @@ class _Nest:
     def _is_new(
         self, output: Output, tile: _Tile, point: Point, indices: Sequence[Index], dtype: DType
     ) -> Vector | None:
-        """Whether the point was not in the tile before, along `indices`. None if taking it twice does no harm."""
+        """Whether the point was not in the tile before, along `indices`. None if a repeat does no harm."""
         if output.combine not in ("sum", "prod"):
             return None
         conditions = []

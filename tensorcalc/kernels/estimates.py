@@ -174,7 +174,7 @@ def _access_cost(access: Access, tiling: Tiling) -> float:
 
 
 def _evicts_itself(access: Access, tiling: Tiling) -> bool:
-    """Whether the innermost loop walks down a column whose entries all compete for a few places in the cache."""
+    """Whether the innermost loop walks down a column whose entries compete for a few sets of the cache."""
     innermost = tiling.loops[-1]
     step = access.moves.get(innermost, 0) * access.load.dtype.itemsize
     return step != 0 and step % CONFLICTING_STRIDE == 0 and tiling.lengths[innermost] > 16

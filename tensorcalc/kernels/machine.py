@@ -43,7 +43,7 @@ def host() -> Machine | None:
         with _compiling:
             features = _llvm()[2].split(",")
     except (ImportError, OSError, RuntimeError) as error:
-        message = f"tensorcalc runs loops as array operations, which is slower, because llvmlite cannot load: {error}"
+        message = f"tensorcalc runs loops more slowly, as array operations, as llvmlite cannot load: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
         return None
     if "+avx512f" in features:

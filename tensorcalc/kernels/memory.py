@@ -15,7 +15,7 @@ from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import INTEGER, REAL, DType, Number
 
 _BYTE = np.dtype(np.uint8)
-#: Numbers that tend to be structure and not size. The others are arguments, so that one kernel serves many sizes.
+#: Numbers that tend to be structure and not size. The others are arguments, so one kernel serves many sizes.
 _STRUCTURAL = {*range(-4, 5), 0.5, -0.5, np.inf, -np.inf}
 
 
@@ -111,7 +111,7 @@ class Run:
         )
 
     def read_where(self, mask: Vector, otherwise: Vector) -> Vector:
-        """A forward run of real numbers. Lanes outside `mask` are not touched, and may lie outside the array."""
+        """A forward run of real numbers. Lanes outside `mask` are not touched, and may be out of bounds."""
         otherwise = otherwise.stretched(self.lanes, self.count)
         kind, name = otherwise.type, f"llvm.masked.load.v{self.lanes}f{8 * self.dtype.itemsize}.p0"
         registers = [

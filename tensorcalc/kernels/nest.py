@@ -111,7 +111,7 @@ class Blocking:
     """Outer loops over blocks of the indices' ranges."""
 
     sizes: Mapping[Index, int]
-    #: Each combination of blocks of these indices is a task for some thread. The other blocks are taken in turn.
+    #: Each combination of blocks of these indices is a task for some thread. Other blocks are taken in turn.
     shared: tuple[Index, ...]
     #: Tasks may address the same entries, so each writes to a private copy.
     private: bool = False

@@ -241,7 +241,7 @@ def _visits(output: Output, tiling: Tiling, blocking: Blocking) -> int:
 
 
 def _can_share_a_pass(statements: Sequence[Statement]) -> bool:
-    """Whether the statements compute one term over the same indices, apart from a few short ones of their own."""
+    """Whether the statements compute one term over the same indices, but for short ones of their own."""
     outputs = [output_of(statement) for statement in statements]
     common = set.intersection(*[set(output.indices) for output in outputs])
     if len(outputs) > _MOST_OUTPUTS or any(

@@ -66,7 +66,7 @@ def is_worth_compiling(statement: Statement) -> bool:
 def tropical_terms(kernel: Kernel) -> list[tuple[Tensor, bool]]:
     """For a maximum or minimum of a sum of much reused tensors: each tensor, and whether it is negated.
 
-    Passing NaN on doubles the cost of such a loop, and a glance at the tensors shows whether there can be any.
+    Passing NaN on doubles the cost of such a loop, and a glance at the tensors shows if there can be any.
     """
     output = output_of(kernel.statements[0])
     if len(kernel.statements) > 1 or output.combine not in ("max", "min") or output.term.dtype.kind != "f":

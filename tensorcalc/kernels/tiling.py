@@ -16,7 +16,7 @@ from tensorcalc.planning.costs import bytes_of
 
 #: The most copies of the body that unrolling short indices may make.
 MOST_COPIES = 8
-#: Bodies with more arithmetic than these, in additions, get smaller tiles: they gain less, and compile slowly.
+#: Bodies with more arithmetic than these, in additions, get smaller tiles: large ones compile slowly.
 _COSTLY = 16
 _VERY_COSTLY = 120
 

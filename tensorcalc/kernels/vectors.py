@@ -263,7 +263,8 @@ class Vector:
         for start in range(0, len(scalars), lanes) if lanes > 1 else ():
             register = "poison"
             for lane, scalar in enumerate(scalars[start : start + lanes]):
-                text = f"insertelement {llvm_type(dtype, lanes)} {register}, {scalar.type} {scalar.operand}, i32 {lane}"
+                kind = llvm_type(dtype, lanes)
+                text = f"insertelement {kind} {register}, {scalar.type} {scalar.operand}, i32 {lane}"
                 register = builder.pure(text, register, scalar.operand)
             registers.append(register)
         return Vector(builder, dtype, lanes, tuple(registers))
@@ -292,7 +293,7 @@ class Vector:
         return Vector(self.builder, BOOLEAN, 1, (result,))
 
     def unless(self, condition: Vector, rare: Callable[[], Vector]) -> Vector:
-        """This value, or if the scalar `condition` holds, the one that `rare` then computes from the same operands."""
+        """This value, or if the scalar `condition` holds, what `rare` computes from the same operands."""
         usual = (~condition).operand
 
         def write() -> list[Operand]:

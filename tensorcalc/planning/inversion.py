@@ -1,4 +1,4 @@
-"""Turns scatters at shifted positions into gathers, which need no private copies and keep sums in registers."""
+"""Turns scatters at shifted positions into gathers, which keep their sums in registers."""
 
 from __future__ import annotations
 

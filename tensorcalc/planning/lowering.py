@@ -49,7 +49,7 @@ def inline_scalings(routine: Routine) -> Routine:
     def rule(node: Expression) -> Expression | None:
         if not (isinstance(node, Load) and node.tensor in scalings):
             return None
-        # The scaled tensor has the same shape, so it wraps and is checked in the same way. Only padding differs.
+        # The scaled tensor has the same shape, so it wraps and is checked alike. Only padding differs.
         return None if any(map(is_padded, node.subscripts)) else scalings[node.tensor].at(node.subscripts)
 
     statements = []

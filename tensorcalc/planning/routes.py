@@ -1,4 +1,4 @@
-"""Whether a product of two tensors runs on BLAS, after copies, or as a compiled loop on the arrays as they lie.
+"""Whether a product of two tensors runs on BLAS, after copies, or as a compiled loop with none.
 
 The costs are cycles, fitted on the cases of the `layouts`, `batches` and `step` benchmarks.
 """

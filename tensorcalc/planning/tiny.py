@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """`target[kept] = scale * Σ factors`, over `summed`; or with `adds`, `+=`. Both map indices to lengths."""
+    """`target[kept] = scale * Σ factors`, over `summed`; with `adds`, `+=`. Both map indices to lengths."""
 
     target: Place
     factors: Sequence[Place]  # two at most
