@@ -162,9 +162,8 @@ def run(work: Job, arrays: Sequence[Array], library: Library) -> list[Array]:
 
 def small_product_runner(program: Parsed, arrays: Sequence[Array]) -> Runner | None:
     """The short way from text to a run, for a small plain product of NumPy arrays of one floating type."""
-    if not program.product or not all(
-        [type(each) is np.ndarray and each.dtype is arrays[0].dtype for each in arrays]
-    ):
+    dtypes = {each.dtype.str if type(each) is np.ndarray else None for each in arrays}
+    if not program.product or len(dtypes) > 1 or type(arrays[0]) is not np.ndarray:
         return None
     dtype = arrays[0].dtype
     if (

@@ -195,3 +195,12 @@ def test_a_full_convolution_spreads_a_bad_tap_no_further_than_it_reaches(tap):
         expected[k : k + 40] += x * w[k]
     np.testing.assert_array_equal(tc.contract("y[i+k] := x[i]*w[k]", x, w), expected)
     np.testing.assert_array_equal(tc.contract("y[i-k+2] -= x[i]*w[k]", np.ones(42), x, w[::-1]), 1 - expected)
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=str)
+def test_an_operand_whose_indices_were_merged_keeps_its_layout(machine, monkeypatch):
+    monkeypatch.setattr(scheduling, "host", lambda: machine)
+    random = np.random.default_rng(4)
+    mask, factors = random.random((18, 18, 11, 11)) < 0.1, 1 + random.random((14, 18, 11))
+    expected = np.where(mask[..., None], factors.transpose(1, 2, 0)[:, :, None], 1).prod((1, 2))
+    assert_close(tc.contract("(*) y[i,j,k] := where(M[i,a,b,j], F[k,a,b], 1)", mask, factors), expected)

@@ -26,7 +26,8 @@ from tensorcalc.kernels.vectors import Vector
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import INTEGER, DType, Index, Reduce, Tensor
 from tensorcalc.language.statements import Scatter
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import loads, walk
+from tensorcalc.planning.layouts import index_strides
 from tensorcalc.planning.plan import Strides
 
 #: On another cache line than the flag, which every thread keeps reading.
@@ -52,6 +53,7 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides], without_nan: bool = 
     outputs = [output_of(statement) for statement in kernel.statements]
     read = [load.tensor for statement in kernel.statements for load in statement.loads]
     tensors = tuple(dict.fromkeys([*[statement.target for statement in kernel.statements], *read]))
+    _check_reach(kernel, outputs, strides)
     builder = Builder()
     parameters = [f"%array{number}" for number in range(len(tensors))]
     fields = [builder.pure(f"getelementptr i8, ptr {name}, i64 {DATA_OFFSET}") for name in parameters]
@@ -67,6 +69,15 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides], without_nan: bool = 
     return Emitted(
         builder.module(["%numbers", "%state", *parameters]), tuple(frame.arguments.table), tensors, tasks
     )
+
+
+def _check_reach(kernel: Kernel, outputs: Sequence[Output], strides: Mapping[Tensor, Strides]) -> None:
+    """Binding proved the bounds for the indices as written. Merging them must not reach any further."""
+    lengths = kernel.tiling.lengths
+    for load in loads(*[each for output in outputs for each in output.expressions]):
+        moves = index_strides(load, strides).items() if load.subscripts else ()
+        if sum([move * (lengths.get(index, index.length) - index.length) for index, move in moves]):
+            raise AssertionError("indices were merged that are not contiguous in an array")
 
 
 @dataclass(frozen=True, slots=True)

@@ -182,7 +182,9 @@ def _evicts_itself(access: Access, tiling: Tiling) -> bool:
 
 def _can_pack(access: Access, tiling: Tiling, count: float) -> bool:
     is_reused = count * tiling.lanes >= 4 * volume(access.load.free)
-    return is_reused and is_strided(access.load) and tiling.lengths[tiling.vector] == tiling.vector.length
+    # Indices that were merged rely on the layout that the array has now.
+    is_unmerged = all([tiling.lengths.get(index, index.length) == index.length for index in access.load.free])
+    return is_reused and is_strided(access.load) and is_unmerged
 
 
 def _cache_misses(access: Access, tiling: Tiling) -> float:
