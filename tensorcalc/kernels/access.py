@@ -18,8 +18,14 @@ from tensorcalc.kernels.namespace import XP
 from tensorcalc.kernels.points import Point, joined, lane_numbers
 from tensorcalc.kernels.vectors import Vector
 from tensorcalc.language import build
-from tensorcalc.language.expressions import BOOLEAN, Boundary, Expression, Index, Load
+from tensorcalc.language.expressions import BOOLEAN, Boundary, Expression, Index, Load, free_indices
 from tensorcalc.language.positions import is_padded, linear, padding, unwrapped
+from tensorcalc.language.statements import volume
+from tensorcalc.planning.costs import bytes_of
+
+#: An array this large is not in any cache.
+_FAR_BYTES = 2**22
+_ROWS_AHEAD = 16
 
 
 class _Edge(NamedTuple):
@@ -124,6 +130,26 @@ def _wrapped(position: Vector, length: Vector) -> Vector:
     )
 
 
+def _prefetch(load: Load, point: Point) -> None:
+    """Ask early for a row that an index array will soon pick from a large array: no hardware can guess it."""
+    picks = [
+        term
+        for each in load.subscripts
+        for term in linear(unwrapped(each)).terms
+        if not isinstance(term, Index)
+    ]
+    indices = [index for index in free_indices(picks) if index in point.positions]
+    if not indices or point.vector not in load.free or bytes_of(load.tensor) < _FAR_BYTES:
+        return
+    distance = max(1, _ROWS_AHEAD // volume(indices[1:]))
+    last = point.frame.arguments.number(indices[0], indices[0].length) - 1
+    later = XP.minimum(point.position(indices[0]) + distance, last)
+    run = locate(load, point.moved({indices[0]: (later.operand, 0)})).run
+    for entry in range(0, run.lanes * run.count if run.move == 1 else 0, 64 // load.dtype.itemsize):
+        hints = [("i32", "0"), ("i32", "3"), ("i32", "1")]  # for reading, into every cache, data
+        point.frame.arguments.builder.call("llvm.prefetch.p0", "void", ("ptr", run.advanced(entry)), *hints)
+
+
 def _lane_points(point: Point) -> list[Point]:
     assert point.vector is not None
     register, shift = point.positions[point.vector]
@@ -154,6 +180,7 @@ def read(load: Load, point: Point) -> Value:
             [Vector.of_scalars(column, frame.lanes) for column in zip(*entries, strict=True)]
         )
     located = locate(load, point)
+    _prefetch(load, point)
     run = located.run if located.run.move else replace(located.run, lanes=1, count=1)
     if located.is_regular is None:
         return run.read()
@@ -224,6 +251,7 @@ def store(place: Load, point: Point, value: Value, combine: str | None) -> None:
             store(place, lane, complexes.assembled(parts), combine)
         return
     run = located.run
+    _prefetch(place, point)
 
     def regular() -> list[Operand]:
         run.write(joined(combine, value, run.read(pure=False)) if combine else value)

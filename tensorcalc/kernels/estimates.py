@@ -12,7 +12,7 @@ from tensorcalc.kernels.machine import Machine
 from tensorcalc.kernels.nest import Output, Tiling
 from tensorcalc.kernels.tiles import is_affine, outer_nodes
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.statements import Scatter, size, volume
 from tensorcalc.planning.costs import bytes_of
@@ -24,8 +24,11 @@ CACHE_LINE = 64
 #: Data of this size can be relied on to stay in a core's own cache.
 CACHE_BYTES = 192 * 1024
 CONFLICTING_STRIDE = 1024
+#: Arithmetic, in additions, from which on a body holds a function such as exp.
+COSTLY = 16
 _LATENCY = 4
 _PER_LANE = 1.5
+_PER_EDGE_TEST = 5
 _PER_PACKED_ENTRY = 3
 
 
@@ -115,6 +118,12 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
         tiling.registers * math.prod([tiling.step(i) for i in everything if i is not tiling.vector])
     )
     cycles = sum([cost * executions(tiling, indices) for indices, cost in work.arithmetic.items()])
+    # A costly function is a long chain of dependent operations, which only other registers can overlap.
+    chains = [(i, cost) for i, cost in work.arithmetic.items() if cost >= COSTLY and tiling.vector in i]
+    cycles += (
+        sum([min(cost, 2 * COSTLY) * executions(tiling, indices) for indices, cost in chains])
+        / tiling.registers
+    )
     packed = []
     for access in work.reads:
         count = executions(tiling, access.indices) * access.repeats
@@ -125,7 +134,12 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
         if packing < direct and _can_pack(access, tiling, count):
             packed.append(access.load)
             direct = packing
-        cycles += direct
+        edges = [
+            each
+            for each in access.load.subscripts
+            if isinstance(each, Boundary) and tiling.vector in each.free
+        ]
+        cycles += direct + _PER_EDGE_TEST * len(edges) * count / tiling.registers
     live = 0
     for output, access in zip(work.outputs, work.writes, strict=True):
         level, count = tiling.level(access.indices), executions(tiling, access.indices)
@@ -144,6 +158,7 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
                 [copies for index, copies in tiling.copies.items() if index in access.indices]
             )
             live += entries * tiling.registers * (2 if output.term.dtype.kind == "c" else 1)
+    is_reducing = bool(live)
     # What the innermost loop does not change is kept in registers too, or else read from the stack each time.
     held = sum(
         math.prod([copies for index, copies in tiling.copies.items() if index in access.indices])
@@ -152,6 +167,8 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
         if tiling.loops[-1] not in access.indices and access.repeats == 1
     )
     room = machine.registers * 3 // 4
+    # A running sum of several loads, and the next load, each take a row of registers.
+    live = live or (2 * tiling.registers if len(work.reads) > 2 else 0)
     spills = 3 * max(0, live - room) + min(held, max(0, live + held - room))
     entries_of_innermost = passes / -(-tiling.lengths[tiling.loops[-1]] // tiling.step(tiling.loops[-1]))
     # Where a larger tile gains nothing, a smaller one compiles faster and reads fewer streams.
@@ -161,7 +178,7 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
         + 0.015 * math.prod([n for i, n in tiling.copies.items() if i in everything])
     )
     return bulk * max(
-        cycles + passes * (1 + spills), passes * _LATENCY * bool(live)
+        cycles + passes * (1 + spills), passes * _LATENCY * is_reducing
     ) + 6 * entries_of_innermost, packed
 
 

@@ -105,6 +105,12 @@ class Point:
                 return complexes.astype(
                     self.position(index).astype(REAL) + lane_numbers(frame, REAL), node.dtype
                 )
+            case Call("add", (first, *rest)):
+                # One term at a time, so that few registers are in use.
+                total: Value = reduce(
+                    lambda total, term: XP.add(total, self.value(term)), rest, self.value(first)
+                )
+                return total
             case Call("cast", (argument,)):
                 return complexes.astype(self.value(argument), node.dtype)
         assert isinstance(node, Call), "reductions are evaluated for a whole tile beforehand"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tensorcalc.kernels.estimates import CACHE_BYTES, Access, Work, estimate, is_contiguous
+from tensorcalc.kernels.estimates import CACHE_BYTES, COSTLY, Access, Work, estimate, is_contiguous
 from tensorcalc.kernels.machine import Machine
 from tensorcalc.kernels.nest import Tiling
 from tensorcalc.kernels.tiles import SHORT, is_affine
@@ -16,8 +16,7 @@ from tensorcalc.planning.costs import bytes_of
 
 #: The most copies of the body that unrolling short indices may make.
 MOST_COPIES = 8
-#: Bodies with more arithmetic than these, in additions, get smaller tiles: large ones compile slowly.
-_COSTLY = 16
+#: Bodies with more arithmetic than this, in additions, get the smallest tiles: large ones compile slowly.
 _VERY_COSTLY = 120
 
 
@@ -105,7 +104,7 @@ def _tiles(
         sum(min(cost, _VERY_COSTLY + 1) for indices, cost in work.arithmetic.items() if vector in indices)
         * copies
     )
-    room = 1 if load > _VERY_COSTLY else 4 if load > _COSTLY else machine.registers // 2
+    room = 1 if load > _VERY_COSTLY else 4 if load > COSTLY else machine.registers // 2
     for registers in (8, 4, 2, 1):
         if registers > room or (
             registers > 2
@@ -122,7 +121,7 @@ def _tiles(
                 and each.indices.issuperset(others)
                 for each in work.reads
             )
-            if crosses and registers * lanes <= 8 and load <= _VERY_COSTLY:
+            if crosses and registers * lanes <= (16 if load > COSTLY else 8) and load <= _VERY_COSTLY:
                 counts.add(lanes)
             yield from ((registers, {index: count}) for count in sorted(counts) if count > 1)
 
