@@ -135,3 +135,11 @@ def test_logic_is_for_booleans_only(formula, dtype):
 def test_complex_numbers_have_no_order(text):
     with pytest.raises(tc.TensorCalcError):
         tc.contract(text, z=sample(3, complex=True))
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 1.5, -1.5, 2.5, -7.5, 3, -4, 0.25])
+def test_constant_powers_agree_with_pow(contract, exponent):
+    x = np.array([0.0, 1e-30, 0.3, 1.0, 7.0, 1e30, np.inf, -2.0, np.nan])
+    with np.errstate(all="ignore"):
+        expected = np.power(x, exponent)
+    np.testing.assert_allclose(contract(f"y[i] := x[i]^({exponent})", x=x), expected, rtol=2e-15)

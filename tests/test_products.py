@@ -232,3 +232,14 @@ def test_inputs_of_the_other_byte_order():
 def test_integer_products_are_exact_beyond_a_float():
     A, x = np.array([[2**40 + 1, 3]] * 40), np.array([2**20 + 1, 5])
     assert tc.contract("y[i] := A[i,j]*x[j]", A=A, x=x).tolist() == [(2**40 + 1) * (2**20 + 1) + 15] * 40
+
+
+@pytest.mark.parametrize(
+    ("rows", "dtype"), [(256, "float64"), (257, "float64"), (128, "complex128"), (512, "float32")]
+)
+def test_a_matrix_times_its_own_transpose(rows, dtype):
+    random = np.random.default_rng(0)
+    A = random.integers(-9, 9, (rows, 300)) + 1j * random.integers(-9, 9, (rows, 300))
+    A = (A if dtype == "complex128" else A.real).astype(dtype)
+    np.testing.assert_array_equal(tc.contract("G[i,j] := A[i,k]*A[j,k]", A), np.einsum("ik,jk->ij", A, A))
+    np.testing.assert_array_equal(tc.contract("G[i,j] := B[k,j]*B[k,i]", A.T), np.einsum("ik,jk->ij", A, A))

@@ -72,12 +72,11 @@ def lower_powers(node: Expression) -> Expression | None:
     base, exponent = node.arguments[0], node.arguments[1].value
     if isinstance(exponent, complex) or not abs(exponent) <= _HIGHEST_MULTIPLIED_POWER:
         return None
-    if abs(exponent) == 0.5:
-        power = build.call("sqrt", base)
-    elif exponent == int(exponent):
-        power = _whole_power(base, abs(int(exponent)))
-    else:
+    whole, fraction = divmod(abs(exponent), 1)
+    if fraction not in (0, 0.5):
         return None
+    factors = [_whole_power(base, int(whole))] if whole else []
+    power = build.multiply(*factors, *[build.call("sqrt", base)] * bool(fraction))
     return power if exponent > 0 else build.call("divide", 1, power)
 
 

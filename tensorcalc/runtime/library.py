@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from operator import methodcaller
 from typing import Any
 
@@ -61,6 +62,10 @@ class Library:
         """`function`, made to walk and lay out its result in C order if the library lets it be told."""
         return function
 
+    def symmetric_product(self, left: Array, right: Array) -> Array:
+        """The product of a matrix and its own transpose."""
+        return self.xp.matmul(left, right)
+
     def copy(self, array: Array) -> Array:
         return self.xp.asarray(array, copy=True)
 
@@ -102,6 +107,8 @@ class Library:
         return xp.where(xp.take(positions, ends) == entries, updated, target)
 
 
+_CONFLICTING_ROW_BYTES = 2048
+_MOST_ROWS_IN_BANDS = 512
 _UFUNCS: dict[str, np.ufunc] = {
     "sum": np.add,
     "prod": np.multiply,
@@ -140,6 +147,18 @@ class NumPyLibrary(Library):
 
     def entrywise(self, function: Callable[..., Array]) -> Callable[..., Array]:
         return partial(function, order="C") if isinstance(function, np.ufunc) else function
+
+    def symmetric_product(self, left: Array, right: Array) -> Array:
+        # NumPy computes one triangle, and mirrors it column by column. Where a column's entries compete for
+        # the same sets of the cache, that costs all that was saved, unless the matrix is large.
+        rows = len(left)
+        if rows * left.itemsize % _CONFLICTING_ROW_BYTES or rows > _MOST_ROWS_IN_BANDS:
+            return np.matmul(left, right)
+        product = np.empty((rows, rows), left.dtype)
+        for start, stop in pairwise(range(0, rows + 1, rows // 4)):
+            np.matmul(left[start:stop], right[:, :stop], out=product[start:stop, :stop])
+            product[:start, start:stop] = product[start:stop, :start].T
+        return product
 
     def copy(self, array: Array) -> Array:
         return np.array(array, order="C")

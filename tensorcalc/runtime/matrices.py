@@ -18,7 +18,9 @@ _DENSE_PIECE = 4096
 _MOST_BATCH_AXES = 16
 
 
-def record_product(recorder: Recorder, pair: Pair, left: Value, right: Value) -> Value:
+def record_product(
+    recorder: Recorder, pair: Pair, left: Value, right: Value, is_symmetric: bool = False
+) -> Value:
     library, dtype = recorder.library, pair.left.dtype
     rows, inner, columns = volume(pair.rows), volume(pair.inner), volume(pair.columns)
     batch = lengths(pair.batch) if len(pair.batch) <= _MOST_BATCH_AXES else (volume(pair.batch),)
@@ -30,6 +32,8 @@ def record_product(recorder: Recorder, pair: Pair, left: Value, right: Value) ->
     multiply = library.entrywise(library.xp.matmul) if batch else library.xp.matmul
     if accumulator_type(dtype) != dtype and inner >= 2 * piece:
         multiply = partial(_in_pieces, library, piece, dtype)
+    elif is_symmetric and not batch:
+        multiply = library.symmetric_product
     slot = recorder.tape.call(multiply, *matrices)
     if pair.guarded and dtype.kind in "fc":
         slot = recorder.tape.call(partial(_without_zero_times_nan, library, multiply), slot, *matrices)
