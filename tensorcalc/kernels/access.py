@@ -227,10 +227,12 @@ def _read_with_masks(located: _Located, point: Point, fill: Vector) -> Vector | 
     lanes = lane_numbers(point.frame, width)
 
     def lanes_before(position: Vector) -> Vector:
-        distance = XP.minimum(XP.maximum(position - start, start.like(0)), start.like(run.lanes * run.count))
-        return lanes < reduce(
-            lambda value, inside: inside.select(value, 0), located.is_inside_otherwise, distance
-        ).astype(width)
+        distance: Vector = XP.minimum(
+            XP.maximum(position - start, start.like(0)), start.like(run.lanes * run.count)
+        )
+        for inside in located.is_inside_otherwise:
+            distance = inside.select(distance, 0)
+        return lanes < distance.astype(width)
 
     before_end = lanes_before(length)
     if kind == "pad":

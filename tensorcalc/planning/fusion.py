@@ -31,6 +31,7 @@ _SHORT = 60
 _LONG = 250
 #: Work that is worth a pass through memory.
 _COSTLY = 8
+_FEW_POINTS = 4
 
 
 def storage_budget(routine: Routine) -> int:
@@ -89,7 +90,10 @@ def fuse(routine: Routine, budget: int) -> Routine:
             and statement.target not in routine.outputs
             and _may_inline(statement, own)
         ):
-            if not is_storable(statement, budget):
+            entries = size(statement.target)
+            # A kernel unrolls the few points that share an entry, so a lone reader computes it only once.
+            is_read_once = len(own) == 1 and volume(space(own[0][0])) <= _FEW_POINTS * entries
+            if not is_storable(statement, budget) or (entries > budget and is_read_once):
                 inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
             else:
                 inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
