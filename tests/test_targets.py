@@ -277,3 +277,12 @@ def test_a_long_program():
     for _ in range(300):
         value, slope = np.sin(value) + x / 8, np.cos(value) * slope + 1 / 8
     assert_close(tc.value_and_grad(text, x=x), (value, {"x": slope}))
+
+
+def test_an_object_that_only_converts_to_an_array_is_not_updated_behind_its_back():
+    class Table:
+        def __array__(self, dtype=None, copy=None):
+            return np.ones(3)
+
+    with pytest.raises(tc.InputError, match="a Table cannot be written to"):
+        tc.contract("y[i] += x[i]", y=Table(), x=np.ones(3))

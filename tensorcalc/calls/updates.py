@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
@@ -29,13 +30,18 @@ def write_back(updates: Mapping[str, tuple[int, int]], outputs: list[Array], pas
             raise InputError(f"{one} and {two} are both updated, but share memory")
     for name, target in targets.items():
         place = updates[name][1]
-        target[...] = outputs[place]
-        outputs[place] = target
+        # Some libraries' arrays are immutable, and then the new value is only returned.
+        with suppress(*[TypeError] * is_foreign(target)):
+            target[...] = outputs[place]
+            outputs[place] = target
 
 
 def _is_writable(name: str, value: object, output: Array) -> bool:
     """Whether `value` is an array to write into. For a list or a scalar, the new value is only returned."""
     if not isinstance(value, np.ndarray):
+        if not is_foreign(value) and hasattr(value, "__array__") and not isinstance(value, np.generic):
+            cause = f"{name} is updated, but a {type(value).__name__} cannot be written to"
+            raise InputError(cause, advice="Pass a NumPy array, or make a new array with :=.")
         return is_foreign(value)
     if not value.flags.writeable:
         raise InputError(

@@ -26,6 +26,8 @@ def library_of(values: Mapping[str, object]) -> Library:
     for name, value in values.items():
         if is_foreign(value):
             array: Array = value
+            if not hasattr(array, "device"):
+                raise InputError(f"{name} is a {type(value).__name__}, which has no values to compute with")
             found.setdefault(Library(array.__array_namespace__(), array.device), name)
     if len(found) > 1:
         places = " and ".join(
@@ -60,7 +62,7 @@ def _as_numpy(name: str, value: object) -> Array:
         _refuse_special_arrays(name, value)
     try:
         array = np.asarray(value)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RuntimeError) as error:
         ragged = isinstance(value, list | tuple)
         cause = (
             f"{name} is ragged: its rows differ in length" if ragged else f"{name} is not an array: {error}"
