@@ -231,3 +231,11 @@ def test_a_second_derivative_measures_only_what_exists():
     cotangents = (sample(2, 3, 3, seed=2), sample(2, 3, 3, seed=3))
     expected = tc.contract_grad(first, inputs, cotangent=cotangents)
     assert_close(tc.derive(first)(*inputs.values(), *cotangents), tuple(expected.values()))
+
+
+def test_the_count_of_a_scattered_mean_stays_an_integer():
+    source = "Z := zeros_like(z); (mean) Z[mod(i)] = x[i]; s := Z[j]^2"
+    z, x = np.zeros(2, complex), np.arange(600) * (1 + 1j)
+    means = np.array([x[::2].mean(), x[1::2].mean()])
+    gradient = tc.derive(source, wrt="x", complex=True)(z, x, 1.0)
+    np.testing.assert_allclose(gradient, np.tile(2 * means.conj() / 300, 300))

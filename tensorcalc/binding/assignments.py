@@ -179,8 +179,10 @@ def _combined(typer: Typer, target: _Target) -> Typed:
 
     value: Expression
     if reduction == "mean":
-        count = scatter("sum", build.constant(1, build.real_type(dtype)))
-        value = build.call("divide", scatter("sum", terms.value), build.call("max", count, 1))
+        count = scatter("sum", build.ONE)
+        value = build.call(
+            "divide", scatter("sum", terms.value), build.cast(build.call("max", count, 1), dtype)
+        )
     elif reduction == "logsumexp":
         peak = scatter("max", build.call("stop_gradient", terms.value))
         finite = build.call("less", build.call("abs", peak), math.inf)
