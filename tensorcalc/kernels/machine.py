@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -31,9 +33,11 @@ class Code:
     engine: Any
     context: Any
 
-    def __del__(self) -> None:
-        # The engine owns a module that lives in the context, so it has to go first.
-        self.engine.close()
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # The engine owns a module that lives in the context, so it has to go first. When Python exits,
+        # llvmlite may be gone already.
+        if not is_finalizing():
+            self.engine.close()
 
 
 @cache
