@@ -18,7 +18,7 @@ from tensorcalc.kernels.machine import host
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.notation import parse
-from tensorcalc.planning.costs import check_memory, has_large_loops
+from tensorcalc.planning.costs import check_memory, has_large_loops, peak_bytes
 from tensorcalc.planning.direct import Product, as_operations, as_product, plan_directly
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.paths import Optimize, Path
@@ -27,7 +27,7 @@ from tensorcalc.planning.planner import lower, make_plan, order
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.tiny import Tiny, as_tiny
 from tensorcalc.runtime.executor import record_plan
-from tensorcalc.runtime.library import NUMPY, Library
+from tensorcalc.runtime.library import NUMPY, Library, keep_in_heap
 from tensorcalc.runtime.small import direct_runner, tiny_runner
 from tensorcalc.runtime.tape import Array, Runner
 
@@ -148,6 +148,7 @@ def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
         return tiny_runner(plan)
     if library is NUMPY:
         check_memory(plan)
+        keep_in_heap(peak_bytes(plan))
     return record_plan(plan, library)
 
 

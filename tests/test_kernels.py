@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.kernels import estimates, scheduling
+from tensorcalc.kernels import emit, estimates, panels, scheduling
 from tensorcalc.kernels.machine import Machine
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import generate, seeds, with_layout
@@ -204,3 +204,29 @@ def test_an_operand_whose_indices_were_merged_keeps_its_layout(machine, monkeypa
     mask, factors = random.random((18, 18, 11, 11)) < 0.1, 1 + random.random((14, 18, 11))
     expected = np.where(mask[..., None], factors.transpose(1, 2, 0)[:, :, None], 1).prod((1, 2))
     assert_close(tc.contract("(*) y[i,j,k] := where(M[i,a,b,j], F[k,a,b], 1)", mask, factors), expected)
+
+
+@pytest.mark.parametrize("seed", seeds(18, family=13))
+def test_batches_of_small_matrices_from_panels(seed, monkeypatch):
+    monkeypatch.setattr(scheduling, "host", lambda: MACHINES[seed % 3])
+    monkeypatch.setattr("tensorcalc.planning.layouts.prefers_a_loop", lambda *_: True)
+    filled = []
+    monkeypatch.setattr(emit, "with_panels", lambda *each: filled.append(each) or panels.with_panels(*each))
+    random = np.random.default_rng(seed)
+    dtype = ["float64", "float32", "complex128", "int64"][seed % 4]
+    lengths = dict(zip("ijkb", random.integers([12, 12, 12, 65], [23, 23, 23, 100]), strict=True))
+    terms = ["ijb", "".join(random.permutation(list("bjk")))]
+    A, B = (random.integers(-9, 9, [lengths[index] for index in term]).astype(dtype) for term in terms)
+    A = with_layout(A * (1 + 2j) if dtype == "complex128" else A, ["unaligned", "reversed"][seed % 2])
+    subscripts = f"{','.join(terms)}->ikb"
+    np.testing.assert_array_equal(tc.contract(subscripts, A, B, order="C"), np.einsum(subscripts, A, B))
+    assert filled or terms[1][-1] == "k"  # the lanes may run along k instead
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "complex128", "int32"])
+def test_rows_of_three_in_one_register(dtype):
+    A, B = np.random.default_rng(0).integers(-9, 9, (2, 301, 3, 3)).astype(dtype)
+    np.testing.assert_array_equal(tc.contract("bij,bjk->bik", A, B, order="C"), A @ B)
+    assert_close(
+        tc.contract("y[b,k] := exp(A[b,0,k]/9) - B[b,k,1]", A, B), np.exp(A[:, 0] / 9) - B[..., 1], 1e-6
+    )

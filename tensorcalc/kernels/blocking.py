@@ -24,7 +24,7 @@ _CORES = os.cpu_count() or 1
 
 
 def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:
-    sizes = _for_the_cache(work, tiling)
+    sizes = {} if tiling.panels else _for_the_cache(work, tiling)
     innermost = tiling.loops[-1]
     if sizes.get(innermost, tiling.lengths[innermost]) > _LONGEST_LOOP * tiling.step(innermost):
         sizes[innermost] = _LONGEST_LOOP * tiling.step(innermost)
@@ -33,7 +33,9 @@ def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:
         if cycles >= PARALLEL_CYCLES and _CORES > 1
         else 1
     )
-    apart = [index for index in tiling.loops if all(output.tells_apart(index) for output in work.outputs)]
+    # Each task fills whole panels, so it should use all of them.
+    outer = tiling.loops[: tiling.loops.index(tiling.vector) + 1] if tiling.panels else tiling.loops
+    apart = [index for index in outer if all(output.tells_apart(index) for output in work.outputs)]
     shared = {index: sizes[index] for index in apart if index in sizes}
     tasks = math.prod(tiling.lengths[index] // block for index, block in shared.items())
     for index in apart:
@@ -44,7 +46,11 @@ def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:
             if block < tiling.lengths[index]:
                 shared[index] = block
                 tasks *= block_count(index, tiling, Blocking(shared, ()))
-    if 2 * tasks < wanted and (private := _with_private_copies(work, tiling, sizes, cycles, wanted, tasks)):
+    if (
+        2 * tasks < wanted
+        and not tiling.panels
+        and (private := _with_private_copies(work, tiling, sizes, cycles, wanted, tasks))
+    ):
         return private
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
 

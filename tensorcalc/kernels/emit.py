@@ -1,7 +1,8 @@
 """Writes the LLVM module of a scheduled kernel.
 
-A kernel is `void kernel(numbers, state, *arrays)`. `numbers` holds its sizes and strides. `state[0]` is set
-to stop it, and `state[NEXT_TASK]` counts the tasks that threads have taken. The arrays are NumPy objects.
+A kernel is `void kernel(numbers, state, room, *arrays)`. `numbers` holds its sizes and strides. `state[0]` is
+set to stop it, and `state[NEXT_TASK]` counts the tasks that threads have taken. `room` is the calling
+thread's memory for panels. The arrays are NumPy objects.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from tensorcalc.kernels.complexes import Value
 from tensorcalc.kernels.memory import Arguments
 from tensorcalc.kernels.namespace import XP
 from tensorcalc.kernels.nest import PART, Kernel, Output, block_count, output_of
+from tensorcalc.kernels.panels import with_panels
 from tensorcalc.kernels.points import Frame, Point, identity, joined, lane_numbers, unrolled
 from tensorcalc.kernels.tiles import SINGLE_TERMS, prepare
 from tensorcalc.kernels.vectors import Vector
@@ -68,7 +70,10 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides], without_nan: bool = 
     tasks = math.prod(block_count(index, tiling, kernel.blocking) for index in kernel.blocking.shared)
     _Nest(kernel, outputs, frame).take_tasks(tasks)
     return Emitted(
-        builder.module(["%numbers", "%state", *parameters]), tuple(frame.arguments.table), tensors, tasks
+        builder.module(["%numbers", "%state", "%room", *parameters]),
+        tuple(frame.arguments.table),
+        tensors,
+        tasks,
     )
 
 
@@ -194,7 +199,11 @@ class _Nest:
             if tiling.lengths[index] % step:
                 moved_back = XP.minimum(position, stop - step)
                 position, repeated = moved_back, {**repeated, index: position - moved_back}
-            point = Point(self.frame, {**tile.point.positions, index: (position.operand, 0)}, tiling.vector)
+            point = Point(
+                tile.point.frame, {**tile.point.positions, index: (position.operand, 0)}, tiling.vector
+            )
+            if index is tiling.vector and tiling.panels:
+                point = with_panels(point, tiling)
             return self._descend(depth + 1, bounds, _Tile(point, repeated), totals)
 
         wide = [n for n, own in totals.items() if own[0].dtype != self.outputs[n].term.dtype]

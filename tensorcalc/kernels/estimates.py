@@ -30,6 +30,7 @@ _LATENCY = 4
 _PER_LANE = 1.5
 _PER_EDGE_TEST = 5
 _PER_PACKED_ENTRY = 3
+_PER_PANEL_REGISTER = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,9 @@ def is_contiguous(access: Access, vector: Index) -> bool:
 def is_square(access: Access, tiling: Tiling) -> bool:
     """Whether the access is contiguous across whole vectors' worth of copies, and so can be transposed."""
     wide = [index for index, copies in tiling.copies.items() if copies % tiling.lanes == 0]
-    return any([access.moves.get(index) == 1 for index in wide]) and is_affine(access.load)
+    return (
+        tiling.lanes != 3 and any([access.moves.get(index) == 1 for index in wide]) and is_affine(access.load)
+    )
 
 
 def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[Load]]:
@@ -127,6 +130,9 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
     packed = []
     for access in work.reads:
         count = executions(tiling, access.indices) * access.repeats
+        if access.load in tiling.panels:
+            cycles += 0.8 * count + _filling_cost(access, tiling)
+            continue
         # What is read again and again along the vector axis mostly comes from the second cache.
         plain = 1.4 if tiling.vector in access.indices and not access.indices.issuperset(everything) else 1
         direct = count * plain * _access_cost(access, tiling) + _cache_misses(access, tiling)
@@ -153,6 +159,7 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
         else:
             cost = 1 if is_contiguous(access, tiling.vector) else _PER_LANE * tiling.lanes
             cycles += count * cost * (3 if revisits else 1.5) + _cache_misses(access, tiling)
+            cycles += _filling_cost(access, tiling) if tiling.panels else 0
         if level < len(tiling.loops):
             entries = math.prod(
                 [copies for index, copies in tiling.copies.items() if index in access.indices]
@@ -175,11 +182,19 @@ def estimate(work: Work, tiling: Tiling, machine: Machine) -> tuple[float, list[
     bulk = (
         1
         + 0.004 * tiling.registers
-        + 0.015 * math.prod([n for i, n in tiling.copies.items() if i in everything])
+        + (0 if tiling.panels else 0.015)
+        * math.prod([n for i, n in tiling.copies.items() if i in everything])
     )
     return bulk * max(
         cycles + passes * (1 + spills), passes * _LATENCY * is_reducing
     ) + 6 * entries_of_innermost, packed
+
+
+def _filling_cost(access: Access, tiling: Tiling) -> float:
+    """A step that takes only part of a cache line pays for all of it."""
+    registers = math.prod([tiling.lengths[index] for index in access.indices]) / tiling.lanes
+    waste = max(1, CACHE_LINE / (tiling.step(tiling.vector) * access.load.dtype.itemsize))
+    return _PER_PANEL_REGISTER * registers * (waste if is_contiguous(access, tiling.vector) else 2)
 
 
 def _access_cost(access: Access, tiling: Tiling) -> float:

@@ -97,6 +97,8 @@ class Tiling:
     copies: Mapping[Index, int]
     #: An index may stand for outer ones too, if all arrays are contiguous across them. Those have length 1.
     lengths: Mapping[Index, int]
+    #: Loads that are copied into the cache at each step along `vector`. Each depends on a loop inside that.
+    panels: tuple[Load, ...] = ()
 
     def step(self, index: Index) -> int:
         return self.lanes * self.registers if index is self.vector else self.copies.get(index, 1)

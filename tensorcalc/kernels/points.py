@@ -41,6 +41,8 @@ class Frame:
     count: int
     read: Callable[[Load, Point], Value]
     without_nan: bool
+    #: Loads whose entries were copied, and where to read them now.
+    stand_ins: Mapping[Load, Load] = field(default_factory=dict)
 
     def poll(self) -> None:
         """Leave the kernel if the caller has been interrupted."""
@@ -99,7 +101,7 @@ class Point:
                     else self.position(node)
                 )
             case Load():
-                return frame.read(node, self)
+                return frame.read(frame.stand_ins.get(node, node), self)
             case Call("cast", (Index() as index,)) if index is self.vector and node.dtype.kind in "fc":
                 # Few processors convert a vector of 64-bit integers.
                 return complexes.astype(

@@ -135,7 +135,13 @@ def _read_squares(load: Load, points: Sequence[Point]) -> None:
     frame, vector = points[0].frame, points[0].vector
     moves = index_strides(load, frame.strides) if is_affine(load) else {}
     across = next((index for index, move in moves.items() if move == 1 and index is not vector), None)
-    if across is None or vector is None or abs(moves.get(vector, 0)) <= 1 or frame.lanes == 1:
+    if (
+        load in frame.stand_ins
+        or across is None
+        or vector is None
+        or abs(moves.get(vector, 0)) <= 1
+        or frame.lanes in (1, 3)
+    ):
         return
     squares: dict[Hashable, dict[int, list[Point]]] = {}
     for point in points:

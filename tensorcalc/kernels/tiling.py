@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from tensorcalc.kernels.estimates import CACHE_BYTES, COSTLY, Access, Work, estimate, is_contiguous
 from tensorcalc.kernels.machine import Machine
 from tensorcalc.kernels.nest import Tiling
+from tensorcalc.kernels.panels import room_for_panels
 from tensorcalc.kernels.tiles import SHORT, is_affine
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import Index, Load, Reduce
+from tensorcalc.language.statements import volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.costs import bytes_of
 
@@ -57,15 +59,49 @@ def _tilings(work: Work, machine: Machine) -> Iterator[Tiling]:
     widest = machine.vector_bytes // max(widths or [output.term.dtype.itemsize for output in outputs])
     for vector in vectors:
         lanes = min(widest, 32, 1 << (lengths[vector].bit_length() - 1))
+        if lengths[vector] == 3 < widest and all(vector in each.indices for each in work.writes):
+            lanes = 3  # a row of a 3×3 matrix, or a point in space, in one register
         short, copies = dict(private), 1
         for index in reversed(common):
             if index is not vector and lengths[index] <= SHORT and copies * lengths[index] <= MOST_COPIES:
                 short[index], copies = lengths[index], copies * lengths[index]
         others = [index for index in common if index is not vector and index not in short]
+        yield from _with_panels(work, machine, Tiling((vector, *others), vector, lanes, 1, short, lengths))
         for loops in _orders(work, vector, others):
             for registers, unrolled in _tiles(work, machine, vector, lanes, others, copies):
                 if lanes * registers <= lengths[vector] and all(n <= lengths[i] for i, n in unrolled.items()):
                     yield Tiling(loops, vector, lanes, registers, {**unrolled, **short}, lengths)
+
+
+def _with_panels(work: Work, machine: Machine, plain: Tiling) -> Iterator[Tiling]:
+    """Where the lanes run along a batch that every operand has: tiles over two other indices, from panels."""
+    vector, lengths, target = plain.vector, plain.lengths, work.writes[0]
+    kept = [index for index in plain.loops[1:] if index in target.indices]
+    reduced = [index for index in plain.loops[1:] if index not in kept]
+    reads = [access for access in work.reads if access.indices]
+    if len(work.outputs) > 1 or len(kept) < 2 or not reduced or plain.copies or plain.lanes < 2:
+        return
+    if not all(
+        vector in each.indices and is_affine(each.load) and each.repeats == 1 for each in (target, *reads)
+    ):
+        return
+    panels = tuple([each.load for each in reads if 0 < len(each.indices.intersection(kept)) < len(kept)])
+    # The largest panel is walked once, by the outermost loop; the others are read again and again.
+    kept.sort(key=lambda index: -max([volume(load.free) for load in panels if index in load.free], default=0))
+    room = machine.registers // (2 if target.load.dtype.kind == "c" else 1)
+    for registers in (1, 2):
+        for first in range(1, 7):
+            # The totals, a row of one operand, and an entry of the other, all stay in registers.
+            copies = {
+                kept[-2]: first,
+                kept[-1]: min(6, lengths[kept[-1]], -(-((room - 1) // (first + 1)) // registers)),
+            }
+            tiling = Tiling(
+                (vector, *kept, *reduced), vector, plain.lanes, registers, copies, lengths, panels
+            )
+            fits = all(0 < tiling.step(index) <= lengths[index] for index in tiling.loops)
+            if panels and fits and room_for_panels(tiling) <= 2 * CACHE_BYTES:
+                yield tiling
 
 
 def _nearest(access: Access, indices: Sequence[Index]) -> Index | None:
@@ -114,14 +150,19 @@ def _tiles(
             continue
         yield registers, {}
         for index in others:
-            counts = {room // registers, min(4, room // registers), min(2, room // registers)}
+            counts = {min(count, room // registers) for count in (2, 3 if index.length == 3 else 4, room)}
             crosses = any(
                 each.moves.get(index) == 1
                 and not is_contiguous(each, vector)
                 and each.indices.issuperset(others)
                 for each in work.reads
             )
-            if crosses and registers * lanes <= (16 if load > COSTLY else 8) and load <= _VERY_COSTLY:
+            if (
+                crosses
+                and lanes != 3
+                and registers * lanes <= (16 if load > COSTLY else 8)
+                and load <= _VERY_COSTLY
+            ):
                 counts.add(lanes)
             yield from ((registers, {index: count}) for count in sorted(counts) if count > 1)
 

@@ -91,4 +91,9 @@ def _scratch_bytes(step: Step) -> int:
         return 2 * bytes_of(step.statement.target)
     if isinstance(step, MatrixProduct) and step.pair.guarded:
         return size(step.statement.target)
+    if isinstance(step, MatrixProduct) and step.mirror:
+        pair = step.pair
+        return (
+            volume(pair.rows) * max(volume(pair.inner), volume(pair.columns)) * pair.left.dtype.itemsize // 2
+        )
     return 0

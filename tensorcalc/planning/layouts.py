@@ -22,7 +22,8 @@ from tensorcalc.planning.plan import (
     axes_in_memory,
     dense_strides,
 )
-from tensorcalc.planning.routes import prefers_a_loop
+from tensorcalc.planning.routes import is_worth_halving, prefers_a_loop
+from tensorcalc.planning.symmetry import Swap, symmetries
 
 _Order = tuple[Index, ...]
 _BATCH, _KEPT, _SUMMED = range(3)
@@ -32,6 +33,7 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], c_order: bool, c
     """The plan of a fused routine. With `c_order`, its outputs are C-contiguous. `compiles`: loops can be."""
     strides = dict(zip(routine.inputs, input_strides, strict=True))
     layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), compiles)
+    layouts.swaps.update(symmetries(routine.statements) if compiles else {})
     pairs = [as_matrix_product(statement) for statement in routine.statements]
     for pair in pairs:
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
@@ -103,6 +105,7 @@ class _Layouts:
     consumers: dict[Tensor, tuple[Pair, Load, Expression]] = field(default_factory=dict)
     #: Transposed copies that earlier products made, which later ones may read too.
     copies: dict[Tensor, list[Tensor]] = field(default_factory=dict)
+    swaps: dict[Tensor, Swap] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
 
     def copy(self, tensor: Tensor, axes: tuple[int, ...] | None) -> Tensor:
@@ -215,7 +218,9 @@ class _Layouts:
                 0 if self._suits(statement, (*batch, *first.kept, *second.kept)) else size(statement.target)
             )
         is_symmetric = pair.left.tensor is pair.right.tensor and volume(pair.rows) == volume(pair.columns)
-        if self.compiles and prefers_a_loop(pair, copied, is_symmetric):
+        if self.compiles and prefers_a_loop(
+            pair, copied, is_symmetric or bool(self._mirror(statement, pair))
+        ):
             self.add_loop(statement)
             return
         left = self._stored(first, batch, inner)
@@ -226,9 +231,16 @@ class _Layouts:
         body = statement.body
         statement = replace(statement, body=rebuild(body, [rebuild(body.children[0], [left, right])]))
         self._place(statement, (*batch, *first.kept, *second.kept))
-        self.steps.append(
-            MatrixProduct(statement, Pair(left, right, batch, first.kept, inner, second.kept, pair.guarded))
-        )
+        pair = Pair(left, right, batch, first.kept, inner, second.kept, pair.guarded)
+        self.steps.append(MatrixProduct(statement, pair, self._mirror(statement, pair)))
+
+    def _mirror(self, statement: Define, pair: Pair) -> dict[Index, Index] | None:
+        if statement.target not in self.swaps or not is_worth_halving(pair):
+            return None
+        partners = [statement.indices[axis] for axis in self.swaps[statement.target]]
+        mirror = dict(zip(statement.indices, partners, strict=True))
+        rows = tuple([mirror[index] for index in pair.rows])
+        return mirror if set(rows) == set(pair.rows) and rows != pair.rows else None
 
     def _arrangements(
         self, statement: Define, left: _Operand, right: _Operand

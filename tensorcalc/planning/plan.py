@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
-from tensorcalc.language.expressions import Expression, Tensor
+from tensorcalc.language.expressions import Expression, Index, Tensor
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.statements import Define, Scatter, Statement
 from tensorcalc.language.traversal import loads
@@ -35,6 +35,9 @@ class MatrixProduct:
 
     statement: Define
     pair: Pair
+    #: The target is unchanged if each row index and each column index changes places with its partner here.
+    #: Only one row of each such pair is computed.
+    mirror: Mapping[Index, Index] | None = None
 
     @property
     def is_symmetric(self) -> bool:

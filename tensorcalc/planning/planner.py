@@ -16,6 +16,7 @@ from tensorcalc.planning.lowering import inline_scalings, lower_powers, lower_re
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides
+from tensorcalc.planning.symmetry import symmetrise_factors
 
 
 def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Path]]:
@@ -26,7 +27,9 @@ def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Pa
 
 def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
-    return order(inline_scalings(simplify(lower_rotations(lower_reductions(routine)))))[0]
+    ordered = order(inline_scalings(simplify(lower_rotations(lower_reductions(routine)))))[0]
+    joined = symmetrise_factors(ordered)
+    return ordered if joined == ordered else simplify(joined)
 
 
 def make_plan(

@@ -16,6 +16,14 @@ _CACHED_BYTES = 2**22
 _PER_BLAS_CALL = 600
 #: The loop keeps a tile in registers, but does not block a long sum for the cache as BLAS does.
 _SHORT_SUM = 192
+#: With shorter sides, picking rows and mirroring them costs what half of the product would.
+LEAST_HALVED_SIDE = 128
+
+
+def is_worth_halving(pair: Pair) -> bool:
+    """Whether to compute only half the rows of a product whose other rows are their mirror images."""
+    sides = map(volume, (pair.rows, pair.inner, pair.columns))
+    return not pair.batch and not pair.guarded and min(sides) >= LEAST_HALVED_SIDE
 
 
 def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:

@@ -65,13 +65,8 @@ def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Sta
     order = tuple([statement.indices[axis] for axis in axes])
     if isinstance(step, MatrixProduct):
         factors = [record_expression(recorder, factor, ()) for factor in (step.pair.left, step.pair.right)]
-        return Stored(
-            tape.call(
-                library.pack,
-                record_product(recorder, step.pair, factors[0], factors[1], step.is_symmetric).slot,
-            ),
-            axes,
-        )
+        product = record_product(recorder, step.pair, factors[0], factors[1], step.is_symmetric, step.mirror)
+        return Stored(tape.call(library.pack, product.slot), axes)
     if isinstance(step, Scan):
         value = record_exclusive_product(
             recorder, step.product, record_expression(recorder, step.product.factor, ())

@@ -12,6 +12,7 @@ import numpy as np
 from tensorcalc.kernels.emit import NEXT_TASK, emit
 from tensorcalc.kernels.machine import compiled
 from tensorcalc.kernels.nest import Kernel
+from tensorcalc.kernels.panels import room_for_panels
 from tensorcalc.kernels.support import tropical_terms
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Tensor
@@ -29,7 +30,7 @@ _State = ctypes.c_int64 * (NEXT_TASK + 1)
 
 @cache
 def _signature(arrays: int) -> Any:
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, *[ctypes.py_object] * arrays)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.py_object] * arrays)
 
 
 def record_kernel(recorder: Recorder, plan: Plan, kernel: Loop) -> dict[Tensor, Stored]:
@@ -56,9 +57,12 @@ def _launcher(plan: Plan, kernel: Kernel, without_nan: bool) -> tuple[tuple[Tens
     function = _signature(len(emitted.tensors))(code.address)
     function.code = code  # the machine code lives as long as something can call it
     numbers = (ctypes.c_int64 * len(emitted.numbers))(*emitted.numbers)
-    tasks, is_long = emitted.tasks, kernel.cycles > _LONG_CYCLES
+    tasks, is_long, room = emitted.tasks, kernel.cycles > _LONG_CYCLES, room_for_panels(kernel.tiling)
     # Inputs have the strides that the plan was made for. What earlier steps made is checked here.
     made = [(n, each.dtype, size(each)) for n, each in enumerate(emitted.tensors) if each not in plan.inputs]
+
+    def work(state: Any, arrays: Sequence[Array]) -> None:
+        function(numbers, state, ctypes.create_string_buffer(room) if room else None, *arrays)
 
     def launch(*arrays: Array) -> None:
         for place, dtype, entries in made:
@@ -72,11 +76,9 @@ def _launcher(plan: Plan, kernel: Kernel, without_nan: bool) -> tuple[tuple[Tens
                 raise AssertionError("an intermediate array does not have the layout that was planned")
         state = _State()
         if tasks == 1 and not is_long:
-            function(numbers, state, *arrays)
+            work(state, arrays)
         else:
-            run_together(
-                partial(function, numbers, state, *arrays), tasks, is_long, partial(state.__setitem__, 0, 1)
-            )
+            run_together(partial(work, state, arrays), tasks, is_long, partial(state.__setitem__, 0, 1))
 
     return emitted.tensors, launch
 

@@ -181,3 +181,15 @@ class NumPyLibrary(Library):
 
 
 NUMPY = NumPyLibrary(np)
+
+#: glibc adapts to blocks of less than 32 MiB.
+_LARGEST_HEAP_BLOCK = 31 * 2**20
+
+
+def keep_in_heap(size: int) -> None:
+    """Have the allocator keep `size` bytes from one run to the next, as page faults can double a run's time.
+
+    glibc gives back to the system whatever is free beyond twice the largest block that it has seen freed.
+    This block is never touched, so it takes no memory.
+    """
+    np.empty(min(size, _LARGEST_HEAP_BLOCK), np.uint8)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from functools import partial
 
-from tensorcalc.language.expressions import DType
+import numpy as np
+
+from tensorcalc.language.expressions import DType, Index
 from tensorcalc.language.statements import volume
 from tensorcalc.planning.patterns import Pair
 from tensorcalc.runtime.library import Library
@@ -19,7 +22,12 @@ _MOST_BATCH_AXES = 16
 
 
 def record_product(
-    recorder: Recorder, pair: Pair, left: Value, right: Value, is_symmetric: bool = False
+    recorder: Recorder,
+    pair: Pair,
+    left: Value,
+    right: Value,
+    is_symmetric: bool = False,
+    mirror: Mapping[Index, Index] | None = None,
 ) -> Value:
     library, dtype = recorder.library, pair.left.dtype
     rows, inner, columns = volume(pair.rows), volume(pair.inner), volume(pair.columns)
@@ -34,6 +42,8 @@ def record_product(
         multiply = partial(_in_pieces, library, piece, dtype)
     elif is_symmetric and not batch:
         multiply = library.symmetric_product
+    if mirror:
+        multiply = _by_half_the_rows(pair, mirror, multiply)
     slot = recorder.tape.call(multiply, *matrices)
     if pair.guarded and dtype.kind in "fc":
         slot = recorder.tape.call(partial(_without_zero_times_nan, library, multiply), slot, *matrices)
@@ -41,6 +51,30 @@ def record_product(
     if lengths(axes) != (*batch, rows, columns):
         slot = recorder.tape.call(library.reshape(lengths(axes)), slot)
     return Value(slot, axes)
+
+
+def _by_half_the_rows(
+    pair: Pair, mirror: Mapping[Index, Index], multiply: Callable[[Array, Array], Array]
+) -> Callable[[Array, Array], Array]:
+    """A NumPy product in which each row is another one, with the axes of its columns exchanged."""
+    rows, columns = volume(pair.rows), lengths(pair.columns)
+    row_axes, column_axes = (
+        [group.index(mirror[index]) for index in group] for group in (pair.rows, pair.columns)
+    )
+    partners = np.arange(rows).reshape(lengths(pair.rows)).transpose(row_axes).ravel()
+    computed = np.flatnonzero(partners <= np.arange(rows))
+    mirrored, exchange = partners[computed], (0, *[axis + 1 for axis in column_axes])
+
+    def product(left: Array, right: Array) -> Array:
+        picked = left[computed] if left.strides[0] > left.strides[1] else left.T.take(computed, axis=1).T
+        half = multiply(picked, right).reshape(-1, *columns)
+        del picked
+        whole = np.empty((rows, *columns), half.dtype)
+        whole[mirrored] = half.transpose(exchange)
+        whole[computed] = half
+        return whole.reshape(rows, -1)
+
+    return product
 
 
 def _in_pieces(library: Library, piece: int, dtype: DType, left: Array, right: Array) -> Array:

@@ -130,7 +130,7 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
 
 def _route(step: Step, statement: Statement) -> str:
     if isinstance(step, MatrixProduct):
-        return "matmul, symmetric" if step.is_symmetric else "matmul"
+        return "matmul, symmetric" if step.is_symmetric else "matmul, mirrored" if step.mirror else "matmul"
     if isinstance(step, Scan):
         return "loop, prefix and suffix"
     kind = "copy" if costs.is_copy(statement) else "loop"
