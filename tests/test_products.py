@@ -243,3 +243,40 @@ def test_a_matrix_times_its_own_transpose(rows, dtype):
     A = (A if dtype == "complex128" else A.real).astype(dtype)
     np.testing.assert_array_equal(tc.contract("G[i,j] := A[i,k]*A[j,k]", A), np.einsum("ik,jk->ij", A, A))
     np.testing.assert_array_equal(tc.contract("G[i,j] := B[k,j]*B[k,i]", A.T), np.einsum("ik,jk->ij", A, A))
+
+
+def test_every_route_for_two_tensors_in_any_layout(monkeypatch):
+    monkeypatch.setattr("tensorcalc.planning.direct.MOST_POINTS", 0)
+    monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", 2**12)
+    monkeypatch.setattr("tensorcalc.planning.routes.LEAST_LOOPED_POINTS", 1)
+    monkeypatch.setattr("tensorcalc.planning.routes.LEAST_LOOPED_SIDE", 2)
+    forget_plans()
+    routes = set()
+    for seed in range(scaled(90)):
+        random = np.random.default_rng(seed)
+        batch, rows, inner, columns = (
+            letters[: random.integers(least, 3)]
+            for letters, least in (("b", 0), ("ij", 1), ("kl", 1), ("mn", 1))
+        )
+        batch = batch * (seed % 4 == 0)
+        terms = [batch + rows + inner, batch + inner + columns, batch + rows + columns]
+        terms = ["".join(random.permutation(list(term))) for term in terms]
+        lengths = dict(
+            zip("bijklmn", random.integers([2, 8, 2, 8, 2, 8, 2], [4, 30, 5, 30, 5, 12, 5]), strict=True)
+        )
+        dtype = ["float64", "complex128", "float32"][seed % 3]
+        A, B = (
+            draw_array(
+                random, [lengths[index] for index in term], dtype, random.choice(LAYOUTS[:1] * 5 + LAYOUTS)
+            )
+            for term in terms[:2]
+        )
+        subscripts, order = "{},{}->{}".format(*terms), [None, "C"][seed % 2]
+        result = tc.contract(subscripts, A, B, order=order)
+        assert_close(result, np.einsum(subscripts, A, B), 1e-5 if dtype == "float32" else 1e-11)
+        assert result.flags.c_contiguous or not order
+        routes.update(
+            line.split("  ")[0] for line in str(tc.explain(subscripts, A, B, order=order)).splitlines()
+        )
+    forget_plans()
+    assert routes >= {"matmul", "matmul, looped", "loop, compiled", "copy", "copy, compiled"}

@@ -22,7 +22,7 @@ from tensorcalc.planning.plan import (
     axes_in_memory,
     dense_strides,
 )
-from tensorcalc.planning.routes import is_worth_halving, prefers_a_loop
+from tensorcalc.planning.routes import is_worth_a_call, is_worth_halving, prefers_a_loop
 from tensorcalc.planning.symmetry import Swap, symmetries
 
 _Order = tuple[Index, ...]
@@ -217,10 +217,13 @@ class _Layouts:
             copied += (
                 0 if self._suits(statement, (*batch, *first.kept, *second.kept)) else size(statement.target)
             )
-        is_symmetric = pair.left.tensor is pair.right.tensor and volume(pair.rows) == volume(pair.columns)
-        if self.compiles and prefers_a_loop(
-            pair, copied, is_symmetric or bool(self._mirror(statement, pair))
-        ):
+        is_halved = bool(self._mirror(statement, pair)) or (
+            pair.left.tensor is pair.right.tensor and volume(pair.rows) == volume(pair.columns)
+        )
+        looped = self._looped(statement, pair, inner, copied) if self.compiles and not is_halved else None
+        if looped:
+            batch, first, second = looped
+        elif self.compiles and prefers_a_loop(pair, copied, is_halved):
             self.add_loop(statement)
             return
         left = self._stored(first, batch, inner)
@@ -233,6 +236,29 @@ class _Layouts:
         self._place(statement, (*batch, *first.kept, *second.kept))
         pair = Pair(left, right, batch, first.kept, inner, second.kept, pair.guarded)
         self.steps.append(MatrixProduct(statement, pair, self._mirror(statement, pair)))
+
+    def _looped(
+        self, statement: Define, pair: Pair, inner: _Order, copied: int
+    ) -> tuple[_Order, _Operand, _Operand] | None:
+        """Outer indices to call BLAS once for each value of, and its operands, if that spares the copies."""
+        order = [index for index in statement.indices if index.length != 1]
+        if not (copied and pair.is_dense and self._suits(statement, tuple(order))):
+            return None
+        sides = [(pair.left, pair.rows), (pair.right, pair.columns)]
+        operands = []
+        for load, own in sides if order[-1] in pair.rows else sides[::-1]:
+            assert isinstance(load, Load)
+            moves = index_strides(load, self.strides)
+            kept: _Order = ()
+            needs_copy = not _is_matrix(moves, tuple(order[-1:]), inner) if order[-1] in own else False
+            while order and order[-1] in own and (needs_copy or _is_matrix(moves, (order[-1], *kept), inner)):
+                kept = (order.pop(), *kept)
+            if needs_copy and (8 * volume(load.free) > copied or len(kept) < len(own)):
+                return None
+            operands.append(_Operand(load, kept, needs_copy))
+        second, first = operands
+        is_worth = is_worth_a_call(volume(first.kept), volume(inner), volume(second.kept))
+        return (tuple(order), first, second) if is_worth else None
 
     def _mirror(self, statement: Define, pair: Pair) -> dict[Index, Index] | None:
         if statement.target not in self.swaps or not is_worth_halving(pair):
@@ -275,6 +301,7 @@ class _Layouts:
             return load
         # A copy is fastest when it keeps the innermost axis innermost.
         innermost = _outermost_first((*operand.kept, *inner), index_strides(load, self.strides))[-1]
+        batch = tuple([index for index in batch if index in load.free])
         order = (*batch, *operand.kept, *inner) if innermost in inner else (*batch, *inner, *operand.kept)
         copy = self._copy(load, load.free, order)
         if covers(load.tensor, load.subscripts):

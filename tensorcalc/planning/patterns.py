@@ -20,7 +20,7 @@ _DENSE_SIDE = 8
 class Pair:
     """A summed product of two factors, as matrices: `left[batch,rows,inner]*right[batch,inner,columns]`.
 
-    Indices of length 1 belong to no group.
+    Indices of length 1 belong to no group. In a plan, the batch may hold indices that one factor lacks.
     """
 
     left: Expression

@@ -18,6 +18,14 @@ _PER_BLAS_CALL = 600
 _SHORT_SUM = 192
 #: With shorter sides, picking rows and mirroring them costs what half of the product would.
 LEAST_HALVED_SIDE = 128
+#: Each call of BLAS packs its operands again, which these many multiply-adds make up for.
+LEAST_LOOPED_POINTS = 2**19
+LEAST_LOOPED_SIDE = 16
+
+
+def is_worth_a_call(rows: int, inner: int, columns: int) -> bool:
+    """Whether BLAS runs at its speed on one of many matrices of this size."""
+    return rows * inner * columns >= LEAST_LOOPED_POINTS and min(rows, columns) >= LEAST_LOOPED_SIDE
 
 
 def is_worth_halving(pair: Pair) -> bool:

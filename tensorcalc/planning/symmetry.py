@@ -98,8 +98,8 @@ def symmetrise_factors(routine: Routine) -> Routine:
         loads = statement.loads
         is_sum = build.is_call(statement.body, "add") and statement.body.children == tuple(loads)
         if statement.target in known and is_sum and loads[0].tensor is loads[-1].tensor in products:
-            terms = [products[load.tensor].at(load.subscripts) for load in loads]
-            joined = _joined(*terms, known=known, block=block) or statement.body
+            one, two = (products[load.tensor].at(load.subscripts) for load in loads)
+            joined = _joined(one, two, known, block) or statement.body
             statement = statement.map(lambda body, joined=joined: joined)  # type: ignore[misc]
         block.statements.append(statement)
     return routine.with_statements(block.statements)

@@ -42,7 +42,7 @@ def record_product(
         multiply = partial(_in_pieces, library, piece, dtype)
     elif is_symmetric and not batch:
         multiply = library.symmetric_product
-    if mirror:
+    if mirror and not is_symmetric:
         multiply = _by_half_the_rows(pair, mirror, multiply)
     slot = recorder.tape.call(multiply, *matrices)
     if pair.guarded and dtype.kind in "fc":

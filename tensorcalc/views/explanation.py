@@ -130,7 +130,9 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
 
 def _route(step: Step, statement: Statement) -> str:
     if isinstance(step, MatrixProduct):
-        return "matmul, symmetric" if step.is_symmetric else "matmul, mirrored" if step.mirror else "matmul"
+        is_looped = not set(step.pair.batch) <= set(step.pair.left.free) & set(step.pair.right.free)
+        kinds = {"symmetric": step.is_symmetric, "mirrored": step.mirror, "looped": is_looped}
+        return ", ".join(["matmul", *[kind for kind, holds in kinds.items() if holds][:1]])
     if isinstance(step, Scan):
         return "loop, prefix and suffix"
     kind = "copy" if costs.is_copy(statement) else "loop"
