@@ -10,14 +10,15 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from tensorcalc import pipeline
-from tensorcalc.binding.promotion import gradient_type
+import numpy as np
+
 from tensorcalc.calculus.derive import derive_source
 from tensorcalc.calls import requests
 from tensorcalc.calls.arguments import chosen_names, listed
-from tensorcalc.calls.call import Call, cotangents_given, direction, handed_back, packed
+from tensorcalc.calls.call import Call, cotangents_given, direction, directions, handed_back, packed
 from tensorcalc.calls.repeats import answer
 from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.interop.detection import framework_of, untraced
 from tensorcalc.notation import format_source, network_source
 from tensorcalc.pipeline import Parsed
 from tensorcalc.program import Program, as_parsed
@@ -58,6 +59,7 @@ def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> t
     return both
 
 
+@untraced
 def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Callable[[Any], Gradients]]:
     """The result, and a function from its cotangent to the gradients for `wrt`.
 
@@ -68,24 +70,29 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     {'x': array([2., 3.])}
     """
     call = Call.of(as_parsed(source), inputs, keywords, ("wrt",))
-    wrt, results, library = call.variables(call.options.get("wrt")), call.results, call.library
+    wrt, results = call.variables(call.options.get("wrt")), call.results
     names = call.program.source.outputs
     forward = call.job("vjp", wrt, (True,) * len(results))
-    outputs = pipeline.run(forward, call.arrays, library)
+    outputs = call.framework.runner(forward, call.arrays)(call.arrays)
+    own = call.framework
     saved, backward = outputs[len(results) :], forward.backward
     assert backward is not None
 
+    @untraced
     def pullback(cotangent: Any) -> Gradients:
-        parts = cotangents_given(cotangent, results, names, library)
+        framework = framework_of(directions(cotangent), own)
+        parts = cotangents_given(cotangent, results, names, framework)
         for place, result in enumerate(results):
             if parts[place] is None:
-                parts[place] = library.full(result.lengths, 0, gradient_type(result.dtype))
-        gradients = pipeline.run(backward, [*saved, *parts], library)
+                parts[place] = direction("zero", np.zeros(result.lengths), result, framework)
+        arrays = [*[framework.adopt("a saved array", array) for array in saved], *parts]
+        gradients = framework.runner(backward, arrays)(arrays)
         return dict(zip(wrt, map(handed_back, gradients), strict=True))
 
     return packed([handed_back(output) for output in outputs[: len(results)]]), pullback
 
 
+@untraced
 def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Any]:
     """The result, and its derivative along `tangents`, a mapping from names of inputs to arrays.
 
@@ -103,13 +110,14 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
     if len(wrt) < len(tangents):
         raise InputError("two keys of tangents spell the same name")
     arrays = [
-        direction(f"the tangent of {name}", tangent, call.inputs[name], call.library)
+        direction(f"the tangent of {name}", tangent, call.inputs[name], call.framework)
         for name, tangent in zip(wrt, tangents.values(), strict=True)
     ]
     outputs = call.run(call.job("jvp", wrt), arrays)
     return packed(outputs[: len(call.results)]), packed(outputs[len(call.results) :])
 
 
+@untraced
 def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
     """For each input in `wrt`, the derivatives of the one real result, of shape `result.shape + input.shape`.
 
@@ -120,6 +128,7 @@ def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradien
     return dict(zip(wrt, call.run(call.job("jacobian", wrt)), strict=True))
 
 
+@untraced
 def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str, Gradients]:
     """The second derivatives of one real scalar: `h[a][b]` has the shape `a.shape + b.shape`.
 
@@ -148,11 +157,13 @@ def _real_call(
     return call, wrt
 
 
+@untraced
 def compile(source: str | Program, /) -> Program:
     """Parse `source` once, for calling many times or for storing."""
     return source if isinstance(source, Program) else Program(as_parsed(source))
 
 
+@untraced
 def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = ()) -> Program:
     """The product of tensors `x0`, `x1`, … whose indices are given as lists of labels.
 
@@ -162,6 +173,7 @@ def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = (
     return Program(Parsed(network_source(inputs, output)))
 
 
+@untraced
 def derive(
     source: str | Program, /, wrt: str | Sequence[str] | None = None, complex: bool = False
 ) -> Program:

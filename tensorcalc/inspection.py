@@ -46,10 +46,10 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
         job = call.job("value")
     cotangents = [dense_strides(tensor.lengths) for tensor in job.routine.inputs[len(call.arrays) :]]
     strides = [
-        dense_strides(tuple(array.shape)) if name in shapes else call.library.strides(array)
+        dense_strides(tuple(array.shape)) if name in shapes else call.framework.library.strides(array)
         for name, array in zip(given, call.arrays, strict=True)
     ]
-    plan = pipeline.planned(job, (*strides, *cotangents), call.library)
+    plan = pipeline.planned(job, (*strides, *cotangents), call.framework.library)
     if isinstance(plan, Tiny):
         return explain_tiny(program.source, call.ordered.bound, call.ordered.paths, job.lowered)
     return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)

@@ -27,7 +27,7 @@ from tensorcalc.planning.planner import lower, make_plan, order
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.tiny import Tiny, as_tiny
 from tensorcalc.runtime.executor import record_plan
-from tensorcalc.runtime.library import NUMPY, Library, keep_in_heap
+from tensorcalc.runtime.library import NUMPY, Library, is_addressable, keep_in_heap
 from tensorcalc.runtime.small import direct_runner, tiny_runner
 from tensorcalc.runtime.tape import Array, Runner
 
@@ -167,11 +167,7 @@ def small_product_runner(program: Parsed, arrays: Sequence[Array]) -> Runner | N
     if not program.product or len(dtypes) > 1 or type(arrays[0]) is not np.ndarray:
         return None
     dtype = arrays[0].dtype
-    if (
-        dtype.char not in "fdFD"
-        or not dtype.isnative
-        or any([step % dtype.itemsize for each in arrays for step in each.strides])
-    ):
+    if dtype.char not in "fdFD" or not all(map(is_addressable, arrays)):
         return None
     direct = plan_directly(program.product, [array.shape for array in arrays], dtype)
     if direct is None:

@@ -12,6 +12,7 @@ from tensorcalc.calls import repeats
 from tests.reference import differences, interpret
 
 STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
+STRICT_DEVICE = array_api_strict.Device("device1")
 
 
 def sample(*shape, seed=0, complex=False):
@@ -57,9 +58,11 @@ def assert_close(actual, expected, tolerance=1e-11):
 
 
 def to_strict(inputs):
-    """Copies of the inputs in array-api-strict. Python numbers stay as they are."""
+    """Copies of the inputs on a device of array-api-strict that NumPy cannot read. Python numbers stay."""
     return {
-        name: array_api_strict.asarray(value.copy()) if isinstance(value, np.ndarray) else value
+        name: array_api_strict.asarray(value.copy(), device=STRICT_DEVICE)
+        if isinstance(value, np.ndarray)
+        else value
         for name, value in inputs.items()
     }
 
@@ -69,7 +72,8 @@ def from_strict(result):
     if isinstance(result, tuple):
         return tuple(map(from_strict, result))
     assert result.__array_namespace__() is array_api_strict
-    return np.from_dlpack(result)
+    assert result.device == STRICT_DEVICE
+    return np.from_dlpack(result.to_device(array_api_strict.Device("CPU_DEVICE")))
 
 
 def reference_loss(text, cotangent=None):

@@ -23,8 +23,10 @@ LAYERS = [
     "kernels",
     "runtime",
     "pipeline",
+    "transforms",
     "interop",
     "calls",
+    "compatibility",
     "views",
 ]
 LOADED_ON_DEMAND = ["torch", "jax", "autograd", "dask", "llvmlite"]

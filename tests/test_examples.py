@@ -68,6 +68,11 @@ def test_diagonal_embedding():
     assert found["That gradient matches the chain rule"] == "True"
 
 
+def test_torch_layer():
+    found = {label: float(value) for label, value in findings(run("torch_layer")).items()}
+    assert found["Error on new points, after training"] < found["Error on new points, before"] / 20
+
+
 def test_loss_after_step():
     found = {label: float(value) for label, value in findings(run("loss_after_step")).items()}
     assert found["Loss"] == pytest.approx(found["Loss by loops"], rel=1e-9)

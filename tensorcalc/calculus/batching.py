@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tensorcalc.language.expressions import Expression, Index, Load, Tensor
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis_indices
+from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, axis_indices
+from tensorcalc.language.traversal import walk
 
 
 def batch_indices(routine: Routine, shape: Sequence[Expression]) -> tuple[Index, ...]:
     """Indices over `shape` whose names no statement of `routine` uses. No text can spell them."""
-    taken = {index.name for statement in routine.statements for index in statement.indices}
+    nodes = walk(*[statement.body for statement in routine.statements])
+    binders: list[Statement | Reduce] = [
+        *routine.statements,
+        *[node for node in nodes if isinstance(node, Reduce)],
+    ]
+    taken = {index.name for binder in binders for index in binder.indices}
     names = (f"#{number}" for number in range(len(taken) + len(shape)))
     return tuple(
         Index(name, extent) for name, extent in zip((n for n in names if n not in taken), shape, strict=False)

@@ -43,7 +43,7 @@ def sort_arguments(
 
 def _from_positional(program: Parsed, positional: Sequence[Any]) -> dict[str, Any]:
     source = program.source
-    if not (positional and isinstance(positional[0], Mapping)):
+    if not (positional and _is_mapping(positional[0])):
         if len(positional) > len(source.inputs):
             takes = f"{len(source.inputs)}: {listed(source.inputs)}" if source.inputs else "none"
             raise InputError(f"{len(positional)} inputs are given by position, but the program takes {takes}")
@@ -63,6 +63,11 @@ def _from_positional(program: Parsed, positional: Sequence[Any]) -> dict[str, An
         if name in mapping and name not in source.inputs:
             raise _index_or_scalar(program, name)
     return {name: mapping[name] for name in source.inputs if name in mapping}
+
+
+def _is_mapping(value: object) -> bool:
+    # A dict that autograd traces is not registered as a mapping.
+    return isinstance(value, Mapping) or type(value).__name__ == "DictBox"
 
 
 def _normalised(name: object) -> object:

@@ -13,13 +13,11 @@ from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.calls.arguments import chosen_names, planning_options, sort_arguments
 from tensorcalc.errors import InputError, ShapeError
-from tensorcalc.interop.arrays import as_array, dtype_of, library_of
+from tensorcalc.interop.detection import framework_of
+from tensorcalc.interop.framework import Framework
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Number, Tensor
 from tensorcalc.pipeline import Goal, Job, Options, Ordered, Parsed
-from tensorcalc.runtime.library import NUMPY, Library
 from tensorcalc.runtime.tape import Array
-
-_PYTHON_SCALARS = (bool, int, float, complex)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +25,7 @@ class Call:
     program: Parsed
     given: Mapping[str, Any]  # the inputs as they were passed
     arrays: Sequence[Array]
-    library: Library
+    framework: Framework
     ordered: Ordered
     planning: Options
     options: Mapping[str, Any]
@@ -42,18 +40,10 @@ class Call:
     ) -> Call:
         given, options = sort_arguments(program, positional, keywords, own_options)
         planning = planning_options(options)
-        library = library_of(given)
-        arrays = [as_array(name, value, library) for name, value in given.items()]
-        types = input_types(program, given, arrays, library)
-        return cls(
-            program,
-            given,
-            arrays,
-            library,
-            pipeline.ordered(program, types, planning.optimize),
-            planning,
-            options,
-        )
+        framework = framework_of({**given, **directions(options.get("cotangent", options.get("tangents")))})
+        arrays = [framework.adopt(name, value) for name, value in given.items()]
+        ordered = pipeline.ordered(program, input_types(program, given, arrays, framework), planning.optimize)
+        return cls(program, given, arrays, framework, ordered, planning, options)
 
     @property
     def inputs(self) -> dict[str, Tensor]:
@@ -77,13 +67,23 @@ class Call:
         return pipeline.job(self.ordered, goal, wrt, seeded, self.planning)
 
     def run(self, work: Job, extra: Sequence[Array] = ()) -> list[Array]:
-        return [handed_back(array) for array in pipeline.run(work, [*self.arrays, *extra], self.library)]
+        arrays = [*self.arrays, *extra]
+        return [handed_back(array) for array in self.framework.runner(work, arrays)(arrays)]
+
+
+def directions(given: object) -> dict[str, object]:
+    """Each array in the option `cotangent` or `tangents`, under a name for messages."""
+    if isinstance(given, Mapping):
+        return {f"the tangent of {name}": tangent for name, tangent in given.items()}
+    if isinstance(given, tuple | list):
+        return {f"cotangent {place}": part for place, part in enumerate(given)}
+    return {"the cotangent": given}
 
 
 def input_types(
-    program: Parsed, given: Mapping[str, Any], arrays: Sequence[Array], library: Library
+    program: Parsed, given: Mapping[str, Any], arrays: Sequence[Array], framework: Framework
 ) -> tuple[tuple[str, InputType], ...]:
-    dtypes = [dtype_of(name, array, library) for name, array in zip(given, arrays, strict=True)]
+    dtypes = [framework.dtype_of(name, array) for name, array in zip(given, arrays, strict=True)]
     # A Python integer has to fit the narrower integers that it meets, so then its value matters too.
     narrow = any([dtype.kind in "iu" and dtype != INTEGER for dtype in dtypes])
     integers = {name for name, passed in given.items() if type(passed) is int}
@@ -93,8 +93,8 @@ def input_types(
         value: Number | None = None
         decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
         if not array.ndim and (name in program.usage.static or decides_type):
-            value = {"f": float, "c": complex, "b": bool}.get(dtype.kind, int)(array)
-        types.append((name, InputType(tuple(array.shape), dtype, type(passed) in _PYTHON_SCALARS, value)))
+            value = framework.number(name, array, dtype)
+        types.append((name, InputType(tuple(array.shape), dtype, framework.is_weak(passed), value)))
     return tuple(types)
 
 
@@ -108,7 +108,7 @@ def packed(results: Sequence[Array]) -> Any:
 
 
 def cotangents_given(
-    cotangent: object, results: Sequence[Tensor], names: Sequence[str], library: Library
+    cotangent: object, results: Sequence[Tensor], names: Sequence[str], framework: Framework
 ) -> list[Array]:
     """One cotangent for each result, in the type of its gradient; None stands for zero."""
     parts = [cotangent]
@@ -120,22 +120,19 @@ def cotangents_given(
     elif cotangent is None:
         raise InputError(f"the cotangent of {names[0]} is None")
     return [
-        None if part is None else direction(f"the cotangent of {name}", part, result, library)
+        None if part is None else direction(f"the cotangent of {name}", part, result, framework)
         for part, result, name in zip(parts, results, names, strict=True)
     ]
 
 
-def direction(what: str, value: object, model: Tensor, library: Library) -> Array:
+def direction(what: str, value: object, model: Tensor, framework: Framework) -> Array:
     """A tangent or a cotangent of `model`, checked, and in the type of its gradient."""
-    if library_of({what: value}) not in (NUMPY, library):
-        raise InputError(f"{what} is not in the library, or not on the device, of the inputs")
-    array = as_array(what, value, library)
+    array = framework.adopt(what, value)
     if tuple(array.shape) != model.lengths:
         raise ShapeError(f"{what} must have the shape {model.lengths}, but has {tuple(array.shape)}")
-    own, dtype = dtype_of(what, array, library), gradient_type(model.dtype)
+    own, dtype = framework.dtype_of(what, array), gradient_type(model.dtype)
     if own.kind == "c" and dtype.kind != "c":
         if "cotangent" not in what:
             raise InputError(f"{what} is complex, but {model.name} is real")
-        array = library.xp.real(array)
-    with np.errstate(all="ignore"):
-        return array if own == dtype else library.cast(dtype)(array)
+        array = framework.real(array)
+    return array if own == dtype else framework.cast(array, dtype)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorcalc.interop.detection import untraced
 from tensorcalc.pipeline import Parsed
 from tensorcalc.runtime.tape import Array, Runner, fetcher
 
@@ -55,17 +56,34 @@ def answer(
         elif (kind is tuple or kind is list) and all([type(name) is str for name in value]):
             key.append((kind, *value))
         else:
-            return prepare(source, inputs, keywords).answer()
+            return _answer_afresh(prepare, source, inputs, keywords)
     repeat = _repeats.get(tuple(key))
     if repeat is not None:
         return repeat(values)
+    return _answer_and_remember(tuple(key), prepare, source, inputs, keywords, values)
+
+
+@untraced
+def _answer_afresh(prepare: Callable[..., Request], *arguments: Any) -> Any:
+    return prepare(*arguments).answer()
+
+
+@untraced
+def _answer_and_remember(
+    key: Hashable,
+    prepare: Callable[..., Request],
+    source: Hashable,
+    inputs: tuple[Any, ...],
+    keywords: dict[str, Any],
+    values: Sequence[Any],
+) -> Any:
     request = prepare(source, inputs, keywords)
     repeat = _repeat_of(request, _places(request.program, inputs, keywords), values)
     if repeat is None:
         return request.answer()
     if len(_repeats) >= _CAPACITY:
         _repeats.clear()
-    _repeats[tuple(key)] = repeat
+    _repeats[key] = repeat
     return repeat(values)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +11,13 @@ from tensorcalc.calls.arguments import sort_arguments
 from tensorcalc.calls.call import Call, cotangents_given, handed_back, packed
 from tensorcalc.calls.repeats import Request
 from tensorcalc.calls.updates import write_back
-from tensorcalc.pipeline import Goal, Job, Parsed, parsed, runner_for, small_product_runner
+from tensorcalc.pipeline import Goal, Job, Parsed, parsed, small_product_runner
 from tensorcalc.runtime.tape import Array
 
 
 def _request(call: Call, job: Job, finish: Callable[..., Any], cotangents: Sequence[Array] = ()) -> Request:
     arrays = [*call.arrays, *cotangents]
-    return Request(call.program, call.given, arrays, runner_for(job, arrays, call.library), finish)
+    return Request(call.program, call.given, arrays, call.framework.runner(job, arrays), finish)
 
 
 def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:
@@ -38,6 +39,11 @@ def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, An
     results, updated = call.results, call.ordered.bound.updates
     if not updated and len(results) == 1 and results[0].shape:
         return _request(call, call.job("value"), _the_array)
+    framework = call.framework
+    arrays = [
+        framework.before_update(array) if name in updated else array
+        for name, array in zip(call.given, call.arrays, strict=True)
+    ]
     tensors = [*results, *[tensor for tensor in updated.values() if tensor not in results]]
     updates = {
         name: (list(call.given).index(name), tensors.index(tensor)) for name, tensor in updated.items()
@@ -46,10 +52,10 @@ def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, An
     def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
         outputs = [handed_back(output) for output in outputs]
         if updates:
-            write_back(updates, outputs, passed)
+            write_back(framework, updates, outputs, passed)
         return packed(outputs[: len(results)])
 
-    return _request(call, call.job("value"), finish)
+    return _request(replace(call, arrays=arrays), call.job("value"), finish)
 
 
 def _gradients(
@@ -72,7 +78,7 @@ def _gradients(
 
     if cotangent is None and len(call.results) == 1:
         return _request(call, call.job(goal, wrt), finish)
-    parts = cotangents_given(cotangent, call.results, call.program.source.outputs, call.library)
+    parts = cotangents_given(cotangent, call.results, call.program.source.outputs, call.framework)
     job = call.job(goal, wrt, tuple([part is not None for part in parts]))
     return _request(call, job, finish, [part for part in parts if part is not None])
 

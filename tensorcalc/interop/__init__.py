@@ -1,1 +1,1 @@
-"""The caller's arrays: which library they belong to, and whether they can be used."""
+"""The caller's arrays. A framework's module is imported only when its arrays arrive."""

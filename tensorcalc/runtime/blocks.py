@@ -18,9 +18,6 @@ from tensorcalc.runtime.library import Library
 from tensorcalc.runtime.tape import Array, Slot, Tape
 from tensorcalc.runtime.values import Recorder, Stored, Value, proper
 
-#: The most entries in a temporary array, unless the result itself has more.
-BLOCK = 2**18
-
 
 @dataclass(frozen=True, slots=True)
 class Arrays:
@@ -54,7 +51,9 @@ def deferred(
 
 def record_expression(recorder: Recorder, expression: Expression, order: Sequence[Index]) -> Value:
     """`expression` over its free indices, in bounded memory."""
-    if volume(_widest(expression, bool(as_pair(expression)))) <= max(BLOCK, volume(expression.free)):
+    if volume(_widest(expression, bool(as_pair(expression)))) <= max(
+        recorder.library.block, volume(expression.free)
+    ):
         return Evaluator.of(recorder, order, expression).value(expression)
     axes = proper([index for index in dict.fromkeys([*order, *expression.free]) if index in expression.free])
     return Value(
@@ -82,7 +81,7 @@ def _in_blocks(arrays: Arrays, expression: Expression, axes: tuple[Index, ...], 
     """`expression` as an array with `axes`. `inner` says that it is inside a reduction or a comparison."""
     xp = arrays.library.xp
     widest = _widest(expression, not inner and bool(as_pair(expression)))
-    excess = -(-volume(widest) // BLOCK)
+    excess = -(-volume(widest) // arrays.library.block)
     if excess <= 1:
         return _directly(arrays, expression, axes, inner, {})
     if index := next((index for index in axes if index in widest and index in expression.free), None):

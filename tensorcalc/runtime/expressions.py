@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 from tensorcalc.errors import InputError
@@ -125,7 +124,7 @@ class Evaluator:
                 groups += [sliced[1]] if sliced[1] else []
         slot = stored.slot
         if any([each != slice(None) for each in key]):
-            slot = tape.call(itemgetter(tuple(key)), slot)
+            slot = tape.call(library.sliced(tuple(key)), slot)
         positions = [group for group in groups if isinstance(group, Value)]
         axes = tuple([index for group in groups if not isinstance(group, Value) for index in group])
         if positions:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from operator import methodcaller
-from typing import Any
+from operator import itemgetter, methodcaller
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Library:
 
     xp: Any
     device: Any = None
+    #: The most entries in a temporary array, unless the result itself has more.
+    block: ClassVar[int] = 2**18
 
     def dtype(self, dtype: DType) -> Any:
         return getattr(self.xp, dtype.name)
@@ -58,13 +60,21 @@ class Library:
     def permute(self, axes: tuple[int, ...]) -> Unary:
         return lambda array: self.xp.permute_dims(array, axes)
 
+    def sliced(self, key: tuple[int | slice, ...]) -> Unary:
+        return itemgetter(key)
+
+    @property
+    def matmul(self) -> Callable[[Array, Array], Array]:
+        function: Callable[[Array, Array], Array] = self.xp.matmul
+        return function
+
     def entrywise(self, function: Callable[..., Array]) -> Callable[..., Array]:
         """`function`, made to walk and lay out its result in C order if the library lets it be told."""
         return function
 
     def symmetric_product(self, left: Array, right: Array) -> Array:
         """The product of a matrix and its own transpose."""
-        return self.xp.matmul(left, right)
+        return self.matmul(left, right)
 
     def copy(self, array: Array) -> Array:
         return self.xp.asarray(array, copy=True)
@@ -181,6 +191,12 @@ class NumPyLibrary(Library):
 
 
 NUMPY = NumPyLibrary(np)
+
+
+def is_addressable(array: Array) -> bool:
+    """Whether compiled code can read a NumPy array as it is: in this byte order, and by whole entries."""
+    return array.dtype.isnative and not any([step % array.itemsize for step in array.strides])
+
 
 #: glibc adapts to blocks of less than 32 MiB.
 _LARGEST_HEAP_BLOCK = 31 * 2**20

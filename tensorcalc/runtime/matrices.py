@@ -37,7 +37,7 @@ def record_product(
         recorder.reshaped(right, (*pair.batch, *pair.inner, *pair.columns), (*batch, inner, columns)),
     )
     piece = _DENSE_PIECE if pair.is_dense else _THIN_PIECE
-    multiply = library.entrywise(library.xp.matmul) if batch else library.xp.matmul
+    multiply = library.entrywise(library.matmul) if batch else library.matmul
     if accumulator_type(dtype) != dtype and inner >= 2 * piece:
         multiply = partial(_in_pieces, library, piece, dtype)
     elif is_symmetric and not batch:

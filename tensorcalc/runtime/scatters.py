@@ -11,7 +11,7 @@ from tensorcalc.language.positions import inside, linear, resolved
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.statements import Scatter, axis_indices, size, volume
 from tensorcalc.planning.plan import Strides, axes_in_memory
-from tensorcalc.runtime.blocks import BLOCK, Arrays, deferred, pieces, record_expression
+from tensorcalc.runtime.blocks import Arrays, deferred, pieces, record_expression
 from tensorcalc.runtime.reductions import accumulator_type
 from tensorcalc.runtime.tape import Array, Slot
 from tensorcalc.runtime.values import Recorder, Stored, proper
@@ -35,7 +35,7 @@ def record_scatter(recorder: Recorder, statement: Scatter, strides: Strides) -> 
         base = record_expression(recorder, build.cast(Load(statement.base, entry), dtype), order)
         flat = tape.call(library.copy, recorder.reshaped(base, order, (entries,)))
     points = replace(statement, subscripts=(position,), body=build.cast(statement.body, dtype))
-    if volume(points.indices) > max(BLOCK, entries):
+    if volume(points.indices) > max(library.block, entries):
         flat = deferred(recorder, [position, points.body], partial(_in_blocks, points), flat)
     elif volume(points.indices):
         flat = _record_points(points, recorder, flat)
@@ -75,7 +75,7 @@ def _record_points(points: Scatter, recorder: Recorder, flat: Slot) -> Slot:
 
 
 def _in_blocks(points: Scatter, arrays: Arrays, flat: Array) -> Array:
-    excess = -(-volume(points.indices) // max(BLOCK, flat.shape[0]))
+    excess = -(-volume(points.indices) // max(arrays.library.block, flat.shape[0]))
     if excess <= 1:
         return arrays.run(partial(_record_points, points), flat)
     index = proper(points.indices)[0]

@@ -1,0 +1,169 @@
+"""autograd: a job is a primitive whose derivatives are jobs. Values inside the boxes are NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.extend import Box, VSpace, defjvp, defjvp_argnums, defvjp, defvjp_argnums, primitive
+from autograd.tracer import getval, isbox
+
+from tensorcalc import pipeline, transforms
+from tensorcalc.errors import InputError
+from tensorcalc.interop.framework import Framework
+from tensorcalc.interop.numpy_arrays import as_numpy, check_writable
+from tensorcalc.language.expressions import DType, Number
+from tensorcalc.pipeline import Job
+from tensorcalc.runtime.library import NUMPY
+from tensorcalc.runtime.tape import Array, Runner
+
+
+@dataclass(frozen=True)
+class Autograd(Framework):
+    def __str__(self) -> str:
+        return "a value that autograd traces"
+
+    def adopt(self, name: str, value: object) -> Array:
+        if not isbox(value):
+            return as_numpy(name, value)
+        plain = as_numpy(name, getval(value))
+        if plain.dtype.kind not in "fc":
+            raise InputError(f"autograd traces {name}, which holds {plain.dtype}", advice="Make it a float.")
+        return anp.array(value) if isinstance(getval(value), list | tuple) else value
+
+    def dtype_of(self, name: str, array: Array) -> DType:
+        return np.result_type(getval(array)).newbyteorder("=")
+
+    def is_weak(self, value: object) -> bool:
+        return super().is_weak(getval(value))
+
+    def number(self, name: str, array: Array, dtype: DType) -> Number:
+        return super().number(name, getval(array), dtype)
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array.astype(dtype)
+
+    def real(self, array: Array) -> Array:
+        return anp.real(array)
+
+    def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
+        return lambda arrays: _run(job, arrays)
+
+    def before_update(self, array: Array) -> Array:
+        return array if isbox(array) else array.copy()
+
+    def is_writable(self, name: str, value: object) -> bool:
+        if not isbox(value) and check_writable(name, value):
+            cause = f"{name} is a NumPy array, and would lose the derivatives of what is written into it"
+            raise InputError(cause, advice="Make a new array with :=.")
+        return False
+
+
+def framework_for(value: object) -> Framework:
+    return Autograd()
+
+
+@dataclass(frozen=True, eq=False)
+class _Outputs:
+    """All that a job returns, or its cotangents, of which None is zero.
+
+    For a tuple, autograd would fill in the zeros, and the gradient would work through them.
+    """
+
+    arrays: Sequence[Array]
+
+
+class _OutputsBox(Box):  # type: ignore[misc]
+    __slots__ = ()
+
+
+class _OutputsSpace(VSpace):  # type: ignore[misc]
+    def __init__(self, value: _Outputs) -> None:
+        self.count = len(value.arrays)
+
+    def zeros(self) -> _Outputs:
+        return _Outputs([None] * self.count)
+
+    def _add(self, one: _Outputs, two: _Outputs) -> _Outputs:
+        pairs = zip(one.arrays, two.arrays, strict=True)
+        return _Outputs([x if y is None else y if x is None else x + y for x, y in pairs])
+
+    _mut_add = _add
+
+
+_OutputsBox.register(_Outputs)
+_OutputsSpace.register(_Outputs)
+
+
+def _run(job: Job, arrays: Sequence[Array]) -> list[Array]:
+    traced = tuple([place for place, array in enumerate(arrays) if isbox(array)])
+    outputs = _apply(transforms.saving(job, traced), *arrays)
+    return [_output(outputs, place) for place in range(len(job.routine.outputs))]
+
+
+def _output(outputs: Any, place: int) -> Array:
+    plain = getval(outputs).arrays[place]
+    return _take(outputs, place) if plain.dtype.kind in "fc" else plain
+
+
+def _evaluate(saving: transforms.Saving, *arrays: Array) -> _Outputs:
+    inputs = [
+        as_numpy(tensor.name, array).astype(tensor.dtype, copy=False)
+        for tensor, array in zip(saving.job.routine.inputs, arrays, strict=True)
+    ]
+    return _Outputs(
+        [array[()] if not array.ndim else array for array in pipeline.run(saving.job, inputs, NUMPY)]
+    )
+
+
+def _conjugated(array: Array) -> Array:
+    """autograd's cotangents are the conjugates of ours."""
+    return anp.conj(array) if np.iscomplexobj(getval(array)) else array
+
+
+def _of_kind(array: Array, dtype: DType) -> Array:
+    return anp.real(array) if dtype.kind != "c" and np.iscomplexobj(getval(array)) else array
+
+
+def _pull_back(
+    numbers: Sequence[int], outputs: Any, arguments: Sequence[Any], keywords: object
+) -> Callable[[_Outputs], list[Array]]:
+    saving, *inputs = arguments
+    wrt, results = tuple([number - 1 for number in numbers]), saving.job.routine.outputs
+
+    def gradients(cotangents: _Outputs) -> list[Array]:
+        given = {place: each for place, each in enumerate(cotangents.arrays) if each is not None}
+        backward = transforms.pullback(saving.job, saving.kept, wrt, tuple(given))
+        read = [inputs[n] if n < len(inputs) else _output(outputs, n - len(inputs)) for n in backward.reads]
+        seeds = [_conjugated(_of_kind(each, results[place].dtype)) for place, each in given.items()]
+        return [_conjugated(gradient) for gradient in _run(backward.job, [*read, *seeds])]
+
+    return gradients
+
+
+def _push_forward(
+    numbers: Sequence[int],
+    tangents: Sequence[Array],
+    outputs: Any,
+    arguments: Sequence[Any],
+    keywords: object,
+) -> _Outputs:
+    saving, *inputs = arguments
+    job = transforms.pushforward(saving.job, tuple([number - 1 for number in numbers]))
+    return _Outputs(_run(job, [*inputs, *tangents]))
+
+
+def _spread(taken: Array, outputs: Any, place: int) -> Callable[[Array], _Outputs]:
+    count = len(getval(outputs).arrays)
+    return lambda cotangent: _Outputs([cotangent if each == place else None for each in range(count)])
+
+
+_apply = primitive(_evaluate)
+_take = primitive(lambda outputs, place: outputs.arrays[place])
+defvjp_argnums(_apply, _pull_back)
+defjvp_argnums(_apply, _push_forward)
+defvjp(_take, _spread)
+defjvp(_take, lambda tangents, taken, outputs, place: tangents.arrays[place])

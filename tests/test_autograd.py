@@ -1,0 +1,87 @@
+"""Whole Python functions that call tensorcalc, differentiated by autograd."""
+
+import autograd
+import autograd.numpy as anp
+import numpy as np
+import pytest
+import torch
+from autograd.test_util import check_grads
+
+import tensorcalc as tc
+from tests.generators import seeds
+from tests.generators.cases import Case
+from tests.reference import differences
+from tests.support import STEP, as_tuple, assert_close, assert_mentions, reference_loss, sample
+
+
+def test_a_loss_outside_the_program():
+    T = sample(3, 3, 3, 3)
+    ours = autograd.grad(lambda T: anp.sum(anp.sin(tc.contract(STEP, T=T))))(T)
+    theirs = autograd.grad(lambda T: anp.sum(anp.sin(anp.einsum("xazb,xcwb,wCyB,zAyB->aAcC", T, T, T, T))))(T)
+    assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("seed", seeds(20, family=23))
+def test_generated_gradients_of_a_dict(seed):
+    case = Case(seed)
+    fixed = {name: value for name, value in case.inputs.items() if name not in case.names}
+
+    def loss(parameters):
+        results = as_tuple(tc.contract(case.text, parameters, **fixed))
+        pairs = zip(results, as_tuple(case.cotangent), strict=True)
+        return sum(anp.sum(anp.real(np.conj(cotangent) * result)) for result, cotangent in pairs)
+
+    gradients = autograd.grad(loss)({name: case.inputs[name] for name in case.names})
+    conjugates = {name: np.conj(gradient) for name, gradient in gradients.items()}
+    differences.check_gradients(reference_loss(case.text, case.cotangent), case.inputs, conjugates, seed)
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_both_modes_to_second_order(is_complex):
+    def function(A, x):
+        y, s = tc.contract("y[i] := exp(A[i,j]*0.5)*conj(x[j]); s := abs2(y[i]); return y, s", A=A, x=x)
+        return y * s
+
+    np.random.seed(0)
+    check_grads(function, (0, 1), order=2)(sample(2, 3), sample(3, complex=is_complex))
+
+
+def test_a_loop_to_third_order_in_a_python_number():
+    def power(c):
+        v = np.ones(2)
+        for _ in range(5):
+            v = tc.contract("w[i] := c*M[i,j]*v[j]", c=c, M=np.eye(2), v=v)
+        return v[0]
+
+    assert autograd.grad(autograd.grad(autograd.grad(power)))(2.0) == pytest.approx(5 * 4 * 3 * 2.0**2)
+
+
+def test_gradients_and_pullbacks_can_be_differentiated():
+    x = np.array([1.0, 2.0])
+    assert autograd.grad(lambda x: anp.sum(tc.contract_grad("s := x[i]^3", x=x)["x"]))(x).tolist() == [6, 12]
+    pullback = tc.vjp("y[i] := x[i]^2", x=x)[1]
+    assert autograd.grad(lambda g: anp.sum(pullback(g)["x"]))(x).tolist() == [2, 4]
+
+
+def test_positions_come_back_plain_and_single_precision_stays():
+    def largest(x):
+        place, top = tc.contract("(argmax) k := x[i]; top := 2*x[$k+0]; return k, top", x=x)
+        assert type(place) is np.int64
+        return top
+
+    gradient = autograd.grad(largest)(np.float32([1, 5, 2]))
+    assert (gradient.dtype, gradient.tolist()) == (np.float32, [0, 2, 0])
+
+
+def test_an_update_of_a_traced_array_returns_a_new_one():
+    y = np.ones(2)
+    gradient = autograd.grad(lambda y: anp.sum(tc.contract("y[i] *= y[i]", y=y)))(y)
+    assert (gradient.tolist(), y.tolist()) == ([2, 2], [1, 1])
+    with pytest.raises(tc.InputError, match="lose the derivatives"):
+        autograd.grad(lambda x: anp.sum(tc.contract("y[i] += x[i]", y=y, x=x)))(np.ones(2))
+
+
+def test_two_frameworks_are_refused_by_name():
+    with pytest.raises(tc.InputError) as caught:
+        autograd.grad(lambda x: tc.contract("s := x[i]*w[i]", x=x, w=torch.ones(2)))(np.ones(2))
+    assert_mentions(caught.value, "x", "autograd", "w", "PyTorch")

@@ -1,0 +1,284 @@
+"""PyTorch's tensors, on our kernels and in PyTorch's own operations."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from torch.func import grad, hessian, jacfwd, jacrev, vmap
+
+import tensorcalc as tc
+from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
+from tests.generators import seeds
+from tests.generators.cases import Case
+from tests.reference import differences, interpret
+from tests.support import STEP, as_tuple, assert_close, assert_mentions, peak_bytes, reference_loss, sample
+from tests.test_awkward_points import POINTS
+
+# PyTorch's own modules use what it has deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")
+
+
+@pytest.fixture(params=["kernels", "operations"])
+def route(request, monkeypatch):
+    """With "operations", tensors on the CPU take the route of those on an accelerator."""
+    if request.param == "operations":
+        monkeypatch.setattr("tensorcalc.interop.torch_function.has_memory", lambda tensor: False)
+
+
+def leaf(values):
+    return torch.tensor(np.array(values), requires_grad=True)
+
+
+def tensors(inputs, tracked=()):
+    return {
+        name: leaf(value) if name in tracked else torch.tensor(value.copy()) if np.ndim(value) else value
+        for name, value in inputs.items()
+    }
+
+
+def plain(value):
+    if isinstance(value, dict):
+        return {name: plain(each) for name, each in value.items()}
+    return tuple(map(plain, value)) if isinstance(value, tuple) else value.numpy(force=True)
+
+
+def function_of(case):
+    """The program as a function of its inexact inputs alone."""
+
+    def function(*values):
+        # The program may update them.
+        copies = {name: value.clone() for name, value in zip(case.names, values, strict=True)}
+        return tc.contract(case.text, **tensors(case.inputs) | copies)
+
+    return function
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("case", [case for case in TULLIO_CASES if case.values[0]["inputs"]])
+def test_tullio_cases(case):
+    expected = decode_all(case.get("gradients") or {})
+    inputs = decode_all(case["inputs"])
+    leaves = {name: leaf(inputs[name]) for name in expected if np.asarray(inputs[name]).dtype.kind in "fc"}
+    given = {name: torch.tensor(value) for name, value in inputs.items()}
+    result = tc.contract(case["source"], **given | {name: each.clone() for name, each in leaves.items()})
+    assert_close(plain(result), decode(case["result"]), value_tolerance(case))
+    if leaves:
+        result.backward(torch.tensor(decode(case["cotangent"])).to(result.dtype))
+    for name, each in leaves.items():
+        assert_close(plain(each.grad), expected[name], gradient_tolerance(case))
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("seed", seeds(20, family=20))
+def test_generated_values_and_gradients(seed):
+    case = Case(seed)
+    leaves = [leaf(case.inputs[name]) for name in case.names]
+    results = as_tuple(function_of(case)(*leaves))
+    assert_close(plain(results), as_tuple(case.result), 1e-10)
+    assert [plain(each).dtype for each in results] == [each.dtype for each in as_tuple(case.result)]
+    pairs = zip(results, as_tuple(case.cotangent), strict=True)
+    loss = sum((torch.tensor(cotangent).conj() * result).real.sum() for result, cotangent in pairs)
+    gradients = dict(zip(case.names, plain(torch.autograd.grad(loss, leaves)), strict=True))
+    differences.check_gradients(reference_loss(case.text, case.cotangent), case.inputs, gradients, seed)
+
+
+@pytest.mark.parametrize("seed", seeds(8, family=21))
+def test_generated_gradcheck(seed):
+    case = Case(seed, lengths=(1, 3), statements=(1, 2))
+    leaves = [leaf(case.inputs[name]) for name in case.names]
+    torch.manual_seed(seed)
+    assert torch.autograd.gradcheck(function_of(case), leaves, fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function_of(case), leaves, fast_mode=True, check_fwd_over_rev=True)
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize("text", [STEP, "t[a,b] := exp(T[a,b,a,a]); y[a] := t[a,b]*conj(t[b,c])*T[c,0,1,d]"])
+def test_gradcheck_in_full(text, is_complex):
+    T = leaf(sample(2, 2, 2, 2, complex=is_complex))
+    assert torch.autograd.gradcheck(tc.compile(text), [T])
+    assert torch.autograd.gradgradcheck(tc.compile(text), [T])
+
+
+def test_the_fourth_derivative():
+    x = leaf(0.3)
+    value = tc.contract("t := exp(2*x); y := t*t", x=x)
+    for _ in range(4):
+        (value,) = torch.autograd.grad(value, x, create_graph=True)
+    assert value.item() == pytest.approx(4**4 * np.exp(1.2), rel=1e-12)
+
+
+@pytest.mark.parametrize(("text", "inputs", "expected"), POINTS)
+def test_awkward_points(text, inputs, expected):
+    inputs = {name: np.array(value) if isinstance(value, list) else value for name, value in inputs.items()}
+    tracked = [name for name in expected if np.asarray(inputs[name]).dtype.kind in "fc"]
+    given = tensors(inputs, tracked)
+    if tracked:
+        tc.contract(text, **given | {name: given[name].clone() for name in tracked}).real.sum().backward()
+    for name in tracked:
+        assert_close(plain(given[name].grad), expected[name])
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("seed", seeds(8, family=22))
+def test_vmap_over_some_inputs_and_any_axis(seed):
+    case = Case(seed, lengths=(1, 3), statements=(1, 2))
+    first, *others = (np.asarray(case.inputs[name]) for name in case.names)
+    members = [first, first + 0.01 * case.direction[case.names[0]]]
+    # As with PyTorch's own updates, a target has to be mapped.
+    axis = 0 if re.search(r"[-+*^ ]= ", case.text) else None
+    others = [np.stack([each, each]) for each in others] if axis == 0 else others
+    mapped = vmap(function_of(case), in_dims=(-1, *[axis] * len(others)))
+    results = plain(as_tuple(mapped(torch.tensor(np.stack(members, -1)), *map(torch.tensor, others))))
+    for number, member in enumerate(members):
+        expected = interpret(case.text, **case.inputs | {case.names[0]: member})
+        assert_close(tuple(result[number] for result in results), as_tuple(expected), 1e-10)
+
+
+def test_function_transforms_compose():
+    def ours(W, x):
+        return tc.contract("h[i] := tanh(sum[j](W[i,j]*x[j])); s := h[i]*h[k]*W[i,k]", W=W, x=x)
+
+    def theirs(W, x):
+        return torch.tanh(W @ x) @ W @ torch.tanh(W @ x)
+
+    W, X = torch.tensor(sample(3, 3)), torch.tensor(sample(2, 2, 3))
+    for transform in (
+        lambda f: grad(f)(W, X[0, 0]),
+        lambda f: vmap(grad(f), (None, 0))(W, X[0]),
+        lambda f: vmap(vmap(f, (None, 0)), (None, 1))(W, X),
+        lambda f: grad(lambda W: vmap(f, (None, 0))(W, X[0]).sin().sum())(W),
+        lambda f: vmap(grad(lambda W, X: vmap(f, (None, 0))(W, X).sin().sum()), (None, 0))(W, X),
+        lambda f: hessian(f)(W, X[0, 0]),
+        lambda f: jacrev(jacfwd(f, 1))(W, X[0, 0]),
+    ):
+        assert_close(plain(transform(ours)), plain(transform(theirs)))
+
+
+def test_vmap_over_positions_and_padding():
+    x, positions = torch.tensor([1.0, 2.0, 3.0]), torch.tensor([[2, 0], [1, 1]])
+    assert vmap(lambda I: tc.contract("y[n] := x[I[n]]", x=x, I=I))(positions).tolist() == [[3, 1], [2, 2]]
+    with pytest.raises(tc.InputError, match="position 3"):
+        vmap(lambda I: tc.contract("y[n] := x[I[n]]", x=x, I=I))(positions + 1)
+    padded = vmap(lambda c: tc.contract("y[i] := x[pad(i-1, 1, value=c)]", x=x, c=c))(
+        torch.tensor([7.0, 8.0])
+    )
+    assert padded.tolist() == [[7, 1, 2, 3, 7], [8, 1, 2, 3, 8]]
+    with pytest.raises(tc.InputError, match="known before the run"):
+        vmap(lambda n: tc.contract("y := x[$n]", x=x, n=n))(positions[0])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:torch")
+def test_under_torch_compile():
+    def model(A, x):
+        y = tc.contract("y[i] := exp(-(A[i,j] - x[j])^2*0.5 - A[i,j])", A=A.sin(), x=x)
+        return (y * tc.contract_grad("s := y[i]^3", y=y)["y"]).sum()
+
+    for seed in range(2):
+        A, x = leaf(sample(3, 4 + seed)), leaf(sample(4 + seed))
+        expected = 3 * (torch.exp(-((A.sin() - x) ** 2) / 2 - A.sin()).sum(1) ** 3).sum()
+        loss = torch.compile(model, backend="aot_eager")(A, x)
+        assert_close(plain(loss), plain(expected))
+        assert_close(*(plain(torch.autograd.grad(each, (A, x))) for each in (loss, expected)))
+
+
+def test_every_call_gives_tensors_that_can_be_differentiated():
+    x, text = leaf([1.0, 2.0]), "s := x[i]^3"
+    derivatives = [
+        tc.contract_grad(text, x=x)["x"],
+        tc.value_and_grad(text, x=x)[1]["x"],
+        tc.vjp(text, x=x)[1](1.0)["x"],
+        tc.jvp(text, x=x, tangents={"x": [1.0, 1.0]})[1],
+        tc.jacobian(text, x=x)["x"],
+        tc.derive(text)(x, 1.0),
+    ]
+    for derivative in derivatives:
+        assert torch.autograd.grad(derivative.sum(), x)[0].tolist() == [6, 12]
+    assert torch.autograd.grad(tc.hessian(text, x=x)["x"]["x"].sum(), x)[0].tolist() == [6, 6]
+    assert tc.explain(text, x=x).flops == 2
+
+
+def test_a_cotangent_alone_may_be_a_tensor():
+    g = leaf([1.0, 1.0])
+    for gradient in (
+        tc.contract_grad("y[i] := x[i]^2", x=[1.0, 2.0], cotangent=g),
+        tc.vjp("y[i] := x[i]^2", x=[1.0, 2.0])[1](g),
+    ):
+        assert torch.autograd.grad(gradient["x"].sum(), g)[0].tolist() == [2, 4]
+
+
+def test_inputs_are_not_copied():
+    A = torch.ones(1000, 1000).T
+    tc.contract("s := abs(A[i,j])", A=A)
+    total, peak = peak_bytes(lambda: tc.contract("s := abs(A[i,j])", A=A))
+    assert (total.item(), total.dtype) == (1e6, torch.float32)
+    assert peak < 10**5
+
+
+@pytest.mark.usefixtures("route")
+def test_views_that_only_mark_their_memory():
+    z = torch.tensor(sample(3, complex=True))
+    for view in (z.conj(), z.conj().imag, z[0].expand(3)):
+        result = tc.contract("y[i] := conj(v[i])", v=view)
+        assert_close(plain(result), plain(view).conj(), 0)
+        result.zero_()
+        assert_close(plain(z), sample(3, complex=True), 0)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_sixteen_bits_are_summed_in_float32(dtype):
+    x, w = torch.ones(4096, 2, dtype=dtype, requires_grad=True), torch.ones(2, requires_grad=True)
+    result = tc.contract("y[j] := 2*x[i,j]", x=x)
+    assert (result.dtype, result.tolist()) == (dtype, [8192, 8192])
+    result.sum().backward()
+    assert (x.grad.dtype, x.grad[0].tolist()) == (dtype, [2, 2])
+    value, gradients = tc.value_and_grad("s := x[i,j]*w[j]", x=x, w=w)
+    assert [each.dtype for each in (value, *gradients.values())] == [torch.float32, dtype, torch.float32]
+
+
+def test_bfloat16_keeps_its_range_and_widens_beside_float16():
+    large = torch.tensor([2.0**40], dtype=torch.bfloat16)
+    assert tc.contract("t[i] := x[i]*x[i]; s := t[i]*1e6/1e6", x=large).item() == 2.0**80
+    mixed = tc.contract("y[i] := x[i]*h[i]", x=large, h=torch.ones(1, dtype=torch.float16))
+    assert (mixed.dtype, mixed.item()) == (torch.float32, 2.0**40)
+
+
+def test_numpy_arrays_and_scalars_mix_in():
+    result = tc.contract("y[i] := c*x[i]*w[i]", c=2.0, x=torch.ones(2), w=np.float32([1, 2])[::-1])
+    assert (result.dtype, result.tolist()) == (torch.float32, [4, 2])
+
+
+def test_another_device_stays_where_it_is():
+    A = torch.empty(3, 4, device="meta", requires_grad=True)
+    result = tc.contract("G[i,k] := A[i,j]*A[k,3-j]*w[j]", A=A, w=np.ones(4, np.float32))
+    result.sum().backward()
+    assert (result.device.type, result.shape, A.grad.device.type) == ("meta", (3, 3), "meta")
+    with pytest.raises(tc.InputError) as caught:
+        tc.contract("s := A[i,j]*w[j]", A=A, w=torch.ones(4))
+    assert_mentions(caught.value, "A", "meta", "w", "cpu")
+
+
+def test_an_update_writes_in_place_and_joins_the_graph():
+    x, w = leaf([1.0, 2.0]), leaf([3.0, 4.0])
+    y = x.clone()
+    assert tc.contract("y[i] *= y[i]*w[i]", y=y, w=w) is y
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist(), w.grad.tolist()) == ([3, 16], [6, 16], [1, 4])
+    with torch.no_grad():
+        assert tc.contract("x[i] -= w[i]", x=x, w=w).tolist() == x.tolist() == [-2, -2]
+
+
+def test_refused_updates_change_nothing():
+    x, both = leaf([1.0, 2.0]), torch.zeros(3)
+    with pytest.raises(tc.InputError, match="leaf"):
+        tc.contract("a[i] += 1; x[i] += 1", a=both, x=x)
+    with pytest.raises(tc.InputError, match="share memory"):
+        tc.contract("a[i] += 1; b[i] += 1", a=both[:2], b=both[1:])
+    with pytest.raises(tc.InputError, match="NumPy array"):
+        tc.contract("a[i] += x[i]", a=np.zeros(2), x=x)
+    assert (x.tolist(), both.tolist()) == ([1, 2], [0, 0, 0])
+
+
+def test_a_sparse_tensor_is_refused():
+    with pytest.raises(tc.InputError, match="A is a sparse"):
+        tc.contract("s := A[i,j]", A=torch.eye(2).to_sparse())
