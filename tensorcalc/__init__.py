@@ -15,6 +15,7 @@ from tensorcalc.api import (
     value_and_grad,
     vjp,
 )
+from tensorcalc.compatibility.einsum import einsum
 from tensorcalc.errors import InputError, LimitError, ParseError, ShapeError, TensorCalcError
 from tensorcalc.inspection import explain, graph
 from tensorcalc.program import Program
@@ -30,6 +31,7 @@ __all__ = [
     "contract",
     "contract_grad",
     "derive",
+    "einsum",
     "explain",
     "graph",
     "hessian",

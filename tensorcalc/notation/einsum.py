@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from tensorcalc.errors import InputError, Location, ParseError
-from tensorcalc.language.expressions import ELLIPSIS, Expression, Index, Load, Tensor
+from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Index, Load, Tensor
 from tensorcalc.language.syntax import Assignment, Axis, Source
 from tensorcalc.notation.operators import joined
 from tensorcalc.notation.refusals import brief
@@ -18,8 +19,18 @@ _ARROW = re.compile(r"- *>")
 _EXAMPLE = "An einsum string is like `ij,jk->ik` or `...ij,...j`."
 
 
-def einsum_source(text: str) -> Source:
-    """The product that `numpy.einsum` reads in `text`. Any character but `,.->` or a blank is an index."""
+@dataclass(frozen=True, slots=True)
+class Labelling:
+    """The labels in an einsum string, of which `...` is one, and where they stand."""
+
+    operands: Sequence[Sequence[str]]
+    output: Sequence[str]
+    places: Sequence[Location]
+    result: Location
+
+
+def einsum_labels(text: str) -> Labelling:
+    """The labels that `numpy.einsum` reads in `text`. Any character but `,.->` or a blank is an index."""
     arrow = _ARROW.search(text)
     places, start = [], 0
     for operand in text[: arrow.start() if arrow else None].split(","):
@@ -27,9 +38,8 @@ def einsum_source(text: str) -> Source:
         start += len(operand) + 1
     operands = [_read_labels(place) for place in places]
     counts = Counter([label for operand in operands for label in operand])
-    whole = Location(text, 0, len(text))
+    result = Location(text, arrow.end() if arrow else 0, len(text))
     if arrow:
-        result = Location(text, arrow.end(), len(text))
         output = [label for label in _read_labels(result) if label != "..." or label in counts]
         for label in output:
             if label not in counts:
@@ -38,15 +48,29 @@ def einsum_source(text: str) -> Source:
                 cause = f"The output has the index {label!r}, which no operand has."
                 raise ParseError(cause, Location(text, start, start + 1), advice)
     else:
-        result = whole
         output = ["..."] * ("..." in counts)
         output += sorted([label for label, count in counts.items() if count == 1 and label != "..."])
-    indices = _name_indices([label for label in counts if label != "..."], len(operands)) | {"...": ELLIPSIS}
-    factors = _factors(operands, indices)
-    subscripts = tuple([indices[label] for label in output])
-    locations: dict[Expression, Location] = dict(zip(factors, places, strict=True))
-    locations[Load(Tensor("y"), subscripts)] = result
-    return _product(factors, subscripts, whole, locations)
+    return Labelling(operands, output, places, result)
+
+
+def einsum_source(text: str) -> Source:
+    """The product that an einsum string stands for."""
+    written = einsum_labels(text)
+    labels = dict.fromkeys([label for operand in written.operands for label in operand if label != "..."])
+    indices = _name_indices(labels, len(written.operands)) | {"...": ELLIPSIS}
+    factors = _factors(written.operands, indices)
+    subscripts = tuple([indices[label] for label in written.output])
+    locations: dict[Expression, Location] = dict(zip(factors, written.places, strict=True))
+    locations[Load(Tensor("y"), subscripts)] = written.result
+    return _product(factors, subscripts, Location(text, 0, len(text)), locations)
+
+
+def broadcast_source(operands: Sequence[Sequence[Hashable]], output: Sequence[Hashable]) -> Source:
+    """The product of `x0`, `x1`, …, in which an axis labelled None is read at position 0 alone."""
+    labels = dict.fromkeys([label for operand in operands for label in operand if label is not None])
+    indices = _name_indices(labels, len(operands))
+    factors = _factors(operands, {**indices, None: Constant(0)})
+    return _product(factors, tuple([indices[label] for label in output]), None, {})
 
 
 def network_source(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable]) -> Source:
@@ -108,7 +132,7 @@ def _wish(label: Hashable) -> str:
     return f"i{label}" if type(label) is int and 0 <= label < 2**64 else ""
 
 
-def _factors(operands: Sequence[Sequence[Hashable]], indices: dict[Hashable, Index]) -> list[Load]:
+def _factors(operands: Sequence[Sequence[Hashable]], indices: Mapping[Hashable, Expression]) -> list[Load]:
     return [
         Load(Tensor(f"x{number}"), tuple([indices[label] for label in labels]))
         for number, labels in enumerate(operands)

@@ -1,0 +1,1 @@
+"""`numpy.einsum`, with its arguments, its broadcasting and its dtype rules."""

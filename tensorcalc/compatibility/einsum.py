@@ -1,0 +1,92 @@
+"""The public function `einsum`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorcalc.calls.repeats import answer
+from tensorcalc.compatibility.options import checked_casting, checked_dtype, checked_optimize, checked_order
+from tensorcalc.compatibility.recipes import ArrayType, recipe_for
+from tensorcalc.compatibility.subscripts import as_text
+from tensorcalc.errors import InputError
+from tensorcalc.interop.detection import framework_of, untraced
+from tensorcalc.interop.framework import PLAIN, Framework
+from tensorcalc.language.expressions import DType
+from tensorcalc.runtime.tape import Array
+
+
+@untraced
+def einsum(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: str | None = "K",
+    casting: str = "safe",
+    optimize: Any = None,
+) -> Any:
+    """What `numpy.einsum` gives, with its arguments and its broadcasting and dtype rules, but never a view.
+
+    >>> einsum("...j,j", [[1, 2], [3, 4]], [1, 10])
+    array([21, 43])
+    >>> einsum([[1, 2], [3, 4]], [0, 1], [10], [1], [0], dtype=float)
+    array([30., 70.])
+    """
+    if type(subscripts) is not str:
+        subscripts, operands = as_text(subscripts, operands)
+    framework = PLAIN
+    types = [(each.shape, each.dtype) for each in operands if type(each) is np.ndarray]
+    if len(types) < len(operands) or not (out is None or type(out) is np.ndarray):
+        framework, operands, types = _adopted(operands, out)
+    order = checked_order(order, operands)
+    recipe = recipe_for(
+        subscripts,
+        tuple(types),
+        None if out is None else _type_of_out(framework, out),
+        None if dtype is None else checked_dtype(dtype),
+        order if framework is PLAIN else "K",
+        checked_casting(casting),
+        None if optimize is None else checked_optimize(optimize),
+    )
+    if recipe.casts:
+        arrays = list(operands)
+        for number, wanted in recipe.casts:
+            arrays[number] = _converted(framework, arrays[number], wanted)
+        operands = tuple(arrays)
+    result = _converted(framework, answer(recipe.prepare, recipe.program, operands, {}), recipe.dtype)
+    if out is None:
+        return result.T if recipe.is_reversed else result
+    # The result is complete and has memory of its own, so `out` may overlap an operand.
+    if framework.write(out, _converted(framework, result, framework.dtype_of("out", out))) is not out:
+        raise InputError(f"out is {framework}, which cannot be written to", advice="Use what einsum returns.")
+    return out
+
+
+def _adopted(operands: Sequence[Any], out: object) -> tuple[Framework, tuple[Array, ...], list[ArrayType]]:
+    named = {f"x{number}": operand for number, operand in enumerate(operands)}
+    framework = framework_of({**named, "out": out})
+    arrays, types = [], []
+    for name, operand in named.items():
+        array = framework.adopt(name, operand)
+        dtype = framework.dtype_of(name, array)
+        # In `numpy.einsum` no scalar is weak, and a product with a NumPy scalar never is.
+        arrays.append(array * dtype.type(1) if framework.is_weak(array) else array)
+        types.append((tuple(array.shape), dtype))
+    return framework, tuple(arrays), types
+
+
+def _type_of_out(framework: Framework, out: Any) -> ArrayType:
+    if not framework.is_writable("out", out):
+        raise InputError(f"out must be an array that can be written to, not a {type(out).__name__}")
+    return tuple(out.shape), framework.dtype_of("out", out)
+
+
+def _converted(framework: Framework, array: Array, dtype: DType) -> Array:
+    own = framework.dtype_of("the result", array)
+    if own == dtype:
+        return array
+    return framework.cast(framework.real(array) if own.kind == "c" and dtype.kind in "iuf" else array, dtype)

@@ -1,0 +1,85 @@
+"""Everything about an einsum call that follows from its subscripts, shapes, dtypes and options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from tensorcalc.calls import requests
+from tensorcalc.calls.repeats import Request
+from tensorcalc.compatibility.dtypes import operand_casts, result_type
+from tensorcalc.compatibility.options import Casting, check_path
+from tensorcalc.compatibility.subscripts import Label, Shape, broadcast
+from tensorcalc.errors import ShapeError
+from tensorcalc.language.expressions import DType
+from tensorcalc.notation.einsum import broadcast_source
+from tensorcalc.pipeline import Parsed
+from tensorcalc.planning.paths import Optimize
+
+ArrayType: TypeAlias = tuple[Shape, DType]
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """Cast some operands, run `program` through `prepare`, and cast its result to `dtype`."""
+
+    casts: Sequence[tuple[int, DType]]
+    program: Parsed
+    prepare: Callable[..., Request]
+    dtype: DType
+    #: The program gives the axes in reverse and in C order, so its transpose is in Fortran order.
+    is_reversed: bool
+
+
+@lru_cache(maxsize=1024)
+def recipe_for(
+    text: str,
+    operands: tuple[ArrayType, ...],
+    out: ArrayType | None,
+    wanted: DType | None,
+    order: str,
+    casting: Casting,
+    optimize: Optimize,
+) -> Recipe:
+    shapes, dtypes = [shape for shape, _ in operands], [dtype for _, dtype in operands]
+    product = broadcast(text, shapes)
+    if out is not None:
+        _check_out_shape(out[0], product.shape)
+    if isinstance(optimize, tuple):
+        check_path(optimize, len(operands))
+    dtype = result_type(dtypes, None if out is None else out[1], wanted, casting)
+    has_layout = order != "K" and out is None and bool(product.output)
+    is_reversed = has_layout and order == "F"
+    return Recipe(
+        operand_casts(dtypes, dtype, product.summed_lengths),
+        _program(product.operands, product.output[::-1] if is_reversed else product.output),
+        _preparer(optimize if len(operands) > 2 else None, has_layout),
+        dtype,
+        is_reversed,
+    )
+
+
+def _check_out_shape(given: Shape, shape: Shape) -> None:
+    """As in NumPy, `out` may stretch an axis of length 1, but not add one."""
+    if len(given) != len(shape) or any([own not in (1, n) for own, n in zip(shape, given, strict=True)]):
+        raise ShapeError(f"the result has the shape {shape}, but out has {given}")
+
+
+@lru_cache(maxsize=1024)
+def _program(operands: tuple[tuple[Label | None, ...], ...], output: tuple[Label, ...]) -> Parsed:
+    return Parsed(broadcast_source(operands, output))
+
+
+@lru_cache(maxsize=256)
+def _preparer(optimize: Optimize, c_order: bool) -> Callable[..., Request]:
+    """`requests.value` with its options filled in. Passed as keywords, a path would make every call new."""
+    options: dict[str, object] = {"order": "C"} if c_order else {}
+    if optimize is not None:
+        options["optimize"] = optimize
+
+    def prepare(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
+        return requests.value(program, inputs, options)
+
+    return prepare
