@@ -82,7 +82,7 @@ def _record_redo(recorder: Recorder, plan: Plan, step: Redo) -> Stored:
     first_try = recorder.tensors[statement.target]
 
     def work(arrays: Arrays, result: Array, factor: Array) -> Array:
-        if xp.all(xp.isfinite(factor)):
+        if xp.all(xp.isfinite(factor)):  # only plans with kernels have this step, so it is never traced
             return result
         return arrays.run(lambda inner: record_scatter(inner, statement, plan.strides[statement.target]).slot)
 
@@ -108,14 +108,19 @@ def _record_check(recorder: Recorder, check: Check) -> None:
     extremes = [
         record_expression(recorder, build.reduce(each, free, check.position), ()) for each in ("min", "max")
     ]
-    recorder.tape.call(partial(_verify, check), *[value.slot for value in extremes])
+    recorder.tape.call(partial(_verify, recorder.library, check), *[value.slot for value in extremes])
 
 
-def _verify(check: Check, lowest: Array, highest: Array) -> None:
-    for position in (int(lowest) + check.lowest, int(highest) + check.highest):
-        if position not in check.allowed:
-            names = ", ".join({load.tensor.name: None for load in loads(check.position)})
-            allowed = f"range({check.allowed.start}, {check.allowed.stop})".replace("(0, ", "(")
-            axis = f"axis {check.axis} of {check.tensor}"
-            cause = f"{names} leads to position {position}, but {axis} has the positions {allowed}"
-            raise InputError(cause, advice="Positions count from 0. To wrap or hold them, use mod or clamp.")
+def _verify(library: Library, check: Check, lowest: Array, highest: Array) -> None:
+    holds = (lowest >= check.allowed.start - check.lowest) & (highest < check.allowed.stop - check.highest)
+    library.require(holds, partial(_bad_position, check), lowest, highest)
+
+
+def _bad_position(check: Check, lowest: Array, highest: Array) -> InputError:
+    first, last = int(lowest) + check.lowest, int(highest) + check.highest
+    position = last if first in check.allowed else first
+    names = ", ".join({load.tensor.name: None for load in loads(check.position)})
+    allowed = f"range({check.allowed.start}, {check.allowed.stop})".replace("(0, ", "(")
+    axis = f"axis {check.axis} of {check.tensor}"
+    cause = f"{names} leads to position {position}, but {axis} has the positions {allowed}"
+    return InputError(cause, advice="Positions count from 0. To wrap or hold them, use mod or clamp.")

@@ -14,6 +14,7 @@ from tensorcalc.language.expressions import INTEGER, Call, Constant, Expression,
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import inside, is_padded, linear, padding, resolved
 from tensorcalc.planning.patterns import as_pair, inner_reductions
+from tensorcalc.runtime.library import Library
 from tensorcalc.runtime.matrices import record_product
 from tensorcalc.runtime.reductions import record_reduction
 from tensorcalc.runtime.tape import Array
@@ -73,7 +74,7 @@ class Evaluator:
         assert isinstance(node, Call)
         arguments = [self.value(argument) for argument in node.arguments]
         if node.function == "power" and node.dtype.kind == "i":
-            tape.call(partial(_refuse_negative_exponents, library.xp), arguments[1].slot)
+            tape.call(partial(_refuse_negative_exponents, library), arguments[1].slot)
         row = FUNCTIONS[node.function]
         result = self._entrywise(
             partial(row.formula, library.xp) if row.formula else getattr(library.xp, row.name), *arguments
@@ -161,7 +162,7 @@ def _as_slice(subscript: Expression, length: int) -> tuple[int | slice, tuple[In
     return slice(form.offset, stop if stop >= 0 else None, step), tuple([index for index, _ in terms])
 
 
-def _refuse_negative_exponents(xp: Any, exponents: Array) -> None:
-    if xp.any(exponents < 0):
-        advice = "Make the base a float, for example by writing (1.0*x)^p."
-        raise InputError("an integer is raised to a negative integer power", advice=advice)
+def _refuse_negative_exponents(library: Library, exponents: Array) -> None:
+    cause = "an integer is raised to a negative integer power"
+    advice = "Make the base a float, for example by writing (1.0*x)^p."
+    library.require(library.xp.all(exponents >= 0), partial(InputError, cause, advice=advice))

@@ -83,6 +83,15 @@ class Library:
         """`array` in C order, for a library that lets layouts be chosen."""
         return array
 
+    def require(self, holds: Array, refusal: Callable[..., Exception], *evidence: Array) -> None:
+        """Raise `refusal(*evidence)` unless the scalar `holds` is true. A tracing library does so later."""
+        if not holds:
+            raise refusal(*evidence)
+
+    def mended(self, array: Array, is_flawed: Array, mend: Callable[[], Array]) -> Array:
+        """`array`, or `mend()` if the scalar `is_flawed` is true."""
+        return mend() if is_flawed else array
+
     def gather(self, array: Array, *positions: Array) -> Array:
         """`array[positions]`, where the positions broadcast together and address the leading axes."""
         xp, count = self.xp, len(positions)

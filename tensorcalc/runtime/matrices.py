@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -95,8 +96,12 @@ def _without_zero_times_nan(
 ) -> Array:
     """Mend a plain product where a zero met NaN or infinity, as `mul_no_nan` asks."""
     xp = library.xp
-    if not xp.any(xp.isnan(product)):
-        return product
+    return library.mended(
+        product, xp.any(xp.isnan(product)), partial(_mend, xp, multiply, product, left, right)
+    )
+
+
+def _mend(xp: Any, multiply: Array, product: Array, left: Array, right: Array) -> Array:
     left_finite, right_finite = xp.isfinite(left), xp.isfinite(right)
     finite = multiply(
         xp.where(left_finite, left, xp.zeros_like(left)), xp.where(right_finite, right, xp.zeros_like(right))

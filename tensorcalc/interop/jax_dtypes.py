@@ -1,0 +1,71 @@
+"""Fits jobs and values to JAX's types, which have 32 bits at most unless x64 is switched on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+
+import jax
+import numpy as np
+
+from tensorcalc.errors import InputError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import DType, Expression, Load, Tensor
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.statements import Routine, Scatter
+from tensorcalc.pipeline import Job
+from tensorcalc.runtime.tape import Array
+
+_SINGLE: dict[DType, DType] = {np.dtype("d"): np.dtype("f"), np.dtype("D"): np.dtype("F")}
+
+
+def canonical(dtype: DType) -> DType:
+    own: DType = jax.dtypes.canonicalize_dtype(dtype)
+    return own
+
+
+def fitted(what: str, array: Array, dtype: DType) -> Array:
+    """A NumPy array in JAX's version of `dtype`. An integer that would wrap is refused."""
+    own = canonical(dtype)
+    if array.dtype == own:
+        return array
+    if own.kind in "iu" and own.itemsize < array.dtype.itemsize:
+        wide, narrow = np.iinfo(array.dtype), np.iinfo(own)
+        # The extremes are the identities of max and min, and stay so.
+        array = np.where(array == wide.min, narrow.min, np.where(array == wide.max, narrow.max, array))
+        if (outside := array[(array < narrow.min) | (array > narrow.max)]).size:
+            raise does_not_fit(what, own, outside[0])
+    with np.errstate(over="ignore"):
+        return array.astype(own)
+
+
+def does_not_fit(what: str, dtype: DType, value: Array) -> InputError:
+    cause = f"{what} holds {value}, which does not fit JAX's {dtype}"
+    return InputError(cause, advice="Use floats, or switch on jax_enable_x64.")
+
+
+def in_available_precision(job: Job) -> Job:
+    """Rounding only a job's outputs would not do: a saved maximum has to equal one of its terms."""
+    return job if jax.config.jax_enable_x64 else _without_double_precision(job)
+
+
+@lru_cache(maxsize=1024)
+def _without_double_precision(job: Job) -> Job:
+    def narrowed(tensor: Tensor) -> Tensor:
+        return Tensor(tensor.name, tensor.shape, _SINGLE.get(tensor.dtype, tensor.dtype))
+
+    def rule(node: Expression) -> Expression | None:
+        if isinstance(node, Load):
+            return Load(narrowed(node.tensor), node.subscripts)
+        if node.dtype in _SINGLE:
+            return build.cast(node.children[0] if build.is_call(node, "cast") else node, _SINGLE[node.dtype])
+        return None
+
+    statements = []
+    for statement in job.routine.statements:
+        statement = statement.map(lambda expression: rewrite(expression, rule))
+        if isinstance(statement, Scatter) and statement.base:
+            statement = replace(statement, base=narrowed(statement.base))
+        statements.append(replace(statement, target=narrowed(statement.target)))
+    inputs, outputs = (tuple(map(narrowed, tensors)) for tensors in (job.routine.inputs, job.routine.outputs))
+    return replace(job, routine=Routine(inputs, tuple(statements), outputs), backward=None)
