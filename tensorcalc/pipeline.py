@@ -78,6 +78,8 @@ class Job:
     options: Options
     #: After a forward pass that saves intermediates: the job that turns them into gradients.
     backward: Job | None = None
+    #: How many outputs, at the end, are such intermediates.
+    saved: int = 0
 
     @cached_property
     def lowered(self) -> Routine:
@@ -126,7 +128,7 @@ def job(
     budget = storage_budget(routine)
     if goal == "vjp":
         forward, backward = split(order(routine)[0], results, routine.inputs[len(inputs) :], budget)
-        return Job(forward, budget, options, Job(backward, budget, options))
+        return Job(forward, budget, options, Job(backward, budget, options), len(forward.outputs) - results)
     return Job(routine, budget, options)
 
 

@@ -15,9 +15,9 @@ from tensorcalc.calculus.derivatives import with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.calculus.simplify import without_dead_statements
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Expression, Load, Tensor
+from tensorcalc.language.expressions import DType, Expression, Load, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Routine, Scatter
+from tensorcalc.language.statements import Block, Routine, Scatter
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.planner import order
@@ -97,11 +97,17 @@ def pullback(job: Job, kept: Places, wrt: Places, seeded: Places) -> Pullback:
 
 
 @lru_cache(maxsize=1024)
-def pushforward(job: Job, wrt: Places) -> Job:
-    """From the inputs, then tangents of those at `wrt`, to a tangent for each output."""
-    routine = order(job.routine)[0]
-    both = with_tangents(routine, [routine.inputs[place] for place in wrt])
-    return _derived(job, without_dead_statements(replace(both, outputs=both.outputs[len(routine.outputs) :])))
+def pushforward(forward: Saving, wrt: Places, count: int) -> Job:
+    """From the inputs, the kept outputs and tangents of the inputs at `wrt`, to those of `count` outputs."""
+    routine = order(forward.job.routine)[0]
+    both, inputs = with_tangents(routine, [routine.inputs[place] for place in wrt]), len(routine.inputs)
+    known, block = dict.fromkeys(routine.inputs), Block.beside(both)
+    for tensor in [both.outputs[place] for place in forward.kept]:
+        known[block.tensor(tensor.name, tensor.shape, tensor.dtype) if tensor in known else tensor] = None
+    remaining = tuple([statement for statement in both.statements if statement.target not in known])
+    tangents = both.outputs[len(routine.outputs) :][:count]
+    pushed = Routine((*known, *both.inputs[inputs:]), remaining, tangents)
+    return _derived(forward.job, without_dead_statements(pushed))
 
 
 @lru_cache(maxsize=1024)
@@ -114,25 +120,37 @@ def mapped(job: Job, places: Places, length: int) -> Job:
     return Job(many, max(job.budget, storage_budget(many)), job.options)
 
 
-@lru_cache(maxsize=1024)
 def in_single_precision(job: Job) -> Job:
     """The job with float32 wherever it has float16, which may stand for another type of 16 bits."""
+    return retyped(job, ((_HALF, _SINGLE),))
 
-    def widened(tensor: Tensor) -> Tensor:
-        return Tensor(tensor.name, tensor.shape, _SINGLE) if tensor.dtype == _HALF else tensor
+
+def half_results(job: Job) -> Places:
+    """The outputs to round to 16 bits after that. Not saved ones: a maximum must equal one of its terms."""
+    results = job.routine.outputs[: len(job.routine.outputs) - job.saved]
+    return tuple([place for place, tensor in enumerate(results) if tensor.dtype == _HALF])
+
+
+@lru_cache(maxsize=1024)
+def retyped(job: Job, changes: tuple[tuple[DType, DType], ...]) -> Job:
+    """The job with the second dtype of each pair wherever it has the first."""
+    dtypes = dict(changes)
+
+    def changed(tensor: Tensor) -> Tensor:
+        return Tensor(tensor.name, tensor.shape, dtypes.get(tensor.dtype, tensor.dtype))
 
     def rule(node: Expression) -> Expression | None:
         if isinstance(node, Load):
-            return Load(widened(node.tensor), node.subscripts)
-        if node.dtype == _HALF:
-            return build.cast(node.children[0] if build.is_call(node, "cast") else node, _SINGLE)
+            return Load(changed(node.tensor), node.subscripts)
+        if node.dtype in dtypes:
+            return build.cast(node.children[0] if build.is_call(node, "cast") else node, dtypes[node.dtype])
         return None
 
     statements = []
     for statement in job.routine.statements:
         statement = statement.map(lambda expression: rewrite(expression, rule))
         if isinstance(statement, Scatter) and statement.base:
-            statement = replace(statement, base=widened(statement.base))
-        statements.append(replace(statement, target=widened(statement.target)))
-    inputs, outputs = (tuple(map(widened, tensors)) for tensors in (job.routine.inputs, job.routine.outputs))
+            statement = replace(statement, base=changed(statement.base))
+        statements.append(replace(statement, target=changed(statement.target)))
+    inputs, outputs = (tuple(map(changed, tensors)) for tensors in (job.routine.inputs, job.routine.outputs))
     return replace(job, routine=Routine(inputs, tuple(statements), outputs), backward=None)

@@ -371,3 +371,17 @@ def test_einsum_strings_are_sources_of_every_call(text):
 def test_the_hessian_of_an_einsum_string():
     blocks = tc.hessian("i,ij,j", sample(2), A, x, wrt=["x0", "x2"])
     assert_close(blocks, {"x0": {"x0": np.zeros((2, 2)), "x2": A}, "x2": {"x0": A.T, "x2": np.zeros((3, 3))}})
+
+
+def test_jax_arrays_and_tracers():
+    import jax
+
+    with jax.enable_x64():
+        arrays = jax.numpy.asarray(left), jax.numpy.asarray(right)
+        assert_same(np.asarray(tc.einsum(STRETCHED, *arrays)), PRODUCT)
+        gradient = jax.jit(jax.grad(lambda *both: (tc.einsum(STRETCHED, *both) * weights).sum(), (0, 1)))
+        assert_close(gradient(*arrays), GRADIENTS)
+    single = jax.numpy.asarray([1.0, 2.0])
+    assert jax.grad(lambda scale: tc.einsum(",i,i", scale, single, jax.numpy.arange(2)))(3.0) == 2
+    with pytest.raises(tc.InputError, match="out"):
+        tc.einsum("i->i", single, out=single)

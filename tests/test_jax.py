@@ -530,3 +530,10 @@ def test_on_two_devices():
         text=True,
     )
     assert finished.returncode == 0, finished.stderr
+
+
+def test_a_maximum_of_terms_made_complex_by_a_constant_has_one_winner():
+    a, b, u = (np.float32(sample(*shape)) for shape in [(1000, 256), (256,), (1000,)])
+    text = "(max) m[i] := abs2(a[i,j]*(b[j] + im*u[i]) + a[i,j]) + z[i,j]"
+    wins = jax.jit(jax.grad(lambda z: tc.contract(text, a=a, b=b, u=u, z=z).sum()))(np.zeros_like(a))
+    assert np.asarray(wins).sum(1).tolist() == [1] * 1000

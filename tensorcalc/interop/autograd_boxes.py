@@ -44,7 +44,7 @@ class Autograd(Framework):
         return super().number(name, getval(array), dtype)
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        return array.astype(dtype)
+        return anp.array(array).astype(dtype)
 
     def real(self, array: Array) -> Array:
         return anp.real(array)
@@ -152,8 +152,8 @@ def _push_forward(
     keywords: object,
 ) -> _Outputs:
     saving, *inputs = arguments
-    job = transforms.pushforward(saving.job, tuple([number - 1 for number in numbers]))
-    return _Outputs(_run(job, [*inputs, *tangents]))
+    job = transforms.pushforward(saving, tuple([n - 1 for n in numbers]), len(saving.job.routine.outputs))
+    return _Outputs(_run(job, [*inputs, *[_output(outputs, place) for place in saving.kept], *tangents]))
 
 
 def _spread(taken: Array, outputs: Any, place: int) -> Callable[[Array], _Outputs]:

@@ -88,12 +88,10 @@ class Jax(Framework):
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
         own = in_available_precision(transforms.in_single_precision(job) if self._half == _BRAIN else job)
-        # What is saved for a backward pass keeps its bits, since a maximum has to equal one of its terms.
-        rounded = [place for place, tensor in enumerate(_results(job)) if tensor.dtype == _HALF]
 
         def run(arrays: Sequence[Array]) -> list[Array]:
             outputs = apply(own, list(map(_as_input, own.routine.inputs, arrays)))
-            for place in rounded:
+            for place in transforms.half_results(job):
                 outputs[place] = outputs[place].astype(self._half)
             return outputs
 
@@ -101,14 +99,6 @@ class Jax(Framework):
 
     def is_writable(self, name: str, value: object) -> bool:
         return not isinstance(value, jax.Array) and refuse_numpy_target(name, value)
-
-
-def _results(job: Job) -> Sequence[Tensor]:
-    """The outputs without the saved ones. A backward job takes those, and a cotangent for each result."""
-    outputs = job.routine.outputs
-    if job.backward is None:
-        return outputs
-    return outputs[: len([tensor for tensor in job.backward.routine.inputs if tensor not in outputs])]
 
 
 def _as_input(tensor: Tensor, array: Array) -> Array:

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import lru_cache
-
 import jax
 import numpy as np
 
+from tensorcalc import transforms
 from tensorcalc.errors import InputError
-from tensorcalc.language import build
-from tensorcalc.language.expressions import DType, Expression, Load, Tensor
-from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Routine, Scatter
+from tensorcalc.language.expressions import DType
 from tensorcalc.pipeline import Job
 from tensorcalc.runtime.tape import Array
 
-_SINGLE: dict[DType, DType] = {np.dtype("d"): np.dtype("f"), np.dtype("D"): np.dtype("F")}
+_NARROWINGS = ((np.dtype("d"), np.dtype("f")), (np.dtype("D"), np.dtype("F")))
 
 
 def canonical(dtype: DType) -> DType:
@@ -46,26 +41,4 @@ def does_not_fit(what: str, dtype: DType, value: Array) -> InputError:
 
 def in_available_precision(job: Job) -> Job:
     """Rounding only a job's outputs would not do: a saved maximum has to equal one of its terms."""
-    return job if jax.config.jax_enable_x64 else _without_double_precision(job)
-
-
-@lru_cache(maxsize=1024)
-def _without_double_precision(job: Job) -> Job:
-    def narrowed(tensor: Tensor) -> Tensor:
-        return Tensor(tensor.name, tensor.shape, _SINGLE.get(tensor.dtype, tensor.dtype))
-
-    def rule(node: Expression) -> Expression | None:
-        if isinstance(node, Load):
-            return Load(narrowed(node.tensor), node.subscripts)
-        if node.dtype in _SINGLE:
-            return build.cast(node.children[0] if build.is_call(node, "cast") else node, _SINGLE[node.dtype])
-        return None
-
-    statements = []
-    for statement in job.routine.statements:
-        statement = statement.map(lambda expression: rewrite(expression, rule))
-        if isinstance(statement, Scatter) and statement.base:
-            statement = replace(statement, base=narrowed(statement.base))
-        statements.append(replace(statement, target=narrowed(statement.target)))
-    inputs, outputs = (tuple(map(narrowed, tensors)) for tensors in (job.routine.inputs, job.routine.outputs))
-    return replace(job, routine=Routine(inputs, tuple(statements), outputs), backward=None)
+    return job if jax.config.jax_enable_x64 else transforms.retyped(job, _NARROWINGS)

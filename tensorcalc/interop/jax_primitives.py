@@ -27,8 +27,8 @@ from tensorcalc.transforms import Places, Saving
 
 #: From a job's inputs to its outputs.
 _RUN = Primitive("tensorcalc")
-#: From a job's inputs, the outputs that it keeps, and tangents, to its outputs' tangents. It gives what the
-#: job's pushforward does, but its transpose reads the kept outputs, and so repeats no forward work.
+#: From a job's inputs, the outputs that it keeps, and tangents, to its outputs' tangents. It runs the
+#: job's pushforward, but its transpose is the job's own pullback, and not that derived twice more.
 _TANGENT = Primitive("tensorcalc_tangent")
 
 
@@ -129,9 +129,7 @@ def _transpose_tangent(
 ) -> list[Array | None]:
     known, tangents = operands[: -len(wrt)], operands[-len(wrt) :]
     if any(map(ad.is_undefined_primal, known)):
-        count = len(job.routine.inputs)
-        gradients = _transpose(cotangents, *known[:count], *tangents, job=transforms.pushforward(job, wrt))
-        return [*gradients[:count], *[None] * len(saving.kept), *gradients[count:]]
+        return _transpose(cotangents, *operands, job=transforms.pushforward(saving, wrt, len(cotangents)))
     wanted = tuple([place for place, each in zip(wrt, tangents, strict=True) if ad.is_undefined_primal(each)])
     return [*[None] * len(known), *map(_pull_back(saving, wanted, known, cotangents).get, wrt)]
 
@@ -160,29 +158,24 @@ def _conjugated(array: Array) -> Array:
     return jnp.conj(array) if jnp.iscomplexobj(array) else array
 
 
-def _for_tangent(rule: Callable[..., Any], in_lists: bool) -> Callable[..., Any]:
-    """A rule of `_RUN` as one of `_TANGENT`. It takes the operands one by one, or lists of one item each."""
+def _for_tangent(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A rule of `_RUN` as one of `_TANGENT`."""
 
     def adapted(*arguments: Any, job: Job, saving: Saving, wrt: Places) -> Any:
-        def unkept(operands: Sequence[Any]) -> list[Any]:
-            return [*operands[: len(job.routine.inputs)], *operands[-len(wrt) :]]
-
-        return rule(
-            *(map(unkept, arguments) if in_lists else unkept(arguments)), job=transforms.pushforward(job, wrt)
-        )
+        return rule(*arguments, job=transforms.pushforward(saving, wrt, len(job.routine.outputs)))
 
     return adapted
 
 
 def _define(primitive: Primitive, adapted: Callable[..., Any], transpose: Callable[..., Any]) -> None:
     primitive.multiple_results = True
-    primitive.def_impl(adapted(_evaluate, in_lists=False))
-    primitive.def_abstract_eval(adapted(_output_types, in_lists=False))
-    mlir.register_lowering(primitive, mlir.lower_fun(adapted(jax_tracing.checked, in_lists=False), True))
-    batching.primitive_batchers[primitive] = adapted(_batch, in_lists=True)
-    ad.primitive_jvps[primitive] = adapted(_differentiate, in_lists=True)
+    primitive.def_impl(adapted(_evaluate))
+    primitive.def_abstract_eval(adapted(_output_types))
+    mlir.register_lowering(primitive, mlir.lower_fun(adapted(jax_tracing.checked), True))
+    batching.primitive_batchers[primitive] = adapted(_batch)
+    ad.primitive_jvps[primitive] = adapted(_differentiate)
     ad.primitive_transposes[primitive] = transpose
 
 
-_define(_RUN, lambda rule, in_lists: rule, _transpose)
+_define(_RUN, lambda rule: rule, _transpose)
 _define(_TANGENT, _for_tangent, _transpose_tangent)

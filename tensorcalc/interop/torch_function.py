@@ -72,8 +72,8 @@ class _Run(torch.autograd.Function):  # type: ignore[misc]
             for place in transforms.inexact_places(routine.inputs)
             if (tangent := tangents[2 + place]) is not None
         }
-        job = transforms.pushforward(ctx.saving.job, tuple(given))
-        outputs = apply(job, ctx.library, [*ctx.saved_tensors[: len(routine.inputs)], *given.values()])
+        job = transforms.pushforward(ctx.saving, tuple(given), len(routine.outputs))
+        outputs = apply(job, ctx.library, [*ctx.saved_tensors, *given.values()])
         inexact = transforms.inexact_places(routine.outputs)
         return tuple([output if place in inexact else None for place, output in enumerate(outputs)])
 

@@ -139,8 +139,9 @@ class Torch(ArrayApi):
         def run(tensors: Sequence[Array]) -> list[Array]:
             widened = [each.float() if each.dtype == torch.bfloat16 else each for each in tensors]
             outputs = apply(transforms.in_single_precision(job), self.library, widened)
-            pairs = zip(outputs, job.routine.outputs, strict=True)
-            return [output.bfloat16() if tensor.dtype == _HALF else output for output, tensor in pairs]
+            for place in transforms.half_results(job):
+                outputs[place] = outputs[place].bfloat16()
+            return outputs
 
         return run
 

@@ -37,4 +37,4 @@ def may_round_differently(expression: Expression) -> bool:
         for node in walk(expression)
         if isinstance(node, Call) or (isinstance(node, Reduce) and node.reduction in ("sum", "prod"))
         if node.dtype.kind in "fc"
-    ) or any(load.dtype.kind == "c" for load in loads(expression))
+    ) or any(node.dtype.kind == "c" for node in walk(expression))
