@@ -14,10 +14,11 @@ from tensorcalc.calculus.batching import batch_indices, batched
 from tensorcalc.calculus.derivatives import with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.calculus.simplify import without_dead_statements
+from tensorcalc.calculus.zeros import without_variations
 from tensorcalc.language import build
 from tensorcalc.language.expressions import DType, Expression, Load, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Routine, Scatter
+from tensorcalc.language.statements import Block, Factor, Routine, with_whole_reads
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.planner import order
@@ -66,7 +67,7 @@ def inexact_places(tensors: tuple[Tensor, ...]) -> Places:
 @lru_cache(maxsize=1024)
 def saving(job: Job, wrt: Places) -> Saving:
     if not wrt:
-        return Saving(job, ())
+        return _with_factors(job)
     joint, count = _with_gradients(job, wrt, inexact_places(job.routine.outputs)), len(job.routine.outputs)
     forward, _ = split(joint, count, joint.inputs[len(job.routine.inputs) :], job.budget)
     results, needed = forward.outputs[:count], set(forward.outputs[count:]).difference(forward.inputs)
@@ -76,6 +77,17 @@ def saving(job: Job, wrt: Places) -> Saving:
     )
     kept = tuple([place for place, tensor in enumerate(outputs) if tensor in needed])
     return Saving(replace(job, routine=replace(forward, outputs=outputs), backward=None), kept)
+
+
+def _with_factors(job: Job) -> Saving:
+    """A tangent may still be asked for. Computed again, the vectors of equal values could be other ones."""
+    if not any([isinstance(statement, Factor) for statement in job.routine.statements]):
+        return Saving(job, ())
+    routine = without_variations(job.routine)
+    factors = [statement.target for statement in routine.statements if isinstance(statement, Factor)]
+    outputs = (*routine.outputs, *[tensor for tensor in factors if tensor not in routine.outputs])
+    kept = tuple([outputs.index(tensor) for tensor in factors])
+    return Saving(replace(job, routine=replace(job.routine, outputs=outputs), backward=None), kept)
 
 
 @lru_cache(maxsize=1024)
@@ -149,8 +161,6 @@ def retyped(job: Job, changes: tuple[tuple[DType, DType], ...]) -> Job:
     statements = []
     for statement in job.routine.statements:
         statement = statement.map(lambda expression: rewrite(expression, rule))
-        if isinstance(statement, Scatter) and statement.base:
-            statement = replace(statement, base=changed(statement.base))
-        statements.append(replace(statement, target=changed(statement.target)))
+        statements.append(replace(with_whole_reads(statement, changed), target=changed(statement.target)))
     inputs, outputs = (tuple(map(changed, tensors)) for tensors in (job.routine.inputs, job.routine.outputs))
     return replace(job, routine=Routine(inputs, tuple(statements), outputs), backward=None)

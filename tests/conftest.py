@@ -2,6 +2,11 @@ import os
 
 import pytest
 
+# With a worker on each core, BLAS threads would only spin while they wait for one another.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("MKL_NUM_THREADS", "1")
+
 pytest.register_assert_rewrite("tests.support", "tests.reference.differences")
 
 

@@ -13,9 +13,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-def run(name):
+def run(name, *arguments):
     finished = subprocess.run(
-        [sys.executable, "-W", "error", ROOT / "examples" / f"{name}.py"],
+        [sys.executable, "-W", "error", ROOT / "examples" / f"{name}.py", *arguments],
         env={**os.environ, "PYTHONPATH": str(ROOT)},
         capture_output=True,
         text=True,
@@ -71,6 +71,12 @@ def test_diagonal_embedding():
 def test_torch_layer():
     found = {label: float(value) for label, value in findings(run("torch_layer")).items()}
     assert found["Error on new points, after training"] < found["Error on new points, before"] / 20
+
+
+def test_hotrg(tmp_path):
+    output = run("hotrg", "-D", "4", "--points", "2", "--output", tmp_path / "plot.png")
+    assert "[2/2] beta 0.500: ln Z 1.025" in output
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_loss_after_step():

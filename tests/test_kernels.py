@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.kernels import emit, estimates, panels, scheduling
+from tensorcalc.kernels import emit, estimates, panels, scheduling, tiling
 from tensorcalc.kernels.machine import Machine
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import generate, seeds, with_layout
@@ -210,7 +210,13 @@ def test_an_operand_whose_indices_were_merged_keeps_its_layout(machine, monkeypa
 def test_batches_of_small_matrices_from_panels(seed, monkeypatch):
     monkeypatch.setattr(scheduling, "host", lambda: MACHINES[seed % 3])
     monkeypatch.setattr("tensorcalc.planning.layouts.prefers_a_loop", lambda *_: True)
-    filled = []
+    every_tiling, filled = tiling._tilings, []
+
+    def those_with_panels(work, machine):
+        tilings = list(every_tiling(work, machine))
+        return [each for each in tilings if each.panels] or tilings
+
+    monkeypatch.setattr(tiling, "_tilings", those_with_panels)
     monkeypatch.setattr(emit, "with_panels", lambda *each: filled.append(each) or panels.with_panels(*each))
     random = np.random.default_rng(seed)
     dtype = ["float64", "float32", "complex128", "int64"][seed % 4]
@@ -220,7 +226,7 @@ def test_batches_of_small_matrices_from_panels(seed, monkeypatch):
     A = with_layout(A * (1 + 2j) if dtype == "complex128" else A, ["unaligned", "reversed"][seed % 2])
     subscripts = f"{','.join(terms)}->ikb"
     np.testing.assert_array_equal(tc.contract(subscripts, A, B, order="C"), np.einsum(subscripts, A, B))
-    assert filled or terms[1][-1] == "k"  # the lanes may run along k instead
+    assert filled
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "complex128", "int32"])
@@ -230,3 +236,12 @@ def test_rows_of_three_in_one_register(dtype):
     assert_close(
         tc.contract("y[b,k] := exp(A[b,0,k]/9) - B[b,k,1]", A, B), np.exp(A[:, 0] / 9) - B[..., 1], 1e-6
     )
+
+
+def test_a_guarded_product_runs_as_a_plain_loop_and_is_mended(monkeypatch):
+    monkeypatch.setattr("tensorcalc.planning.layouts.prefers_a_loop", lambda *_: True)
+    text, A, B = "C[k,i] := mul_no_nan(A[i,j], B[j,k])", np.eye(9)[:, ::-1], np.arange(90.0).reshape(9, 10)
+    assert "mul_no_nan" not in str(tc.explain(text, A, B))
+    for entry in (1.0, np.inf, np.nan):
+        B[2, 3] = entry
+        np.testing.assert_array_equal(tc.contract(text, A, B), B[::-1].T)

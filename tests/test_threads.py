@@ -100,7 +100,8 @@ def test_a_forked_child_runs_old_and_new_kernels():
 @posix_only
 def test_ctrl_c_stops_a_call_that_would_take_hours():
     script = """
-        import threading
+        import signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         x = np.linspace(0, 1, 3_000_000)
         threading.Timer(1.5, lambda: print("running", flush=True)).start()
         try:
@@ -108,9 +109,7 @@ def test_ctrl_c_stops_a_call_that_would_take_hours():
         except KeyboardInterrupt:
             print("stopped", tc.contract("s := abs(x[i] - x[i]) + x[i]^0", x=x))
     """
-    with python(
-        script, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
-    ) as process:
+    with python(script) as process:
         try:
             assert process.stdout.readline() == "running\n"
             process.send_signal(signal.SIGINT)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tensorcalc.binding.assignments import bind_assignment
+from tensorcalc.binding.decompositions import bind_decomposition
 from tensorcalc.binding.environment import Environment, InputType, Variable
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.usage import Usage
@@ -17,13 +18,14 @@ from tensorcalc.language.expressions import (
     ELLIPSIS,
     INTEGER,
     REAL,
+    Constant,
     Expression,
     Load,
     Size,
     Tensor,
 )
 from tensorcalc.language.statements import Block, Routine, axis_indices, unknown_shape
-from tensorcalc.language.syntax import Source, ZerosLike
+from tensorcalc.language.syntax import Decomposition, Source, ZerosLike
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,13 @@ def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
         if kind.value is not None:
             environment.known[tensor] = build.constant(kind.value, kind.dtype)
     return _bind_statements(environment, source)
+
+
+def bind_tensors(source: Source, inputs: Sequence[Tensor]) -> Routine:
+    """The program for inputs that are already bound, to lengths that are known or not."""
+    symbolic = not all([isinstance(length, Constant) for tensor in inputs for length in tensor.shape])
+    variables = {tensor.name: Variable(tensor) for tensor in inputs}
+    return _bind_statements(Environment(Block(variables), symbolic, variables=variables), source).routine
 
 
 def bind_symbolically(source: Source, usage: Usage, complex: bool, reserved: Collection[str]) -> Routine:
@@ -112,6 +121,8 @@ def _bind_statements(environment: Environment, source: Source) -> Bound:
             zeros = block.define(statement.target, axis_indices(model.shape), build.constant(0, model.dtype))
             variables[statement.target] = Variable(zeros)
             ranges.append({})
+        elif isinstance(statement, Decomposition):
+            ranges.append(bind_decomposition(environment, statement))
         else:
             ranges.append(bind_assignment(environment, statement))
     outputs = tuple([variables[name].tensor for name in source.outputs])

@@ -11,19 +11,38 @@ from tensorcalc.language.expressions import Boundary, Expression, Group, Index, 
 from tensorcalc.language.statements import (
     Block,
     Define,
+    Factor,
     Routine,
     Scatter,
     Statement,
     axis_indices,
     axis_lengths,
     ellipsis_place,
+    factors_by_call,
     is_ellipsis_extent,
     lines_up,
 )
-from tensorcalc.language.syntax import Assignment, Axis, Operator, Source, SourceStatement, ZerosLike
+from tensorcalc.language.syntax import (
+    Assignment,
+    Axis,
+    Decomposition,
+    Operator,
+    Source,
+    SourceStatement,
+    ZerosLike,
+    outlined,
+    target_names,
+)
 from tensorcalc.language.traversal import loads, walk
 
 _OPERATORS: dict[str, Operator] = {"sum": "+=", "set": "=", "prod": "*="}
+_FACTOR_INDICES = {
+    "svd": ["ik", "k", "kj"],
+    "eigh": ["k", "ik"],
+    "qr": ["ik", "kj"],
+    "solve": ["jk"],
+    "logdet": [""],
+}
 
 
 def unbind(routine: Routine, output_names: Sequence[str], real: bool) -> Source:
@@ -55,8 +74,12 @@ def unbind(routine: Routine, output_names: Sequence[str], real: bool) -> Source:
         ),
         {tensor.shape: tensor for tensor in reversed(routine.inputs) if tensor.dtype.kind in "fc"},
     )
+    calls = factors_by_call(routine.statements)
     for statement in routine.statements:
-        writer.write(statement, statement.target in in_place)
+        if not isinstance(statement, Factor):
+            writer.write(statement, statement.target in in_place)
+        elif statement.call in calls:
+            writer.write_decomposition(calls.pop(statement.call))
     statements = _needed(writer.spelling.statements, output_names)
     return Source(statements, tuple(input_names), tuple(output_names), "real" if real else "any")
 
@@ -107,7 +130,7 @@ class _Writer:
     #: For each shape, an input that has it.
     models: dict[tuple[Expression, ...], Tensor] = field(default_factory=dict)
 
-    def write(self, statement: Statement, in_place: bool) -> None:
+    def write(self, statement: Define | Scatter, in_place: bool) -> None:
         target = statement.target
         base, rest = _base_and_rest(statement)
         entry = axis_indices(target.shape)
@@ -133,6 +156,24 @@ class _Writer:
         elif not in_place:
             self._assign(Define(target, entry, Load(base, entry)), ":=")
         self._assign(statement, _OPERATORS.get(statement.combine, "^="))
+
+    def write_decomposition(self, factors: Sequence[Factor]) -> None:
+        function, operands = factors[0].call
+        spelling, lengths = self.spelling, operands[0].shape[:-2]
+        batch = [Index("..." if is_ellipsis_extent(each) else f"b{n}") for n, each in enumerate(lengths)]
+        names = {factor.part: spelling.name(factor.target) for factor in factors}
+
+        def load(name: str, indices: str) -> Load:
+            return Load(Tensor(name), (*batch, *map(Index, indices)))
+
+        targets = [
+            load(names.get(part) or spelling.spare_names.name("unused"), indices)
+            for part, indices in enumerate(_FACTOR_INDICES[function])
+        ]
+        arguments = [
+            load(spelling.name(each), own) for each, own in zip(operands, ("ij", "ik"), strict=False)
+        ]
+        spelling.statements.append(Decomposition(function, tuple(targets), tuple(arguments)))
 
     def _define(self, statement: Define) -> None:
         if build.is_constant(statement.body, 0):
@@ -204,9 +245,10 @@ def _needed(statements: Sequence[SourceStatement], outputs: Collection[str]) -> 
     needed = set(outputs)
     kept: list[SourceStatement] = []
     for statement in reversed(statements):
-        if statement.target not in needed:
+        if needed.isdisjoint(target_names(statement)):
             continue
         kept.append(statement)
+        statement = outlined(statement)[0]
         if isinstance(statement, ZerosLike):
             needed.add(statement.model)
             continue

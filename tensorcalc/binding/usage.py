@@ -9,7 +9,7 @@ from tensorcalc.errors import Location
 from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
-from tensorcalc.language.syntax import Assignment, Source, ZerosLike
+from tensorcalc.language.syntax import Assignment, Source, ZerosLike, outlined
 from tensorcalc.language.traversal import loads, walk
 
 
@@ -39,7 +39,7 @@ def survey(source: Source) -> Usage:
     replaced: dict[str, set[str]] = {}
     # For each of the caller's scalars that has been updated: the same.
     updated: dict[str, set[str]] = {}
-    for statement in source.statements:
+    for statement in outlined(*source.statements):
         scalars: set[str] = set()
         if isinstance(statement, Assignment):
             scalars = _survey_statement(statement, usage, replaced, updated)

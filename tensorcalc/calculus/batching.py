@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, axis_indices
+from tensorcalc.language.statements import Block, Define, Factor, Routine, Scatter, Statement, axis_indices
 from tensorcalc.language.traversal import walk
 
 
@@ -48,6 +49,8 @@ def batched(routine: Routine, batch: Sequence[Index], inputs: Mapping[Tensor, Te
         indices = (*batch, *new.indices)
         if isinstance(new, Define):
             block.statements.append(Define(target, indices, new.body))
+        elif isinstance(new, Factor):
+            block.statements.append(replace(new, target=target, operands=tuple(map(repeated, new.operands))))
         else:
             base = new.base and repeated(new.base)
             block.statements.append(

@@ -13,11 +13,11 @@ from tensorcalc.calculus.reverse import with_gradients
 from tensorcalc.calculus.simplify import simplify
 from tensorcalc.language.expressions import COMPLEX, Tensor
 from tensorcalc.language.statements import Routine
-from tensorcalc.language.syntax import Source
+from tensorcalc.language.syntax import Source, target_names
 
 
 def derive_source(source: Source, usage: Usage, wrt: Sequence[str], complex: bool) -> Source:
-    taken = {*source.inputs, *[statement.target for statement in source.statements]}
+    taken = {*source.inputs, *target_names(*source.statements)}
     cotangent_names = [_free_name(f"d{name}", taken) for name in source.outputs]
     gradient_names = [_free_name(f"d{name}", taken) for name in wrt]
     routine = simplify(bind_symbolically(source, usage, complex, reserved=cotangent_names))

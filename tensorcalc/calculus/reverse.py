@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from tensorcalc.binding.promotion import gradient_type, working_type
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
 from tensorcalc.calculus.flatten import flatten
+from tensorcalc.calculus.matrices import cotangents_of_matrices
+from tensorcalc.calculus.matrix_rules import FACTOR_NAMES
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -27,12 +29,15 @@ from tensorcalc.language.rewriting import fresh_indices, substitute
 from tensorcalc.language.statements import (
     Block,
     Define,
+    Factor,
     Routine,
     Scatter,
     Statement,
     axis_indices,
     covers,
     embed_diagonals,
+    factors_by_call,
+    whole_reads,
 )
 from tensorcalc.language.traversal import may_round_differently, walk
 
@@ -47,8 +52,13 @@ def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence
     for output, cotangent in zip(routine.outputs, cotangents, strict=True):
         if cotangent and output in sweep.active:
             sweep.add_whole(output, cotangent)
+    calls = factors_by_call(routine.statements)
     for statement in reversed(routine.statements):
-        if statement.target in sweep.sums:
+        if isinstance(statement, Factor):
+            # Nothing before a call's first factor reads any of them, so their cotangents are complete.
+            if statement is calls[statement.call][0]:
+                sweep.through_factors(calls[statement.call])
+        elif statement.target in sweep.sums:
             sweep.through(statement)
     gradients = [sweep.gradient(tensor) for tensor in wrt]
     return Routine(inputs, (*routine.statements, *block.statements), (*routine.outputs, *gradients))
@@ -68,7 +78,8 @@ def _with_stored_contestants(routine: Routine) -> Routine:
     for statement in routine.statements:
         body = statement.body
         if isinstance(body, Reduce) and body.reduction in ("max", "min") and may_round_differently(body.body):
-            statement = replace(statement, body=Reduce(body.reduction, body.indices, block.store(body.body)))
+            stored = Reduce(body.reduction, body.indices, block.store(body.body))
+            statement = Define(statement.target, statement.indices, stored)
         elif (
             isinstance(statement, Scatter)
             and statement.combine in ("max", "min")
@@ -87,9 +98,7 @@ def _active_tensors(routine: Routine, wrt: Sequence[Tensor]) -> set[Tensor]:
             if body.reduction in ("argmax", "argmin"):
                 continue
             body = body.body
-        if body in active_nodes(body, active) or (
-            isinstance(statement, Scatter) and statement.base in active
-        ):
+        if body in active_nodes(body, active) or not active.isdisjoint(whole_reads(statement)):
             active.add(statement.target)
     return active
 
@@ -120,7 +129,7 @@ class _Sweep:
             return self.sums[tensor]
         return self.block.define(f"d{tensor.name}", entry, build.cast(Load(self.sums[tensor], entry), dtype))
 
-    def through(self, statement: Statement) -> None:
+    def through(self, statement: Define | Scatter) -> None:
         target = statement.target
         load = Load(self.sums[target], without_fill(statement.subscripts))
         cotangent = Cotangent(load, target in self.guarded or any(map(is_padded, statement.subscripts)))
@@ -140,6 +149,23 @@ class _Sweep:
             by_tensor.setdefault(each[0].tensor, []).append(each)
         for tensor, parts in by_tensor.items():
             self._add(tensor, indices, parts)
+
+    def through_factors(self, statements: Sequence[Factor]) -> None:
+        function, operands = statements[0].call
+        reached = [each.target for each in statements if each.target in self.sums]
+        if not reached or any(length is build.ZERO for operand in operands for length in operand.shape):
+            return
+        # The rule needs every factor. Those that the routine has already are merged with these later.
+        factors = self.block.factors(function, operands, FACTOR_NAMES[function])
+        for statement in statements:
+            if statement.target in reached:
+                self.add_whole(factors[statement.part], self.sums[statement.target])
+        cotangents = cotangents_of_matrices(
+            self.block, function, operands, factors, list(map(self.sums.get, factors))
+        )
+        for operand, cotangent in zip(operands, cotangents, strict=True):
+            if operand in self.active:
+                self.add_whole(operand, cotangent, guarded=not self.guarded.isdisjoint(reached))
 
     def add_whole(self, tensor: Tensor, cotangent: Tensor, guarded: bool = False) -> None:
         entry = axis_indices(cotangent.shape)

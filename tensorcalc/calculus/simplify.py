@@ -23,9 +23,11 @@ from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import (
     Block,
     Define,
+    Factor,
     Routine,
     Scatter,
     Statement,
+    axis_indices,
     ellipsis_place,
     lines_up,
 )
@@ -52,6 +54,16 @@ def simplify(routine: Routine) -> Routine:
         if isinstance(statement, Scatter):
             block.statements.append(_with_simple_base(statement, aliases, views))
             continue
+        if isinstance(statement, Factor):
+            operands = tuple([aliases.get(operand, operand) for operand in statement.operands])
+            earlier = computed.setdefault(
+                (statement.function, statement.part, operands), (statement.target, [])
+            )
+            if earlier[0] is statement.target:
+                block.statements.append(replace(statement, operands=operands))
+                continue
+            entry = axis_indices(statement.target.shape)
+            statement = Define(statement.target, entry, Load(earlier[0], entry))
         if statement.target in read:
             statement = _compacted(statement, block)
         if not _is_view(statement.body):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tensorcalc.errors import InputError
+from tensorcalc.language.syntax import target_names
 from tensorcalc.pipeline import Options, Parsed
 from tensorcalc.planning.paths import normalise_optimize
 
@@ -79,7 +80,7 @@ def _unknown(program: Parsed, name: str, choices: Sequence[str]) -> InputError:
         return _index_or_scalar(program, name)
     inputs = program.source.inputs
     advice = f"The program takes {listed(inputs) if inputs else 'no inputs'}."
-    if any(statement.target == name for statement in program.source.statements):
+    if name in target_names(*program.source.statements):
         advice += f" `:=` makes a new {name}; to write into an array of yours, use `=`."
     elif close := difflib.get_close_matches(name, choices, n=1):
         advice += f" Did you mean {close[0]}?"

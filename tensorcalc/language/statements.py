@@ -7,10 +7,10 @@ latter, `...` is one axis, whose extent is the untyped load that it was read fro
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -86,7 +86,77 @@ class Scatter:
         return replace(self, body=body, subscripts=subscripts)
 
 
-Statement: TypeAlias = Define | Scatter
+@dataclass(frozen=True)
+class Factor:
+    """Result number `part` of svd, eigh, qr, solve or logdet, on the last two axes of `operands`.
+
+    It reads whole tensors, and has no formula. The factors of one call are computed together.
+    """
+
+    target: Tensor
+    function: str
+    part: int
+    operands: tuple[Tensor, ...]
+
+    indices: ClassVar[tuple[Index, ...]] = ()
+    subscripts: ClassVar[tuple[Expression, ...]] = ()
+    loads: ClassVar[Sequence[Load]] = ()
+    body: ClassVar[Expression] = build.ONE
+
+    @property
+    def call(self) -> tuple[str, tuple[Tensor, ...]]:
+        return self.function, self.operands
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(self.operands))
+
+    def map(self, change: Callable[[Expression], Expression]) -> Factor:
+        return self
+
+
+Statement: TypeAlias = Define | Scatter | Factor
+
+
+def whole_reads(statement: Statement) -> tuple[Tensor, ...]:
+    """The tensors that a statement takes as they are, and not through a load."""
+    if isinstance(statement, Factor):
+        return statement.operands
+    return (statement.base,) if isinstance(statement, Scatter) and statement.base else ()
+
+
+def with_whole_reads(statement: Statement, change: Callable[[Tensor], Tensor]) -> Statement:
+    if isinstance(statement, Factor):
+        return replace(statement, operands=tuple(map(change, statement.operands)))
+    return (
+        replace(statement, base=change(statement.base))
+        if isinstance(statement, Scatter) and statement.base
+        else statement
+    )
+
+
+def factors_by_call(statements: Iterable[Statement]) -> dict[tuple[str, tuple[Tensor, ...]], list[Factor]]:
+    calls: dict[tuple[str, tuple[Tensor, ...]], list[Factor]] = {}
+    for statement in statements:
+        if isinstance(statement, Factor):
+            calls.setdefault(statement.call, []).append(statement)
+    return calls
+
+
+def factor_types(function: str, operands: Sequence[Tensor]) -> list[tuple[tuple[Expression, ...], DType]]:
+    """The shape and the dtype of each factor."""
+    *batch, rows, columns = operands[0].shape
+    dtype, real = operands[0].dtype, build.real_type(operands[0].dtype)
+    inner = rows if function == "eigh" else build.call("min", rows, columns)
+    left, values, right = ((rows, inner), dtype), ((inner,), real), ((inner, columns), dtype)
+    types: dict[str, list[tuple[tuple[Expression, ...], DType]]] = {
+        "svd": [left, values, right],
+        "eigh": [values, left],
+        "qr": [left, right],
+        "solve": [((columns, operands[-1].shape[-1]), dtype)],
+        "logdet": [((), real)],
+    }
+    return [((*batch, *shape), own) for shape, own in types[function]]
 
 
 @dataclass(frozen=True)
@@ -151,13 +221,20 @@ class Block:
         self.statements.append(Scatter(target, start, tuple(subscripts), tuple(indices), body, combine))
         return target
 
-    def include(self, routine: Routine) -> list[Tensor]:
-        """Add the statements of `routine`, with new names for their targets. Returns its outputs."""
-        renamed: dict[Tensor, Tensor] = {}
+    def factors(self, function: str, operands: Sequence[Tensor], wishes: Sequence[str]) -> list[Tensor]:
+        types = zip(wishes, factor_types(function, operands), strict=True)
+        targets = [self.tensor(wish, shape, dtype) for wish, (shape, dtype) in types]
+        self.statements += [
+            Factor(each, function, part, tuple(operands)) for part, each in enumerate(targets)
+        ]
+        return targets
+
+    def include(self, routine: Routine, inputs: Mapping[Tensor, Tensor] | None = None) -> list[Tensor]:
+        """Add `routine`, with `inputs` replaced and with new names for its targets. Returns its outputs."""
+        renamed = dict(inputs or {})
         for statement in routine.statements:
             statement = statement.map(lambda expression: replace_tensors(expression, renamed))
-            if isinstance(statement, Scatter) and statement.base in renamed:
-                statement = replace(statement, base=renamed[statement.base])
+            statement = with_whole_reads(statement, lambda tensor: renamed.get(tensor, tensor))
             old = statement.target
             renamed[old] = self.tensor(old.name, old.shape, old.dtype)
             self.statements.append(replace(statement, target=renamed[old]))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from tensorcalc.errors import Location
 from tensorcalc.language.expressions import (
     Boundary,
+    Call,
+    Constant,
     Expression,
     Group,
     Index,
@@ -86,7 +88,82 @@ class ZerosLike:
     location: Location | None = field(default=None, compare=False)
 
 
-SourceStatement: TypeAlias = Assignment | ZerosLike
+class Roles(NamedTuple):
+    """The indices of a decomposition. Each group is in the order of the argument that has it."""
+
+    batch: tuple[Index, ...]
+    rows: tuple[Index, ...]
+    columns: tuple[Index, ...]
+    #: The new index between two factors, or those that tell apart the right sides of `solve`.
+    further: tuple[Index, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Decomposition:
+    """`targets := function(arguments, selection=count)`, all with distinct, bare indices."""
+
+    function: str
+    targets: tuple[Load, ...]
+    arguments: tuple[Load, ...]
+    selection: str | None = None  # "keep", "lowest" or "highest"
+    count: Expression | None = None
+    location: Location | None = field(default=None, compare=False)
+    locations: Mapping[Expression, Location] = field(default_factory=dict, compare=False)
+
+    @property
+    def roles(self) -> Roles:
+        own, others = self.arguments[0].free, (*self.arguments[1:], *self.targets)
+        batch = tuple([index for index in own if all(index in load.free for load in others)])
+        rest = tuple([index for index in own if index not in batch])
+        left = rest[: len(rest) // 2] if self.function == "logdet" else others[self.function == "eigh"].free
+        sides = self.arguments[1:] or (() if self.function == "logdet" else self.targets)
+        return Roles(
+            batch,
+            tuple([index for index in rest if index in left]),
+            tuple([index for index in rest if index not in left]),
+            tuple([index for index in free_indices(sides) if index not in own]),
+        )
+
+    @property
+    def target_indices(self) -> list[tuple[Index, ...]]:
+        """The indices that each target has to have, in any order."""
+        batch, rows, columns, further = self.roles
+        sides = {"svd": [rows, (), columns], "eigh": [(), rows], "qr": [rows, columns], "solve": [columns]}
+        return [(*batch, *side, *further) for side in sides.get(self.function, [()])]
+
+    @property
+    def outlines(self) -> tuple[Assignment, ...]:
+        """For each target, an assignment that reads the same names. What it would compute means nothing."""
+        body = Call("add", self.arguments)
+        clauses = (Clause(self.roles.further[0], Constant(0), self.count),) if self.count else ()
+        return tuple(
+            Assignment(
+                target.tensor.name,
+                tuple(map(Axis, target.subscripts)),
+                ":=",
+                body,
+                clauses=clauses,
+                location=self.location,
+                locations=self.locations,
+            )
+            for target in self.targets
+        )
+
+
+SourceStatement: TypeAlias = Assignment | ZerosLike | Decomposition
+
+
+def outlined(*statements: SourceStatement) -> list[Assignment | ZerosLike]:
+    """The statements with one target each, for those who ask only which names are read and assigned."""
+    return [
+        each
+        for statement in statements
+        for each in (statement.outlines if isinstance(statement, Decomposition) else [statement])
+    ]
+
+
+def target_names(*statements: SourceStatement) -> tuple[str, ...]:
+    return tuple([each.target for each in outlined(*statements)])
 
 
 @dataclass(frozen=True, slots=True)

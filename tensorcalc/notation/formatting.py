@@ -8,7 +8,17 @@ from dataclasses import replace
 
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce, Size
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
-from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Source, SourceStatement, ZerosLike
+from tensorcalc.language.syntax import (
+    REDUCED_VALUE,
+    Assignment,
+    Axis,
+    Decomposition,
+    Source,
+    SourceStatement,
+    ZerosLike,
+    outlined,
+    target_names,
+)
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation.ambiguity import find_doubts
 from tensorcalc.notation.words import CONSTANTS, unused_name
@@ -20,13 +30,13 @@ def format_expression(expression: Expression) -> str:
 
 
 def format_statement(statement: SourceStatement) -> str:
-    return _format(statement, frozenset(_assigned_scalar(statement)), ())
+    return _format(statement, frozenset(assigned_scalars(statement)), ())
 
 
 def format_unmarked(statement: Assignment) -> str:
     """The statement without the prefix or tag that its meaning may need."""
     return _write(
-        statement, Writer(frozenset(index_names(statement)), frozenset(_assigned_scalar(statement)))
+        statement, Writer(frozenset(index_names(statement)), frozenset(assigned_scalars(statement)))
     )
 
 
@@ -42,9 +52,9 @@ def format_source(source: Source) -> str:
     counts = Counter([name for own in scalars for name in own])
     for statement, own in zip(source.statements, scalars, strict=True):
         # An index may not be named after a scalar of another statement.
-        names = index_names(statement) if isinstance(statement, Assignment) else set()
+        names = index_names(statement)
         lines.append(_format(statement, hidden, {name for name in names if counts[name] > (name in own)}))
-    if source.given or source.outputs != tuple([statement.target for statement in source.statements[-1:]]):
+    if source.given or source.outputs != target_names(*source.statements[-1:]):
         lines.append(f"return {', '.join(source.outputs)}")
     return "\n".join(lines)
 
@@ -57,17 +67,21 @@ def expressions_of(statement: Assignment) -> list[Expression]:
     return [part for part in parts if part is not None]
 
 
-def index_names(statement: Assignment) -> set[str]:
+def index_names(statement: SourceStatement) -> set[str]:
     """The names of all the statement's indices, local ones too."""
-    return _index_names(walk(*expressions_of(statement)))
+    return _index_names(_nodes(statement))
+
+
+def _nodes(statement: SourceStatement) -> list[Expression]:
+    return walk(*[root for each in _assignments(statement) for root in expressions_of(each)])
 
 
 def hidden_constants(source: Source) -> frozenset[str]:
     """The constants whose names could mean a scalar: one that is assigned, or given and read no other way."""
     unread = CONSTANTS.keys() & source.inputs if source.given else set()
     hidden = set()
-    for statement in source.statements:
-        hidden |= CONSTANTS.keys() & _assigned_scalar(statement)
+    for statement in outlined(*source.statements):
+        hidden |= CONSTANTS.keys() & assigned_scalars(statement)
         if unread and isinstance(statement, ZerosLike):
             unread.discard(statement.model)
         elif unread and isinstance(statement, Assignment):
@@ -89,30 +103,44 @@ def _index_names(nodes: Iterable[Expression]) -> set[str]:
     return names
 
 
-def _assigned_scalar(statement: SourceStatement) -> list[str]:
-    return [statement.target] if isinstance(statement, Assignment) and not statement.axes else []
+def assigned_scalars(statement: SourceStatement) -> list[str]:
+    return [each.target for each in _assignments(statement) if not each.axes]
+
+
+def _assignments(statement: SourceStatement) -> list[Assignment]:
+    return [each for each in outlined(statement) if isinstance(each, Assignment)]
 
 
 def _scalars(statement: SourceStatement) -> set[str]:
-    nodes = walk(*expressions_of(statement)) if isinstance(statement, Assignment) else []
+    nodes = _nodes(statement)
     read = [node.tensor.name for node in nodes if isinstance(node, Load) and not node.subscripts]
-    return {*read, *_assigned_scalar(statement)}
+    return {*read, *assigned_scalars(statement)}
 
 
 def _format(statement: SourceStatement, hidden: frozenset[str], clashing: Iterable[str]) -> str:
     if isinstance(statement, ZerosLike):
         return f"{statement.target} := zeros_like({statement.model})"
-    used = set(statement.body.free)
-    idle = [index for index in statement.reduced if index not in used]
-    if idle:
-        statement = _told_from_local_indices(statement, idle)
+    idle = []
+    if isinstance(statement, Assignment):
+        used = set(statement.body.free)
+        idle = [index for index in statement.reduced if index not in used]
+        statement = _told_from_local_indices(statement, idle) if idle else statement
     names = index_names(statement)
     renamed = {}
     for name in sorted(clashing):
         renamed[name] = unused_name(name, names)
         names.add(renamed[name])
     writer = Writer(frozenset(names - renamed.keys()), hidden, renamed)
+    if isinstance(statement, Decomposition):
+        return _write_decomposition(statement, writer)
     return _marks(statement, bool(idle)) + _write(statement, writer)
+
+
+def _write_decomposition(statement: Decomposition, writer: Writer) -> str:
+    targets = [writer.write(load) if load.subscripts else load.tensor.name for load in statement.targets]
+    arguments = [writer.write(load) for load in statement.arguments]
+    arguments += [f"{statement.selection}={writer.write(statement.count)}"] if statement.count else []
+    return f"{', '.join(targets)} := {statement.function}({', '.join(arguments)})"
 
 
 def _told_from_local_indices(statement: Assignment, idle: list[Index]) -> Assignment:

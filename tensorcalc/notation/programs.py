@@ -6,8 +6,16 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from tensorcalc.language.expressions import Expression, Load, Size
-from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Source, SourceStatement
-from tensorcalc.notation.formatting import expressions_of, hidden_constants
+from tensorcalc.language.syntax import (
+    REDUCED_VALUE,
+    Assignment,
+    Decomposition,
+    Source,
+    SourceStatement,
+    outlined,
+    target_names,
+)
+from tensorcalc.notation.formatting import assigned_scalars, expressions_of, hidden_constants
 from tensorcalc.notation.refusals import Refusal, Span, closest, listing
 from tensorcalc.notation.scope import Usage, tensor_name
 from tensorcalc.notation.statements import read_statement
@@ -50,7 +58,7 @@ def read_program(text: Text) -> Source:
             cause = "The finalisers leave the order of the inputs unclear."
             raise Refusal(cause, lines[0].tree, f"Begin with `given {', '.join(inputs)}`.")
         kind = "any"
-    outputs = _read_return(returned, statements, inputs) if returned else (statements[-1].target,)
+    outputs = _read_return(returned, statements, inputs) if returned else target_names(statements[-1])
     source = Source(statements, inputs, outputs, kind, tuple(optional))
     _check_constants(source, lines, text)
     return source
@@ -69,10 +77,11 @@ def _find_inputs(lines: Sequence[_Line]) -> tuple[dict[str, Node], list[str]]:
     needed: dict[str, Node] = {}
     optional = []
     known: set[str] = set()
-    for tree, _, usage in lines:
+    for tree, statement, usage in lines:
         target, operator = tree.targets[0], tree.operator.word
+        is_plain = not isinstance(statement, Decomposition)
         reads = sorted(usage.reads, key=lambda node: node.start)
-        if operator not in (":=", "=") or any(node.word == target.word for node in reads):
+        if operator not in (":=", "=") or (is_plain and any(node.word == target.word for node in reads)):
             reads.insert(0, target)
         elif operator == "=" and target.word not in known:
             optional.append(target.word)
@@ -80,7 +89,7 @@ def _find_inputs(lines: Sequence[_Line]) -> tuple[dict[str, Node], list[str]]:
             if node.word not in known:
                 known.add(node.word)
                 needed[node.word] = node
-        known.add(target.word)
+        known.update(target_names(statement))
     return needed, optional
 
 
@@ -89,7 +98,7 @@ def _prints_in_another_order(lines: Sequence[_Line], inputs: tuple[str, ...]) ->
     if not any(len(line.tree.pipeline.operators) > 1 or _pipes_back(line.tree) for line in lines):
         return False
     order: dict[str, None] = {}
-    for _, statement, _ in lines:
+    for statement in outlined(*[line.statement for line in lines]):
         order[statement.target] = None
         if isinstance(statement, Assignment):
             order |= {name: None for root in expressions_of(statement) for name in _tensor_names(root)}
@@ -139,7 +148,7 @@ def _read_given(
 def _read_return(
     returned: Declaration, statements: Sequence[SourceStatement], inputs: Sequence[str]
 ) -> tuple[str, ...]:
-    known = dict.fromkeys([*(statement.target for statement in statements), *inputs])
+    known = dict.fromkeys([*target_names(*statements), *inputs])
     for node in returned.names:
         if node.word not in known:
             meant = closest(node.word, known)
@@ -153,7 +162,7 @@ def _check_indices_against_scalars(lines: Sequence[_Line], text: Text) -> None:
         return
     holders: dict[str, list[int]] = {}
     for number, (_, statement, usage) in enumerate(lines):
-        assigned = [statement.target] if isinstance(statement, Assignment) and not statement.axes else []
+        assigned = assigned_scalars(statement)
         for name in {*assigned, *usage.scalars}:
             holders.setdefault(name, []).append(number)
     for number, (tree, _, usage) in enumerate(lines):

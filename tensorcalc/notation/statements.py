@@ -16,6 +16,7 @@ from tensorcalc.language.syntax import (
     ZerosLike,
 )
 from tensorcalc.notation.ambiguity import find_doubts, sum_inside
+from tensorcalc.notation.decompositions import read_decomposition
 from tensorcalc.notation.readings import two_readings
 from tensorcalc.notation.refusals import Refusal, Span, brief, closest, listing
 from tensorcalc.notation.scope import Scope, Usage, find_indices, tensor_name
@@ -34,10 +35,11 @@ def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Usage]
     outer = find_indices((*tree.targets, tree.pipeline, *tree.clauses), usage.local_indices)
     scope = Scope(text, usage, outer)
     first = tree.pipeline.children[0]
+    if first.kind == "call" and first.word in DECOMPOSITIONS:
+        return read_decomposition(tree, scope), usage
     if len(tree.targets) > 1:
-        if first.kind == "call" and first.word in DECOMPOSITIONS:
-            raise unknown_function(first, scope)
-        raise Refusal("A statement has one target.", tree.targets[1], "Write a statement for each.")
+        advice = "Write a statement for each. Only `svd`, `eigh` and `qr` have several."
+        raise Refusal("A statement has one target.", tree.targets[1], advice)
     if first.kind == "call" and first.word == "zeros_like":
         return _read_zeros_like(tree, scope), usage
     return _read_assignment(tree, scope), usage

@@ -32,7 +32,7 @@ _INSTEAD = {
     "norm": "Write `sqrt(sum[i](abs2(x[i])))`.",
     "softmax": "Write `exp(x[i] - logsumexp[k](x[k]))`.",
     "clip": "Write `min(max(x, low), high)`.",
-    "inv": "For a reciprocal, write `1 / x`.",
+    "inv": "For a reciprocal, write `1 / x`. For a matrix, write `x[j] := solve(A[i,j], b[i])`.",
     "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
     "zeros_like": "It must be a whole statement: `Z := zeros_like(A)`.",
 }
@@ -83,7 +83,9 @@ def apply_function(name: str, arguments: list[Expression], node: Node) -> Expres
 def unknown_function(node: Node, scope: Scope) -> Refusal:
     name = node.word
     if name in DECOMPOSITIONS:
-        return Refusal(f"`{name}` is not available yet.", node, "Compute it outside, and pass the result in.")
+        return Refusal(
+            f"`{name}` must be a whole statement.", node, f"Write it like `{DECOMPOSITIONS[name]}`."
+        )
     if name in BOUNDARIES:
         instead = {"mod": " A remainder is `a % b`.", "clamp": f" {_INSTEAD['clip']}"}.get(name, "")
         return Refusal(f"`{name}` belongs in a subscript.", node, f"Write `x[{name}(i+1)]`.{instead}")

@@ -9,10 +9,22 @@ from tensorcalc.errors import LimitError
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.statements import Define, Routine, Statement, size, volume
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.plan import Loop, MatrixProduct, Plan, Scan, Step, reads_of, statements_of
+from tensorcalc.planning.plan import (
+    Factorisation,
+    Loop,
+    MatrixProduct,
+    Plan,
+    Scan,
+    Step,
+    reads_of,
+    statements_of,
+)
 
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
+#: For an n×n matrix, roughly: the multiply-adds in units of n³, and the working memory in matrices.
+_PASSES = {"svd": 11, "eigh": 5, "qr": 4 / 3, "solve": 1 / 3, "logdet": 1 / 3}
+_WORKSPACES = {"svd": 7, "eigh": 5, "qr": 4, "solve": 1, "logdet": 1}
 
 
 def is_copy(statement: Statement) -> bool:
@@ -37,6 +49,10 @@ def has_large_loops(plan: Plan) -> bool:
 
 def flops(step: Step) -> int:
     """Multiply-adds of a product, or points of a loop. Copies and checks have none."""
+    if isinstance(step, Factorisation):
+        function, operands = step.statements[0].call
+        side = min(operands[0].lengths[-2:])
+        return int(side * (_PASSES[function] * size(operands[0]) + sum(map(size, operands[1:]))))
     if isinstance(step, Scan):
         return 3 * size(step.statement.target)
     return sum(points(statement) for statement in statements_of(step) if not is_copy(statement))
@@ -87,6 +103,9 @@ def check_memory(plan: Plan) -> None:
 def _scratch_bytes(step: Step) -> int:
     if isinstance(step, Loop):
         return -sum(map(bytes_of, step.in_place))
+    if isinstance(step, Factorisation):
+        function, operands = step.statements[0].call
+        return _WORKSPACES[function] * sum(map(bytes_of, operands))
     if isinstance(step, Scan):
         return 2 * bytes_of(step.statement.target)
     if isinstance(step, MatrixProduct) and step.pair.guarded:

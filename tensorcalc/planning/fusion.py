@@ -10,7 +10,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, size, volume
+from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.patterns import (
     as_exclusive_product,
@@ -67,8 +67,8 @@ def fuse(routine: Routine, budget: int) -> Routine:
     for statement in routine.statements:
         for load in statement.loads:
             uses[load.tensor].append((statement, load))
-        if isinstance(statement, Scatter) and statement.base:
-            uses[statement.base].append((statement, None))
+        for tensor in whole_reads(statement):
+            uses[tensor].append((statement, None))
     inlined: dict[Tensor, Define] = {}
     finalisers: set[Tensor] = set()
     kept: list[Statement] = []

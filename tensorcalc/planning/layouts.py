@@ -6,16 +6,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rebuild
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, covers, size, volume
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Factor,
+    Routine,
+    Scatter,
+    covers,
+    factors_by_call,
+    size,
+    volume,
+)
 from tensorcalc.planning.checks import checks_for
 from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
 from tensorcalc.planning.plan import (
+    Factorisation,
     Loop,
     MatrixProduct,
     Plan,
+    Redo,
     Scan,
     Step,
     Strides,
@@ -39,8 +52,13 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], c_order: bool, c
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
             if pair and isinstance(one, Load) and covers(one.tensor, one.subscripts):
                 layouts.consumers.setdefault(one.tensor, (pair, one, other))
-    checked = set()
+    checked, calls = set(), factors_by_call(routine.statements)
     for statement, pair in zip(routine.statements, pairs, strict=True):
+        if isinstance(statement, Factor):
+            strides[statement.target] = dense_strides(statement.target.lengths)
+            if statement.call in calls:
+                layouts.steps.append(Factorisation(tuple(calls.pop(statement.call))))
+            continue
         for check in checks_for(statement):
             if (key := replace(check, tensor="", axis=0)) not in checked:
                 checked.add(key)
@@ -126,7 +144,7 @@ class _Layouts:
         target = statement.target
         self.strides[target] = dense_strides(target.lengths, tuple([axes[index] for index in order]))
 
-    def add_loop(self, statement: Statement) -> None:
+    def add_loop(self, statement: Define | Scatter) -> None:
         target = statement.target
         if isinstance(statement, Scatter):
             follows_base = statement.base and target not in self.in_c_order
@@ -224,7 +242,7 @@ class _Layouts:
         if looped:
             batch, first, second = looped
         elif self.compiles and prefers_a_loop(pair, copied, is_halved):
-            self.add_loop(statement)
+            self._add_product_loop(statement, pair)
             return
         left = self._stored(first, batch, inner)
         # A tensor times itself reads one copy twice, which BLAS then takes for a symmetric product.
@@ -236,6 +254,13 @@ class _Layouts:
         self._place(statement, (*batch, *first.kept, *second.kept))
         pair = Pair(left, right, batch, first.kept, inner, second.kept, pair.guarded)
         self.steps.append(MatrixProduct(statement, pair, self._mirror(statement, pair)))
+
+    def _add_product_loop(self, statement: Define, pair: Pair) -> None:
+        """`mul_no_nan` would slow the loop, and makes a difference only where a plain product is NaN."""
+        target, indices, body = statement.target, statement.indices, statement.body
+        self.add_loop(replace(statement, body=rebuild(body, [build.multiply(pair.left, pair.right)])))
+        if pair.guarded:
+            self.steps.append(Redo(Scatter(target, None, indices, indices, body, "set"), target))
 
     def _looped(
         self, statement: Define, pair: Pair, inner: _Order, copied: int

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 
 from tensorcalc.language.expressions import Expression, Index, Tensor
 from tensorcalc.language.rewriting import substitute
-from tensorcalc.language.statements import Define, Scatter, Statement
+from tensorcalc.language.statements import Define, Factor, Scatter, Statement
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair
 
@@ -76,7 +76,14 @@ class Redo:
     finite: Tensor
 
 
-Step: TypeAlias = Loop | MatrixProduct | Scan | Check | Redo
+@dataclass(frozen=True, slots=True)
+class Factorisation:
+    """The factors that are needed of one call of LAPACK. They are in C order."""
+
+    statements: tuple[Factor, ...]
+
+
+Step: TypeAlias = Loop | MatrixProduct | Factorisation | Scan | Check | Redo
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +97,7 @@ class Plan:
 def statements_of(step: Step) -> tuple[Statement, ...]:
     if isinstance(step, Check | Redo):
         return ()
-    return step.statements if isinstance(step, Loop) else (step.statement,)
+    return step.statements if isinstance(step, Loop | Factorisation) else (step.statement,)
 
 
 def reads_of(step: Step) -> tuple[Tensor, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tensorcalc.calculus.diagonals import on_its_diagonals
 from tensorcalc.calculus.flatten import flatten
 from tensorcalc.calculus.simplify import simplify
+from tensorcalc.calculus.zeros import without_variations
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Routine
 from tensorcalc.planning.fusion import fuse, hoist
@@ -27,7 +28,9 @@ def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Pa
 
 def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
-    ordered = order(inline_scalings(simplify(lower_rotations(lower_reductions(routine)))))[0]
+    ordered = order(
+        inline_scalings(simplify(lower_rotations(lower_reductions(without_variations(routine)))))
+    )[0]
     joined = symmetrise_factors(ordered)
     return ordered if joined == ordered else simplify(joined)
 

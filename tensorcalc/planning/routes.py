@@ -31,14 +31,14 @@ def is_worth_a_call(rows: int, inner: int, columns: int) -> bool:
 def is_worth_halving(pair: Pair) -> bool:
     """Whether to compute only half the rows of a product whose other rows are their mirror images."""
     sides = map(volume, (pair.rows, pair.inner, pair.columns))
-    return not pair.batch and not pair.guarded and min(sides) >= LEAST_HALVED_SIDE
+    return not pair.batch and min(sides) >= LEAST_HALVED_SIDE
 
 
 def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
     """`copied` counts the entries that would be transposed for BLAS, before and after it."""
     batch, rows, inner, columns = map(volume, (pair.batch, pair.rows, pair.inner, pair.columns))
     points, dtype = batch * rows * inner * columns, pair.left.dtype
-    if points < costs.LEAST_COMPILED_POINTS or pair.guarded or dtype.char in "gG":
+    if points < costs.LEAST_COMPILED_POINTS or dtype.char in "gG":
         return False
     if dtype.kind in "iu":
         return True  # BLAS has no integers

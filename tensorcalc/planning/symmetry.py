@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.statements import Block, Define, Routine, Statement, covers
 from tensorcalc.language.traversal import walk
@@ -53,7 +53,7 @@ def _images(statement: Define, known: Mapping[Tensor, Swap]) -> Iterator[Sequenc
             yield [_swapped(loads[0], known)]
         return
     terms = body.body if isinstance(body, Reduce) and body.reduction == "sum" else body
-    if not (build.is_call(terms, "add", "multiply") and terms.arguments == tuple(loads)):
+    if not (build.is_call(terms, "add", "multiply", "mul_no_nan") and terms.arguments == tuple(loads)):
         return
     left, right = loads
     if left.tensor is right.tensor:
@@ -91,7 +91,7 @@ def symmetrise_factors(routine: Routine) -> Routine:
         statement.target: statement
         for statement in routine.statements
         if isinstance(statement, Define) and reads[statement.target] == 1
-        if (pair := as_matrix_product(statement)) and pair.is_dense and not pair.guarded
+        if (pair := as_matrix_product(statement)) and pair.is_dense
     }
     block = Block.beside(routine)
     for statement in routine.statements:
@@ -111,6 +111,7 @@ def _joined(
     """The sum of two products as one, if they share a factor up to its symmetry."""
     assert isinstance(one, Reduce)
     assert isinstance(two, Reduce)
+    assert isinstance(one.body, Call)
     for place in (0, 1):
         shared, twin = one.body.children[place], two.body.children[place]
         if not (isinstance(shared, Load) and isinstance(twin, Load) and twin.tensor in known):
@@ -121,6 +122,8 @@ def _joined(
         ):
             first, second = one.body.children[1 - place], substitute(two.body.children[1 - place], renaming)
             return build.reduce(
-                "sum", one.indices, build.multiply(shared, block.store(build.add(first, second)))
+                "sum",
+                one.indices,
+                build.call(one.body.function, shared, block.store(build.add(first, second))),
             )
     return None

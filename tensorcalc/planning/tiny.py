@@ -14,7 +14,7 @@ from tensorcalc.calculus.diagonals import on_its_diagonals
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Constant, DType, Expression, Index, Load, Number, Reduce, Tensor
 from tensorcalc.language.positions import linear
-from tensorcalc.language.statements import Define, Routine, Scatter, Statement, axis_indices, size
+from tensorcalc.language.statements import Define, Factor, Routine, Scatter, Statement, axis_indices, size
 from tensorcalc.planning.plan import Strides, dense_strides
 
 #: The array number of intermediates, which lie on the stack. Entry 0 there holds 1.
@@ -100,6 +100,8 @@ _Homes = Mapping[Tensor, tuple[int, int, Strides]]
 
 
 def _operations(statement: Statement, homes: _Homes) -> Iterator[Operation]:
+    if isinstance(statement, Factor):
+        raise _NotAProductError
     target, body = statement.target, statement.body
     adds = isinstance(statement, Scatter)
     if isinstance(statement, Scatter):

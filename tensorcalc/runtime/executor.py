@@ -13,6 +13,7 @@ from tensorcalc.language.statements import Scatter, Statement, size
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.plan import (
     Check,
+    Factorisation,
     Loop,
     MatrixProduct,
     Plan,
@@ -23,7 +24,8 @@ from tensorcalc.planning.plan import (
     statements_of,
 )
 from tensorcalc.runtime.blocks import Arrays, deferred, record_expression
-from tensorcalc.runtime.library import Library
+from tensorcalc.runtime.factorisations import record_factorisation
+from tensorcalc.runtime.library import Library, sum_of_squares
 from tensorcalc.runtime.matrices import record_product
 from tensorcalc.runtime.reductions import record_exclusive_product
 from tensorcalc.runtime.scatters import record_scatter
@@ -43,6 +45,9 @@ def record_plan(plan: Plan, library: Library) -> Runner:
             from tensorcalc.runtime.launching import record_kernel  # loads the loop compiler
 
             tensors.update(record_kernel(recorder, plan, step))
+            continue
+        if isinstance(step, Factorisation):
+            tensors.update(record_factorisation(recorder, step))
             continue
         if isinstance(step, Redo):
             tensors[step.statement.target] = _record_redo(recorder, plan, step)
@@ -78,11 +83,13 @@ def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Sta
 
 
 def _record_redo(recorder: Recorder, plan: Plan, step: Redo) -> Stored:
-    statement, xp = step.statement, recorder.library.xp
+    statement = step.statement
     first_try = recorder.tensors[statement.target]
 
     def work(arrays: Arrays, result: Array, factor: Array) -> Array:
-        if xp.all(xp.isfinite(factor)):  # only plans with kernels have this step, so it is never traced
+        if (
+            np.isfinite(sum_of_squares(factor)) or np.isfinite(factor).all()
+        ):  # only plans with kernels have this step, so it is never traced
             return result
         return arrays.run(lambda inner: record_scatter(inner, statement, plan.strides[statement.target]).slot)
 

@@ -88,6 +88,9 @@ class Library:
         if not holds:
             raise refusal(*evidence)
 
+    def may_hold_nan(self, array: Array) -> Array:
+        return self.xp.any(self.xp.isnan(array))
+
     def mended(self, array: Array, is_flawed: Array, mend: Callable[[], Array]) -> Array:
         """`array`, or `mend()` if the scalar `is_flawed` is true."""
         return mend() if is_flawed else array
@@ -179,6 +182,9 @@ class NumPyLibrary(Library):
             product[:start, start:stop] = product[start:stop, :start].T
         return product
 
+    def may_hold_nan(self, array: Array) -> Array:
+        return np.isnan(sum_of_squares(array))
+
     def copy(self, array: Array) -> Array:
         return np.array(array, order="C")
 
@@ -200,6 +206,12 @@ class NumPyLibrary(Library):
 
 
 NUMPY = NumPyLibrary(np)
+
+
+def sum_of_squares(array: Array) -> Array:
+    """The fastest look at every entry of a NumPy array: BLAS makes one pass, and no temporary."""
+    flat = array.ravel("K")
+    return np.vdot(flat, flat)
 
 
 def is_addressable(array: Array) -> bool:

@@ -97,7 +97,7 @@ def _without_zero_times_nan(
     """Mend a plain product where a zero met NaN or infinity, as `mul_no_nan` asks."""
     xp = library.xp
     return library.mended(
-        product, xp.any(xp.isnan(product)), partial(_mend, xp, multiply, product, left, right)
+        product, library.may_hold_nan(product), partial(_mend, xp, multiply, product, left, right)
     )
 
 

@@ -7,7 +7,14 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from tensorcalc.language.expressions import Load
-from tensorcalc.language.syntax import REDUCED_VALUE, Source, SourceStatement, ZerosLike
+from tensorcalc.language.syntax import (
+    REDUCED_VALUE,
+    Decomposition,
+    Source,
+    SourceStatement,
+    ZerosLike,
+    target_names,
+)
 from tensorcalc.language.traversal import walk
 
 
@@ -27,8 +34,9 @@ def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Ver
     versions = list(current.values())
     inputs = dict(current)
     for statement in source.statements:
-        current[statement.target] = _assigned(statement, current, backward=False)
-        versions.append(current[statement.target])
+        made = _assigned(statement, current, backward=False)
+        current.update({version.name: version for version in made})
+        versions += made
     results = {current[name] for name in source.outputs}
     if derived is None:
         return versions, results
@@ -37,28 +45,30 @@ def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Ver
     current = {name: inputs.get(name) or Version(name, backward=True) for name in derived.inputs}
     versions += [version for version in current.values() if version.backward]
     for statement in derived.statements:
-        version = _assigned(statement, current, backward=True)
-        twin = forward.get(version.name)
-        # A derived program computes again the forward values that it needs, under their own names.
-        if twin and _origins(twin) == _origins(version):
-            version = twin
-        else:
-            versions.append(version)
-        current[statement.target] = version
+        for version in _assigned(statement, current, backward=True):
+            twin = forward.get(version.name)
+            # A derived program computes again the forward values that it needs, under their own names.
+            if twin and _origins(twin) == _origins(version):
+                version = twin
+            else:
+                versions.append(version)
+            current[version.name] = version
     results |= {current[name] for name in derived.outputs}
     needed = ancestors(results)
     return [version for version in versions if version in needed or not version.backward], results
 
 
-def _assigned(statement: SourceStatement, current: dict[str, Version], backward: bool) -> Version:
-    if isinstance(statement, ZerosLike):
+def _assigned(statement: SourceStatement, current: dict[str, Version], backward: bool) -> list[Version]:
+    if isinstance(statement, Decomposition):
+        names = [load.tensor.name for load in statement.arguments]
+    elif isinstance(statement, ZerosLike):
         names = [statement.model]
     else:
         nodes = walk(statement.body, *statement.subscripts, *filter(None, [statement.finaliser]))
         names = [node.tensor.name for node in nodes if isinstance(node, Load) and node is not REDUCED_VALUE]
         names += [statement.target] if statement.operator != ":=" else []
     reads = tuple({current[name]: None for name in names if name in current})
-    return Version(statement.target, statement, reads, backward)
+    return [Version(name, statement, reads, backward) for name in target_names(statement)]
 
 
 def ancestors(versions: Iterable[Version]) -> set[Version]:

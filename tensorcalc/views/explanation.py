@@ -10,13 +10,14 @@ from decimal import Decimal
 from tensorcalc.binding.bind import Bound
 from tensorcalc.language.expressions import Load
 from tensorcalc.language.functions import REDUCTIONS
-from tensorcalc.language.statements import Define, Routine, Statement
-from tensorcalc.language.syntax import Source
+from tensorcalc.language.statements import Define, Factor, Routine, Statement
+from tensorcalc.language.syntax import Source, target_names
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
 from tensorcalc.planning.paths import Path
 from tensorcalc.planning.plan import (
     Check,
+    Factorisation,
     Loop,
     MatrixProduct,
     Plan,
@@ -110,7 +111,9 @@ def _explanation(
     source: Source, bound: Bound, paths: Sequence[Path], rows: Sequence[Row], peak: int
 ) -> Explanation:
     ranges = tuple(
-        f"{statement.target}: {', '.join(f'{name} in {span}' for name, span in spans.items())}"
+        ", ".join(target_names(statement))
+        + ": "
+        + ", ".join(f"{name} in {span}" for name, span in spans.items())
         for statement, spans in zip(source.statements, bound.ranges, strict=True)
         if spans
     )
@@ -123,7 +126,11 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
         text = f"{format_expression(step.position)} stays within axis {step.axis} of {step.tensor}"
         yield Row("check", 0, 0, text)
     for number, statement in enumerate(statements_of(step)):
-        route = "same loop" if number else _route(step, statement)
+        route = (
+            ("same call" if isinstance(step, Factorisation) else "same loop")
+            if number
+            else _route(step, statement)
+        )
         text = _written(statement) + _layout_comment(statement, plan)
         yield Row(route, 0 if number else costs.flops(step), costs.bytes_of(statement.target), text)
 
@@ -133,6 +140,8 @@ def _route(step: Step, statement: Statement) -> str:
         is_looped = not set(step.pair.batch) <= set(step.pair.left.free) & set(step.pair.right.free)
         kinds = {"symmetric": step.is_symmetric, "mirrored": step.mirror, "looped": is_looped}
         return ", ".join(["matmul", *[kind for kind, holds in kinds.items() if holds][:1]])
+    if isinstance(step, Factorisation):
+        return "LAPACK"
     if isinstance(step, Scan):
         return "loop, prefix and suffix"
     kind = "copy" if costs.is_copy(statement) else "loop"
@@ -140,6 +149,9 @@ def _route(step: Step, statement: Statement) -> str:
 
 
 def _written(statement: Statement) -> str:
+    if isinstance(statement, Factor):
+        call = f"{statement.function}({', '.join([operand.name for operand in statement.operands])})"
+        return f"{statement.target.name} := result {statement.part} of {call}"
     target = format_expression(Load(statement.target, statement.subscripts))
     body = format_expression(statement.body)
     if isinstance(statement, Define):

@@ -27,6 +27,7 @@ def flow(versions: Sequence[Version], results: Collection[Version]) -> Picture:
     """Tensors are filled, and results outlined twice. The backward part is orange and dashed."""
     numbers = {version: number for number, version in enumerate(versions)}
     lines = [f"node {attributes(fontname=_FONT, fontsize='11')}", f"graph {attributes(ranksep='0.3')}"]
+    boxes: dict[int, int] = {}
     for version, number in numbers.items():
         colours, dashes = _colours(version), "dashed" if version.backward else "solid"
         outlines = "2" if version in results else "1"
@@ -36,11 +37,16 @@ def flow(versions: Sequence[Version], results: Collection[Version]) -> Picture:
         reads = [numbers[each] for each in version.reads if each in numbers]
         if version.statement is None or (version.reads and not reads):
             continue
+        edge = attributes(color=colours["color"], style=dashes, arrowsize="0.7")
+        # The factors of a decomposition come out of one box.
+        box = boxes.setdefault(id(version.statement), number)
+        if box != number:
+            lines.append(f"s{box} -> t{number} {edge}")
+            continue
         text = textwrap.fill(
             format_statement(version.statement), _LINE_WIDTH, max_lines=_MOST_LINES, placeholder=" …"
         )
         lines.append(f"s{number} {attributes(label=text, shape='box', style=f'rounded,{dashes}', **colours)}")
-        edge = attributes(color=colours["color"], style=dashes, arrowsize="0.7")
         lines += [*[f"t{read} -> s{number} {edge}" for read in reads], f"s{number} -> t{number} {edge}"]
     return _picture("digraph", lines)
 

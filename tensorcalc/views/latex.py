@@ -20,7 +20,14 @@ from tensorcalc.language.expressions import (
     Tensor,
 )
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
-from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Source, SourceStatement, ZerosLike
+from tensorcalc.language.syntax import (
+    REDUCED_VALUE,
+    Assignment,
+    Decomposition,
+    Source,
+    SourceStatement,
+    ZerosLike,
+)
 
 # How tightly each form binds. A sum sign reaches over a product, but not over a `+`.
 _OR, _AND, _RELATION, _SUM, _SIGN, _PRODUCT, _POWER, _ATOM = range(8)
@@ -84,6 +91,8 @@ def _word(name: str) -> str:
 def _statement(statement: SourceStatement) -> str:
     if isinstance(statement, ZerosLike):
         return rf"{_name(statement.target)} &= {_word('zeros_like')}({_name(statement.model)})"
+    if isinstance(statement, Decomposition):
+        return _decomposition(statement)
     writer = _Writer(statement)
     target = writer.text(Load(Tensor(statement.target), statement.subscripts))
     operator = _OPERATORS.get(statement.operator, r"\leftarrow")
@@ -95,6 +104,14 @@ def _statement(statement: SourceStatement) -> str:
     if statement.operator == "^=":
         right = rf"{_word(REDUCTIONS[statement.reduction].name)}\left({target}, {right}\right)"
     return f"{target} &{operator} {right}" + (rf" \qquad \left({', '.join(notes)}\right)" if notes else "")
+
+
+def _decomposition(statement: Decomposition) -> str:
+    text = _Writer(statement.outlines[0]).text
+    arguments = [*map(text, statement.arguments)]
+    arguments += [f"{_word(statement.selection or '')} = {text(statement.count)}"] if statement.count else []
+    targets = ", ".join(map(text, statement.targets))
+    return rf"{targets} &= {_word(statement.function)}\left({', '.join(arguments)}\right)"
 
 
 class _Writer:

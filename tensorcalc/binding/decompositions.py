@@ -1,0 +1,187 @@
+"""Turns a decomposition of tensors into one of matrices, with statements that merge, choose and split."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tensorcalc.binding.assignments import bind_assignment
+from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.promotion import working_type
+from tensorcalc.binding.ranges import Range
+from tensorcalc.binding.values import Typer
+from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import REAL, Constant, DType, Expression, Group, Index, Load, Tensor
+from tensorcalc.language.positions import tidy, whole
+from tensorcalc.language.statements import Block, axis_indices
+from tensorcalc.language.syntax import Assignment, Axis, Decomposition
+
+_Indices = tuple[Index, ...]
+
+
+def bind_decomposition(environment: Environment, written: Decomposition) -> dict[str, Range]:
+    """Add the statements for `written` to the environment. Returns the ranges of its indices."""
+    roles, block = written.roles, environment.block
+    sides = [(roles.rows, roles.columns), (roles.rows, roles.further)]
+    tensors = [
+        _transposed(environment, written, load, (*roles.batch, *one, *two))
+        for load, (one, two) in zip(written.arguments, sides, strict=False)
+    ]
+    rank = len(tensors[0].shape) - len(roles.rows) - len(roles.columns)
+    batch = _batch_indices(tensors[0].shape[:rank], written)
+    extents = dict(zip((*roles.rows, *roles.columns), tensors[0].shape[rank:], strict=True))
+    if written.function == "solve":
+        extents.update(zip(roles.further[::-1], tensors[1].shape[::-1], strict=False))
+    rows, columns, further = (
+        tuple([Index(index.name, extents[index]) for index in group if index in extents])
+        for group in roles[1:]
+    )
+    _check_shapes(environment, written, tensors, rows, columns)
+    dtype = _common_type(written, tensors)
+    matrices = [
+        _merged(block, tensor, batch, side, working_type(dtype))
+        for tensor, side in zip(tensors, [(rows, columns), (rows, further)], strict=False)
+    ]
+    factors = block.factors(written.function, matrices, [target.tensor.name for target in written.targets])
+    if written.function == "solve":
+        entries: list[Expression] = [Load(factors[0], (*batch, _position(columns), _position(further)))]
+    elif written.function == "logdet":
+        entries = [Load(factors[0], batch)]
+    else:
+        further, entries = _kept(environment, written, factors, batch, rows, columns)
+    bound: dict[Index, _Indices] = {Index(index.name): (index,) for index in (*rows, *columns, *further)}
+    bound.update(_spread(roles.batch, batch))
+    for target, entry in zip(written.targets, entries, strict=True):
+        indices = [index for subscript in target.free for index in bound[subscript]]
+        own = dtype if entry.dtype.kind == dtype.kind else build.real_type(dtype)
+        name = target.tensor.name
+        environment.variables[name] = Variable(block.define(name, indices, build.cast(entry, own)))
+    return {index.name: Range(build.ZERO, index.extent) for each in bound.values() for index in each}
+
+
+def _transposed(environment: Environment, written: Decomposition, load: Load, order: _Indices) -> Tensor:
+    """The argument with its axes in `order`, after the checks that any statement makes."""
+    axes, name = tuple(map(Axis, order)), load.tensor.name
+    scratch = replace(environment, variables={name: environment.variables[name]})
+    bind_assignment(
+        scratch, Assignment(name, axes, ":=", load, location=written.location, locations=written.locations)
+    )
+    return scratch.variables[name].tensor
+
+
+def _batch_indices(shape: Sequence[Expression], written: Decomposition) -> _Indices:
+    taken = Block([index.name for load in (*written.targets, *written.arguments) for index in load.free])
+    return tuple(
+        [
+            index if index.is_ellipsis else Index(taken.name("b"), index.extent)
+            for index in axis_indices(shape)
+        ]
+    )
+
+
+def _spread(written: _Indices, bound: _Indices) -> dict[Index, _Indices]:
+    """The bound indices that each written one stands for: one, or for `...` all that are left."""
+    spread, start = {}, 0
+    for index in written:
+        stop = start + (len(bound) - len(written) + 1 if index.is_ellipsis else 1)
+        spread[index], start = bound[start:stop], stop
+    return spread
+
+
+def _check_shapes(
+    environment: Environment,
+    written: Decomposition,
+    tensors: Sequence[Tensor],
+    rows: _Indices,
+    columns: _Indices,
+) -> None:
+    def agree(one: Expression, two: Expression, cause: str) -> None:
+        if one is not two and isinstance(one, Constant) and isinstance(two, Constant):
+            raise ShapeError(cause.format(whole(one), whole(two)), written.location)
+        environment.equal.append((one, two))
+
+    function, (first, *others) = written.function, [load.tensor.name for load in written.arguments]
+    if function == "eigh":
+        for row, column in zip(rows, columns, strict=True):
+            cause = f"eigh pairs {row.name} with {column.name}, but in {first} they are {{}} and {{}} long"
+            agree(row.extent, column.extent, cause)
+    elif function in ("solve", "logdet"):
+        cause = f"{function} needs a square matrix, but {first} has {{}} rows and {{}} columns"
+        agree(_length(rows), _length(columns), cause)
+    if others:
+        one = tensors[0].shape[: len(tensors[0].shape) - len(columns)]
+        two = tensors[1].shape[: len(tensors[1].shape) - len(written.roles.further)]
+        if len(one) != len(two):
+            raise ShapeError(
+                f"`...` covers different numbers of axes of {first} and {others[0]}", written.location
+            )
+        for index, places in _spread((*written.roles.batch, *written.roles.rows), axis_indices(one)).items():
+            for place in map(axis_indices(one).index, places):
+                cause = f"index {index.name} has two lengths: {first} has {{}}, but {others[0]} has {{}}"
+                agree(one[place], two[place], cause)
+
+
+def _common_type(written: Decomposition, tensors: Sequence[Tensor]) -> DType:
+    dtype = np.result_type(*[each.dtype if each.dtype.kind in "fc" else REAL for each in tensors])
+    if dtype.char in "gG":
+        raise InputError(f"{written.function} runs on LAPACK, which has no {dtype}", written.location)
+    return dtype
+
+
+def _length(indices: _Indices) -> Expression:
+    return indices[0].extent if len(indices) == 1 else build.multiply(build.ONE, *[i.extent for i in indices])
+
+
+def _position(indices: _Indices) -> Expression:
+    return Group(indices) if len(indices) > 1 else indices[0] if indices else build.ZERO
+
+
+def _merged(
+    block: Block, tensor: Tensor, batch: _Indices, sides: tuple[_Indices, _Indices], dtype: DType
+) -> Tensor:
+    """`tensor` as a batch of matrices."""
+    indices = (*batch, *sides[0], *sides[1])
+    entry = build.cast(Load(tensor, indices), dtype)
+    if len(sides[0]) == len(sides[1]) == 1:
+        return block.define(tensor.name, indices, entry)
+    shape = [*[index.extent for index in batch], *map(_length, sides)]
+    return block.scatter(tensor.name, shape, (*batch, *map(_position, sides)), indices, entry, "set")
+
+
+def _kept(
+    environment: Environment,
+    written: Decomposition,
+    factors: Sequence[Tensor],
+    batch: _Indices,
+    rows: _Indices,
+    columns: _Indices,
+) -> tuple[_Indices, list[Expression]]:
+    """The new index, and each factor's entry at it."""
+    available = count = factors[0].shape[-1]
+    if written.count:
+        count = Typer(environment, written.outlines[0]).bound(written.count)
+        if isinstance(count, Constant) and whole(count) < 0:
+            raise InputError(f"{written.selection}={count.value} is negative", written.location)
+        count = build.call("min", count, available)
+    new = Index(written.roles.further[0].name, count)
+
+    def at(position: Expression) -> list[Expression]:
+        left, middle, right = (_position(rows), position), (position,), (position, _position(columns))
+        layouts: dict[str, list[tuple[Expression, ...]]] = {
+            "svd": [left, middle, right],
+            "eigh": [middle, left],
+        }
+        subscripts = layouts.get(written.function, [left, right])
+        return [Load(factor, (*batch, *own)) for factor, own in zip(factors, subscripts, strict=True)]
+
+    first, last = at(new), at(tidy(build.add(new, build.subtract(available, count))))
+    if written.function != "eigh" or written.selection == "lowest" or count is available:
+        return (new,), first
+    if written.selection == "highest":
+        return (new,), last
+    # Eigenvalues rise, so those of largest magnitude are some of the first, and then some of the last.
+    is_low = build.call("less", build.add(first[0], last[0]), 0)
+    return (new,), [build.where(is_low, *pair) for pair in zip(first, last, strict=True)]

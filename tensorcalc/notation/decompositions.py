@@ -1,0 +1,105 @@
+"""Reading svd, eigh, qr, solve and logdet: whole statements, whose indices say what the matrices are."""
+
+from __future__ import annotations
+
+from tensorcalc.language.expressions import ELLIPSIS, Index, Load, Tensor
+from tensorcalc.language.syntax import Decomposition
+from tensorcalc.notation.refusals import Refusal, brief, listing
+from tensorcalc.notation.scope import Scope, tensor_name
+from tensorcalc.notation.subscripts import read_integer, read_subscript
+from tensorcalc.notation.tree import Node, Statement
+from tensorcalc.notation.values import check_size, read_value
+from tensorcalc.notation.words import DECOMPOSITIONS
+
+#: For each function: its numbers of targets and of arguments, and its keywords.
+_FORMS = {
+    "svd": (3, 1, ("keep",)),
+    "eigh": (2, 1, ("keep", "lowest", "highest")),
+    "qr": (2, 1, ()),
+    "solve": (1, 2, ()),
+    "logdet": (1, 1, ()),
+}
+
+
+def read_decomposition(tree: Statement, scope: Scope) -> Decomposition:
+    call = tree.pipeline.children[0]
+    function = call.word
+    target_count, argument_count, known = _FORMS[function]
+    example = f"Write it like `{DECOMPOSITIONS[function]}`."
+    arguments = [node for node in call.children if node.kind != "keyword"]
+    keywords = [node for node in call.children if node.kind == "keyword"]
+    if tree.tag or tree.prefix or tree.clauses or tree.pipeline.operators or tree.operator.word != ":=":
+        raise Refusal(f"`{function}` takes `:=`, and no tag, prefix, finaliser or clause.", tree, example)
+    if len(tree.targets) != target_count:
+        cause = f"`{function}` has {_counted(target_count, 'target')}, not {len(tree.targets)}."
+        raise Refusal(cause, tree.targets[-1], example)
+    if len(arguments) != argument_count:
+        cause = f"`{function}` takes {_counted(argument_count, 'tensor')}, not {len(arguments)}."
+        raise Refusal(cause, call, example)
+    for node in keywords:
+        if node.word not in known:
+            advice = f"It takes {listing([f'`{each}=`' for each in known])}." if known else example
+            raise Refusal(f"`{function}` has no keyword `{brief(node.word)}`.", node, advice)
+    if len(keywords) > 1:
+        raise Refusal(f"`{function}` takes one keyword at most.", keywords[1], "Keep one of them.")
+    if len({node.word for node in tree.targets}) < target_count:
+        raise Refusal("Two targets have the same name.", tree.targets[-1], "Give each a name of its own.")
+    count = read_integer(keywords[0].children[0], scope, read_value, "A count") if keywords else None
+    if count:
+        check_size(count, keywords[0])
+    statement = Decomposition(
+        function,
+        tuple([_read_plain(node, Tensor(tensor_name(node)), scope) for node in tree.targets]),
+        tuple([_read_argument(node, function, scope) for node in arguments]),
+        keywords[0].word if keywords else None,
+        count,
+        scope.text.locate(tree),
+        scope.usage.locations,
+    )
+    if misfit := _misfit(statement):
+        raise Refusal(misfit, tree, example)
+    return statement
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _read_argument(node: Node, function: str, scope: Scope) -> Load:
+    if node.kind != "load" or not node.children:
+        advice = "Compute anything else in an earlier statement."
+        raise Refusal(f"`{function}` takes a tensor with its indices, such as `A[i,j]`.", node, advice)
+    return _read_plain(node, scope.read_tensor(node), scope)
+
+
+def _read_plain(node: Node, tensor: Tensor, scope: Scope) -> Load:
+    advice = "Take slices, diagonals and groups in a statement of their own."
+    for child in node.children:
+        if child.kind not in ("index", "ellipsis"):
+            raise Refusal("Only bare indices can stand here.", child, advice)
+    load = Load(tensor, tuple([read_subscript(child, scope, read_value) for child in node.children]))
+    if len(load.free) < len(load.subscripts):
+        raise Refusal(f"{tensor.name} has an index twice.", node, advice)
+    scope.place(load, node)
+    return load
+
+
+def _misfit(statement: Decomposition) -> str | None:
+    """Why the indices do not make matrices, if they do not."""
+    function, (matrix, *_) = statement.function, statement.arguments
+    _, rows, columns, further = statement.roles
+    if ELLIPSIS in (*rows, *columns, *further):
+        return f"In `{function}`, `...` can only be a batch, and then stands on every tensor."
+    if function in ("svd", "eigh", "qr") and len(further) != 1:
+        found = f"they have {_names(further)}" if further else "they have none"
+        return f"The targets of `{function}` need one index that {matrix.tensor.name} lacks, but {found}."
+    if function in ("eigh", "logdet") and len(rows) != len(columns):
+        return f"`{function}` needs as many columns as rows, but has {_names(rows)} and {_names(columns)}."
+    for target, indices in zip(statement.targets, statement.target_indices, strict=True):
+        if set(target.subscripts) != set(indices):
+            return f"{target.tensor.name} needs the indices {_names(indices)}, not {_names(target.free)}."
+    return None
+
+
+def _names(indices: tuple[Index, ...]) -> str:
+    return brief(f"[{','.join([index.name for index in indices])}]")

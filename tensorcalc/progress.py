@@ -1,0 +1,31 @@
+"""Progress bars for long searches and sliced runs, shown only in a call with `progress=True`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_is_shown = ContextVar("tensorcalc progress", default=False)
+
+
+@contextmanager
+def shown(is_shown: bool) -> Iterator[None]:
+    token = _is_shown.set(is_shown)
+    try:
+        yield
+    finally:
+        _is_shown.reset(token)
+
+
+@contextmanager
+def bar(label: str, total: float) -> Iterator[Callable[[float], object]]:
+    """Gives the function that adds to the work done. Work inside this gets no bars of its own."""
+    if not _is_shown.get():
+        yield lambda amount: None
+        return
+    from tqdm.auto import tqdm
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(desc=label, total=total, bar_format=layout) as drawn, shown(False):
+        yield drawn.update
