@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Reduce, free_indices
 from tensorcalc.language.rewriting import fresh_indices, rebuild, rewrite, substitute
 from tensorcalc.language.statements import Block, Define, Routine, volume
-from tensorcalc.planning.paths import Optimize, Path, find_path
+from tensorcalc.planning.paths import THOROUGH, Optimize, Path, find_path
 from tensorcalc.planning.patterns import as_pair, is_strided
 
 #: A product with no sum and this few factors is as cheap in one loop as in any order.
@@ -121,25 +122,25 @@ class _Orderer:
         output = frozenset([label for index, label in labels.items() if index not in summed])
         sizes = [index.length for index in indices]
         scalars = [position for position, labels in enumerate(inputs) if not labels]
-        if self.optimize is not None or not scalars or len(inputs) <= 2:
+        if self.optimize not in (None, THOROUGH) or not scalars or len(inputs) <= 2:
             return find_path(inputs, output, sizes, self.optimize)
         return _with_scalars_last(
-            find_path([each for each in inputs if each], output, sizes, None), scalars, len(inputs)
+            find_path([each for each in inputs if each], output, sizes, self.optimize), scalars, len(inputs)
         )
 
 
 def _with_scalars_last(path: Path, scalars: Sequence[int], count: int) -> Path:
     """Extend a path over the tensors alone. Scaling the result keeps a symmetric product symmetric."""
-    is_scalar = [position in scalars for position in range(count)]
+    # The factors that are left stay in order, so a tensor's position moves by the scalars that precede it.
+    skipped = set(scalars)
+    tensors = [number for number in range(count) if number not in skipped]
     steps = []
-    for step in path:
-        tensors = [position for position, flag in enumerate(is_scalar) if not flag]
-        if len(step) > 1:
-            steps.append(tuple([tensors[position] for position in step]))
-            is_scalar = [flag for position, flag in enumerate(is_scalar) if position not in steps[-1]] + [
-                False
-            ]
-    return (*steps, tuple(range(len(is_scalar))))
+    for product, step in enumerate([step for step in path if len(step) > 1], count):
+        steps.append(tuple([position + bisect_left(scalars, tensors[position]) for position in step]))
+        for position in sorted(step, reverse=True):
+            del tensors[position]
+        tensors.append(product)
+    return (*steps, tuple(range(len(tensors) + len(scalars))))
 
 
 def _factors(body: Expression) -> tuple[str, list[Expression]]:

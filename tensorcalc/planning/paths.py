@@ -1,4 +1,4 @@
-"""The order in which the factors of a product are multiplied. The searches are opt_einsum's."""
+"""The order in which the factors of a product are multiplied."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from tensorcalc.errors import InputError
+from tensorcalc.planning.search.networks import Network, as_path, as_tree
+from tensorcalc.planning.search.portfolio import improved
+from tensorcalc.planning.search.starts import exact_path, greedy_tree
 
 Path: TypeAlias = tuple[tuple[int, ...], ...]
 #: None, the name of a search, a path, or an opt_einsum optimiser.
@@ -14,6 +17,8 @@ Optimize: TypeAlias = str | Path | Callable[..., Any] | None
 #: Up to these numbers of factors the search is exact: with outer products, and then without them.
 _EXHAUSTIVE = 7
 _EXACT = 12
+#: The name of the default search at its full effort.
+THOROUGH = "thorough"
 
 
 def normalise_optimize(optimize: object) -> Optimize:
@@ -23,7 +28,8 @@ def normalise_optimize(optimize: object) -> Optimize:
     if optimize is False:
         return "in order"
     if isinstance(optimize, str):
-        _named_search(optimize)
+        if optimize != THOROUGH:
+            _named_search(optimize)
         return optimize
     if callable(optimize):
         return optimize
@@ -48,8 +54,8 @@ def find_path(
         return ((0, 1), *[(left, 0) for left in range(count - 2, 0, -1)])
     # Searches divide by sizes, and an empty product costs nothing in any order.
     sizes = [max(size, 1) for size in sizes]
-    if optimize is None:
-        return tuple(map(tuple, _default_search(count)(list(inputs), output, dict(enumerate(sizes)))))
+    if optimize is None or optimize == THOROUGH:
+        return _searched(Network(inputs, output, sizes), is_thorough=optimize is not None)
     from opt_einsum import get_symbol
 
     search = _named_search(optimize) if isinstance(optimize, str) else optimize
@@ -59,14 +65,14 @@ def find_path(
     return _checked(tuple(map(tuple, path)), count)
 
 
-def _default_search(count: int) -> Callable[..., Any]:
-    from opt_einsum import paths
-
-    # opt_einsum's `auto` and `optimal` can miss the cheapest order where an index is on three factors.
-    search: Callable[..., Any] = paths.greedy
-    if count <= _EXACT:
-        search = paths.DynamicProgramming(search_outer=count <= _EXHAUSTIVE)
-    return search
+def _searched(network: Network, is_thorough: bool) -> Path:
+    count = len(network.inputs)
+    if count <= _EXHAUSTIVE:
+        return exact_path(network, outer_products=True)
+    start = (
+        as_tree(exact_path(network, outer_products=False), count) if count <= _EXACT else greedy_tree(network)
+    )
+    return as_path(improved(network, start, is_thorough), count)
 
 
 def _named_search(name: str) -> Callable[..., Any]:
@@ -75,7 +81,7 @@ def _named_search(name: str) -> Callable[..., Any]:
     try:
         search: Callable[..., Any] = paths.get_path_fn(name)
     except KeyError:
-        advice = "Known names include 'greedy', 'dp', 'optimal', 'auto', 'auto-hq' and 'random-greedy'."
+        advice = "Known names include 'thorough', 'greedy', 'dp', 'optimal', 'auto' and 'random-greedy'."
         raise InputError(
             f"optimize={name!r:.60} is not a search that opt_einsum has", advice=advice
         ) from None
