@@ -2,7 +2,8 @@
 
 Each takes its inputs by keyword, by position in order of first appearance, or as one mapping. Options are
 keywords too, and a keyword that names an input is that input. Whatever plans takes `optimize` (the name of
-an opt_einsum search, a path or an optimiser) and `order` ("C" for C-contiguous results).
+a search, a path or an optimiser), `order` ("C" for C-contiguous results), `memory_limit` (bytes beyond the
+inputs) and `progress` (True for a bar during long searches and sliced runs).
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     wrt, results = call.variables(call.options.get("wrt")), call.results
     names = call.program.source.outputs
     forward = call.job("vjp", wrt, (True,) * len(results))
-    outputs = call.framework.runner(forward, call.arrays)(call.arrays)
+    outputs = call.runner(forward, call.arrays)(call.arrays)
     own = call.framework
     saved, backward = outputs[len(results) :], forward.backward
     assert backward is not None

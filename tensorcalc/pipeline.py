@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,12 +18,15 @@ from tensorcalc.kernels.machine import host
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.notation import parse
-from tensorcalc.planning.costs import check_memory, has_large_loops, peak_bytes
+from tensorcalc.planning.costs import has_large_loops, peak_bytes
 from tensorcalc.planning.direct import Product, as_operations, as_product, plan_directly
 from tensorcalc.planning.fusion import storage_budget
+from tensorcalc.planning.layouts import lay_out
+from tensorcalc.planning.memory.fitting import too_little, within
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides
-from tensorcalc.planning.planner import lower, make_plan, order
+from tensorcalc.planning.planner import fused, lower, order
+from tensorcalc.planning.resources import check_feasible, free_memory, is_possible, total_memory
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.tiny import Tiny, as_tiny
 from tensorcalc.runtime.executor import record_plan
@@ -53,6 +56,12 @@ class Parsed:
 class Options:
     optimize: Optimize = None
     c_order: bool = False
+    memory_limit: int | None = None
+
+    @property
+    def most_saved(self) -> int:
+        """The bytes that a forward pass may keep for a backward one."""
+        return (total_memory() if self.memory_limit is None else self.memory_limit) // 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,15 +136,32 @@ def job(
         routine = jacobians(order(routine)[0], variables)
     budget = storage_budget(routine)
     if goal == "vjp":
-        forward, backward = split(order(routine)[0], results, routine.inputs[len(inputs) :], budget)
+        forward, backward = split(
+            order(routine)[0], results, routine.inputs[len(inputs) :], budget, options.most_saved
+        )
         return Job(forward, budget, options, Job(backward, budget, options), len(forward.outputs) - results)
     return Job(routine, budget, options)
 
 
 def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan | Tiny:
-    if library is NUMPY and (tiny := as_tiny(work.lowered, strides)) and host():
+    """The plan, sliced if it has to be. One that is too much for this machine is left to `check_feasible`."""
+    limit = work.options.memory_limit
+    if library is NUMPY and limit is None and (tiny := as_tiny(work.lowered, strides)) and host():
         return tiny
-    plan = make_plan(work.lowered, strides, work.budget, work.options.c_order, compiles=library is NUMPY)
+    routine, planner = fused(work.lowered, work.budget), partial(_laid_out, work.options.c_order, library)
+    plan = planner(routine, strides)
+    needed = peak_bytes(plan)
+    if limit is None and library is NUMPY and needed > (free := free_memory(routine)):
+        return (is_possible(plan) and within(routine, strides, planner, free * 3 // 4)) or plan
+    if limit is None or needed <= limit or not is_possible(plan):
+        return plan
+    if sliced := within(routine, strides, planner, limit):
+        return sliced
+    raise too_little(routine, strides, planner, limit, needed)
+
+
+def _laid_out(c_order: bool, library: Library, routine: Routine, strides: Sequence[Strides]) -> Plan:
+    plan = lay_out(routine, strides, c_order, compiles=library is NUMPY)
     if library is not NUMPY or not has_large_loops(plan):
         return plan
     from tensorcalc.kernels.scheduling import with_kernels  # loaded on first need, like llvmlite
@@ -149,7 +175,7 @@ def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
     if isinstance(plan, Tiny):
         return tiny_runner(plan)
     if library is NUMPY:
-        check_memory(plan)
+        check_feasible(plan)
         keep_in_heap(peak_bytes(plan))
     return record_plan(plan, library)
 

@@ -69,7 +69,9 @@ def saving(job: Job, wrt: Places) -> Saving:
     if not wrt:
         return _with_factors(job)
     joint, count = _with_gradients(job, wrt, inexact_places(job.routine.outputs)), len(job.routine.outputs)
-    forward, _ = split(joint, count, joint.inputs[len(job.routine.inputs) :], job.budget)
+    forward, _ = split(
+        joint, count, joint.inputs[len(job.routine.inputs) :], job.budget, job.options.most_saved
+    )
     results, needed = forward.outputs[:count], set(forward.outputs[count:]).difference(forward.inputs)
     outputs = (
         *results,

@@ -10,8 +10,9 @@ from tensorcalc import pipeline
 from tensorcalc.calls.call import Call
 from tensorcalc.language.statements import size, volume
 from tensorcalc.planning.fusion import space
+from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.plan import MatrixProduct, Scan, dense_strides, statements_of
-from tensorcalc.planning.planner import make_plan
+from tensorcalc.planning.planner import fused
 from tests.support import assert_close, peak_bytes
 
 STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
@@ -22,7 +23,7 @@ def plan_of(source, grad=False, **keywords):
     call = Call.of(pipeline.parsed(source), (), inputs)
     job = call.job("value and gradient", call.variables(None), (True,)) if grad else call.job("value")
     strides = tuple(dense_strides(tensor.lengths) for tensor in job.routine.inputs)
-    return make_plan(job.lowered, strides, job.budget, c_order=False, compiles=False)
+    return lay_out(fused(job.lowered, job.budget), strides, c_order=False, compiles=False)
 
 
 def points(plan):

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import sys
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tensorcalc.errors import InputError
 from tensorcalc.language.syntax import target_names
 from tensorcalc.pipeline import Options, Parsed
 from tensorcalc.planning.paths import normalise_optimize
 
-PLANNING_OPTIONS = ("optimize", "order")
+PLANNING_OPTIONS = ("optimize", "order", "memory_limit", "progress")
 
 
 def sort_arguments(
@@ -97,7 +100,23 @@ def planning_options(options: Mapping[str, Any]) -> Options:
     order = options.get("order")
     if not (order is None or (isinstance(order, str) and order in ("C", "K"))):
         raise InputError(f"order must be 'C', or None for the planner's choice, not {order!r:.40}")
-    return Options(normalise_optimize(options.get("optimize")), c_order=order == "C")
+    if not isinstance(options.get("progress"), bool | np.bool_ | None):
+        raise InputError(f"progress must be True or False, not {options['progress']!r:.40}")
+    return Options(
+        normalise_optimize(options.get("optimize")), order == "C", _bytes(options.get("memory_limit"))
+    )
+
+
+def _bytes(limit: object) -> int | None:
+    if limit is None:
+        return None
+    if (
+        isinstance(limit, bool)
+        or not isinstance(limit, int | float | np.integer | np.floating)
+        or not limit >= 0
+    ):
+        raise InputError(f"memory_limit must be a number of bytes, such as 2e9, not {limit!r:.40}")
+    return int(min(limit, sys.maxsize))
 
 
 def chosen_names(

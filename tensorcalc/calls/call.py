@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcalc import pipeline
+from tensorcalc import pipeline, progress
 from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.calls.arguments import chosen_names, planning_options, sort_arguments
@@ -17,7 +17,7 @@ from tensorcalc.interop.detection import framework_of
 from tensorcalc.interop.framework import Framework
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Number, Tensor
 from tensorcalc.pipeline import Goal, Job, Options, Ordered, Parsed
-from tensorcalc.runtime.tape import Array
+from tensorcalc.runtime.tape import Array, Runner
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,10 @@ class Call:
         planning = planning_options(options)
         framework = framework_of({**given, **directions(options.get("cotangent", options.get("tangents")))})
         arrays = [framework.adopt(name, value) for name, value in given.items()]
-        ordered = pipeline.ordered(program, input_types(program, given, arrays, framework), planning.optimize)
+        with progress.shown(bool(options.get("progress"))):
+            ordered = pipeline.ordered(
+                program, input_types(program, given, arrays, framework), planning.optimize
+            )
         return cls(program, given, arrays, framework, ordered, planning, options)
 
     @property
@@ -66,9 +69,13 @@ class Call:
     def job(self, goal: Goal, wrt: tuple[str, ...] = (), seeded: tuple[bool, ...] | None = None) -> Job:
         return pipeline.job(self.ordered, goal, wrt, seeded, self.planning)
 
+    def runner(self, work: Job, arrays: Sequence[Array]) -> Runner:
+        run = self.framework.runner(work, arrays)
+        return progress.shown(True)(run) if self.options.get("progress") else run
+
     def run(self, work: Job, extra: Sequence[Array] = ()) -> list[Array]:
         arrays = [*self.arrays, *extra]
-        return [handed_back(array) for array in self.framework.runner(work, arrays)(arrays)]
+        return [handed_back(array) for array in self.runner(work, arrays)(arrays)]
 
 
 def directions(given: object) -> dict[str, object]:

@@ -78,6 +78,10 @@ def _answer_and_remember(
     values: Sequence[Any],
 ) -> Any:
     request = prepare(source, inputs, keywords)
+    # The key has only the type of a float, which is enough for an input but not for an option.
+    options = [value for name, value in keywords.items() if name not in (*request.given, "cotangent")]
+    if any([type(value) in _SCALARS for value in options]):
+        return request.answer()
     repeat = _repeat_of(request, _places(request.program, inputs, keywords), values)
     if repeat is None:
         return request.answer()

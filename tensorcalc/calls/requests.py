@@ -17,7 +17,7 @@ from tensorcalc.runtime.tape import Array
 
 def _request(call: Call, job: Job, finish: Callable[..., Any], cotangents: Sequence[Array] = ()) -> Request:
     arrays = [*call.arrays, *cotangents]
-    return Request(call.program, call.given, arrays, call.framework.runner(job, arrays), finish)
+    return Request(call.program, call.given, arrays, call.runner(job, arrays), finish)
 
 
 def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:

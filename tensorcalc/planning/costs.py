@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-import os
-import sys
+from typing import Any
 
-from tensorcalc.errors import LimitError
-from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
-from tensorcalc.language.statements import Define, Routine, Statement, size, volume
+import numpy as np
+
+from tensorcalc.language.expressions import Call, DType, Expression, Load, Reduce, Tensor
+from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import walk
+from tensorcalc.planning.patterns import is_strided
 from tensorcalc.planning.plan import (
     Factorisation,
     Loop,
     MatrixProduct,
     Plan,
+    Port,
+    Repeat,
     Scan,
     Step,
     reads_of,
     statements_of,
+    writes_of,
 )
 
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
+#: The most entries in a temporary array of whole-array operations, unless the result itself has more.
+BLOCK = 2**18
+_FEW_SLICES = 32
 #: For an n×n matrix, roughly: the multiply-adds in units of n³, and the working memory in matrices.
 _PASSES = {"svd": 11, "eigh": 5, "qr": 4 / 3, "solve": 1 / 3, "logdet": 1 / 3}
 _WORKSPACES = {"svd": 7, "eigh": 5, "qr": 4, "solve": 1, "logdet": 1}
@@ -49,6 +57,9 @@ def has_large_loops(plan: Plan) -> bool:
 
 def flops(step: Step) -> int:
     """Multiply-adds of a product, or points of a loop. Copies and checks have none."""
+    if isinstance(step, Repeat):
+        counts = {step.chunk: step.length // step.chunk, step.length % step.chunk: 1}
+        return sum(counts[count] * flops(each) for count, body in step.bodies.items() for each in body.steps)
     if isinstance(step, Factorisation):
         function, operands = step.statements[0].call
         side = min(operands[0].lengths[-2:])
@@ -81,7 +92,7 @@ def peak_bytes(plan: Plan) -> int:
     kept = {*plan.inputs, *plan.outputs}
     held = peak = 0
     for number, step in enumerate(plan.steps):
-        held += sum(bytes_of(statement.target) for statement in statements_of(step))
+        held += sum(map(bytes_of, writes_of(step)))
         peak = max(peak, held + _scratch_bytes(step))
         held -= sum(
             bytes_of(each) for each in reads_of(step) if last_read[each] == number and each not in kept
@@ -89,30 +100,68 @@ def peak_bytes(plan: Plan) -> int:
     return peak
 
 
-def check_memory(plan: Plan) -> None:
-    """Refuse a plan that cannot fit, before it allocates anything."""
-    knows_memory = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if knows_memory else sys.maxsize
-    if (needed := peak_bytes(plan)) > memory:
-        cause = (
-            f"the program needs {needed // 10**9:,} GB at once, but this machine has {memory / 1e9:.1f} GB"
-        )
-        raise LimitError(cause, advice="explain shows the size of each step.")
+def total_type(step: Repeat[Any], port: Port) -> DType:
+    """The type in which the slices' results are joined. Many are added up in double precision."""
+    is_long_sum = port.combine == "sum" and port.tensor.dtype.kind in "fc" and step.count > _FEW_SLICES
+    return np.result_type(port.tensor.dtype, np.float64) if is_long_sum else port.tensor.dtype
+
+
+def accumulator_bytes(step: Repeat[Any]) -> int:
+    wide = [(port.tensor, total_type(step, port)) for port in step.writes]
+    return sum([size(tensor) * dtype.itemsize for tensor, dtype in wide if dtype != tensor.dtype])
 
 
 def _scratch_bytes(step: Step) -> int:
+    if isinstance(step, Repeat):
+        inside = max(map(peak_bytes, step.bodies.values()))
+        return (
+            inside + accumulator_bytes(step)
+            if step.count > 1
+            else inside - sum(map(bytes_of, writes_of(step)))
+        )
     if isinstance(step, Loop):
-        return -sum(map(bytes_of, step.in_place))
+        return (
+            -sum(map(bytes_of, step.in_place))
+            if step.is_compiled
+            else max(map(_temporary_bytes, step.statements))
+        )
     if isinstance(step, Factorisation):
+        # NumPy factorises in double precision.
         function, operands = step.statements[0].call
-        return _WORKSPACES[function] * sum(map(bytes_of, operands))
+        wide = np.result_type(operands[0].dtype, np.float64)
+        return _WORKSPACES[function] * sum(map(size, operands)) * wide.itemsize
     if isinstance(step, Scan):
         return 2 * bytes_of(step.statement.target)
-    if isinstance(step, MatrixProduct) and step.pair.guarded:
-        return size(step.statement.target)
-    if isinstance(step, MatrixProduct) and step.mirror:
-        pair = step.pair
-        return (
-            volume(pair.rows) * max(volume(pair.inner), volume(pair.columns)) * pair.left.dtype.itemsize // 2
-        )
+    if isinstance(step, MatrixProduct):
+        pair, target = step.pair, step.statement.target
+        half = volume(pair.rows) * max(volume(pair.inner), volume(pair.columns)) * target.dtype.itemsize // 2
+        pieces = volume(pair.inner) // pair.piece if target.dtype.char in "fF" else 0
+        return half * bool(step.mirror) + (pieces + 6) * bytes_of(target) * (pieces > 1)
     return 0
+
+
+def _temporary_bytes(statement: Statement) -> int:
+    """What whole-array operations hold besides the target. They work in blocks, which are then joined."""
+    if is_copy(statement) and is_strided(statement.body):
+        return 0
+    target, most = statement.target, max(BLOCK, size(statement.target))
+    nodes = [
+        node for node in walk(*statement.subscripts, statement.body) if node.children and not is_strided(node)
+    ]
+    last_parent = {child: node for node in nodes for child in node.children}
+    sizes: dict[Expression, int] = {}
+    peak = 0
+    for node in nodes:
+        sizes[node] = own = min(most, volume(node.free)) * node.dtype.itemsize
+        has_formula = (
+            isinstance(node, Call) and FUNCTIONS[node.function].cost > 2 and FUNCTIONS[node.function].formula
+        )
+        peak = max(peak, sum(sizes.values()) + 3 * own * bool(has_formula or isinstance(node, Load)))
+        for child in node.children:
+            if last_parent[child] is node:
+                sizes.pop(child, None)
+    if isinstance(statement, Scatter):
+        # Each point has a position, and sums are taken in double precision.
+        wide = np.result_type(target.dtype, np.float64).itemsize
+        return peak + min(most, volume(statement.indices)) * (24 + wide) + size(target) * wide
+    return peak if points(statement) > most else max(0, peak - bytes_of(target))

@@ -36,6 +36,11 @@ class Pair:
         return min(volume(self.rows), volume(self.inner), volume(self.columns)) >= _DENSE_SIDE
 
     @property
+    def piece(self) -> int:
+        """Single-precision sums are cut into pieces of this length. BLAS blocks a dense product by itself."""
+        return 4096 if self.is_dense else 256
+
+    @property
     def is_plain(self) -> bool:
         return is_strided(self.left) and is_strided(self.right)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 from tensorcalc.language.expressions import Expression, Index, Tensor
 from tensorcalc.language.rewriting import substitute
@@ -14,6 +14,7 @@ from tensorcalc.planning.patterns import ExclusiveProduct, Pair
 
 #: The distance, in entries, between neighbours along each axis.
 Strides: TypeAlias = tuple[int, ...]
+Body = TypeVar("Body")
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,36 @@ class Factorisation:
     statements: tuple[Factor, ...]
 
 
-Step: TypeAlias = Loop | MatrixProduct | Factorisation | Scan | Check | Redo
+class Port(NamedTuple):
+    """A tensor that goes into a loop over slices, or comes out of one."""
+
+    tensor: Tensor
+    #: The axis of which each slice has its own piece. If None, each has all of the tensor.
+    axis: int | None = None
+    #: For a result without such an axis: the reduction that joins those of the slices.
+    combine: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat(Generic[Body]):
+    """A body that runs for each `chunk` of the `length` positions of an index. The runs are independent.
+
+    It takes its pieces of `reads` and then the position at which the slice starts, and returns `writes`.
+    """
+
+    length: int
+    chunk: int
+    reads: tuple[Port, ...]
+    writes: tuple[Port, ...]
+    #: By the length of the slice, since the last may be shorter.
+    bodies: Mapping[int, Body]
+
+    @property
+    def count(self) -> int:
+        return -(-self.length // self.chunk)
+
+
+Step: TypeAlias = "Loop | MatrixProduct | Factorisation | Scan | Check | Redo | Repeat[Plan]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,12 +125,20 @@ class Plan:
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:
-    if isinstance(step, Check | Redo):
+    if isinstance(step, Check | Redo | Repeat):
         return ()
     return step.statements if isinstance(step, Loop | Factorisation) else (step.statement,)
 
 
+def writes_of(step: Step) -> tuple[Tensor, ...]:
+    if isinstance(step, Repeat):
+        return tuple([port.tensor for port in step.writes])
+    return tuple([statement.target for statement in statements_of(step)])
+
+
 def reads_of(step: Step) -> tuple[Tensor, ...]:
+    if isinstance(step, Repeat):
+        return tuple({port.tensor: None for port in step.reads})
     if isinstance(step, Redo):
         return step.statement.target, *step.statement.reads
     if isinstance(step, Check):

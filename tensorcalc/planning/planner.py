@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tensorcalc.calculus.diagonals import on_its_diagonals
 from tensorcalc.calculus.flatten import flatten
 from tensorcalc.calculus.simplify import simplify
@@ -12,11 +10,9 @@ from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Routine
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.inversion import lower_rotations
-from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.lowering import inline_scalings, lower_powers, lower_reductions
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
-from tensorcalc.planning.plan import Plan, Strides
 from tensorcalc.planning.symmetry import symmetrise_factors
 
 
@@ -35,12 +31,10 @@ def lower(routine: Routine) -> Routine:
     return ordered if joined == ordered else simplify(joined)
 
 
-def make_plan(
-    routine: Routine, strides: Sequence[Strides], budget: int, c_order: bool, compiles: bool
-) -> Plan:
-    """The plan of a lowered routine for these strides. Intermediates beyond `budget` entries are avoided."""
+def fused(routine: Routine, budget: int) -> Routine:
+    """A lowered routine with only the statements to store. Those beyond `budget` entries are avoided."""
     routine = hoist(fuse(routine, budget), budget)
     statements = [
         each.map(lambda expression: rewrite(expression, lower_powers)) for each in routine.statements
     ]
-    return lay_out(routine.with_statements(map(on_its_diagonals, statements)), strides, c_order, compiles)
+    return routine.with_statements(map(on_its_diagonals, statements))

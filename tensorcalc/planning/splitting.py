@@ -8,17 +8,19 @@ from dataclasses import replace
 from tensorcalc.calculus.simplify import without_dead_statements
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Factor, Routine, factors_by_call
+from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.fusion import is_storable
 from tensorcalc.planning.patterns import as_matrix_product
 
 
 def split(
-    joint: Routine, results: int, cotangents: Collection[Tensor], budget: int
+    joint: Routine, results: int, cotangents: Collection[Tensor], budget: int, most_bytes: int
 ) -> tuple[Routine, Routine]:
     """The first `results` outputs of `joint` are values, and the rest gradients.
 
     The forward routine returns the values, then what the backward one needs of its inputs and intermediates.
-    The backward one takes those, then the cotangents. What is too large to store, it computes again.
+    The backward one takes those, then the cotangents. What is too large to store, it computes again:
+    a tensor beyond `budget` entries, or all of them if they come to more than `most_bytes`.
     """
     inputs = tuple([tensor for tensor in joint.inputs if tensor not in cotangents])
     forward = without_dead_statements(Routine(inputs, joint.statements, joint.outputs[:results]))
@@ -34,12 +36,21 @@ def split(
         for statement in forward.statements
         if is_storable(statement, budget) or as_matrix_product(statement) or isinstance(statement, Factor)
     }
-    remaining = tuple([statement for statement in joint.statements if statement.target not in available])
-    backward = without_dead_statements(Routine((), remaining, joint.outputs[results:]))
-    needed = [*[tensor for statement in backward.statements for tensor in statement.reads], *backward.outputs]
+    backward, needed = _backward(joint, results, available)
+    if sum(map(bytes_of, available.intersection(needed))) > most_bytes:
+        # All or nothing, since a maximum that is kept may not equal its terms when they are computed again.
+        available = set(factors)
+        backward, needed = _backward(joint, results, available)
     available.update(inputs)
     saved = tuple({tensor: None for tensor in needed if tensor in available})
     return (
         Routine(inputs, forward.statements, (*forward.outputs, *saved)),
         Routine((*saved, *cotangents), backward.statements, backward.outputs),
     )
+
+
+def _backward(joint: Routine, results: int, available: Collection[Tensor]) -> tuple[Routine, list[Tensor]]:
+    """The statements that the gradients need besides the `available` tensors, and all that they read."""
+    remaining = tuple([statement for statement in joint.statements if statement.target not in available])
+    backward = without_dead_statements(Routine((), remaining, joint.outputs[results:]))
+    return backward, [*[tensor for each in backward.statements for tensor in each.reads], *backward.outputs]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tensorcalc.planning.plan import (
     MatrixProduct,
     Plan,
     Redo,
+    Repeat,
     Scan,
     Step,
     axes_in_memory,
@@ -28,6 +30,7 @@ from tensorcalc.runtime.factorisations import record_factorisation
 from tensorcalc.runtime.library import Library, sum_of_squares
 from tensorcalc.runtime.matrices import record_product
 from tensorcalc.runtime.reductions import record_exclusive_product
+from tensorcalc.runtime.repeating import Repeater
 from tensorcalc.runtime.scatters import record_scatter
 from tensorcalc.runtime.tape import Array, Runner, Slot, Tape
 from tensorcalc.runtime.values import Recorder, Stored
@@ -45,6 +48,9 @@ def record_plan(plan: Plan, library: Library) -> Runner:
             from tensorcalc.runtime.launching import record_kernel  # loads the loop compiler
 
             tensors.update(record_kernel(recorder, plan, step))
+            continue
+        if isinstance(step, Repeat):
+            tensors.update(_record_repeat(recorder, step))
             continue
         if isinstance(step, Factorisation):
             tensors.update(record_factorisation(recorder, step))
@@ -80,6 +86,18 @@ def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Sta
         value = record_expression(recorder, statement.body, order)
     value = recorder.spread(value, order)
     return Stored(tape.call(library.pack if value.fresh else library.copy, value.slot), axes)
+
+
+def _record_repeat(recorder: Recorder, step: Repeat[Plan]) -> dict[Tensor, Stored]:
+    library, tape = recorder.library, recorder.tape
+    repeater = Repeater(
+        step, library, {count: record_plan(body, library) for count, body in step.bodies.items()}
+    )
+    results = tape.call(repeater, *[_as_written(recorder, port.tensor) for port in step.reads])
+    return {
+        port.tensor: Stored(tape.call(itemgetter(place), results), tuple(range(len(port.tensor.shape))))
+        for place, port in enumerate(step.writes)
+    }
 
 
 def _record_redo(recorder: Recorder, plan: Plan, step: Redo) -> Stored:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
+from tensorcalc.planning.costs import BLOCK
 from tensorcalc.planning.plan import Strides, dense_strides
 from tensorcalc.runtime.tape import Array, Slot, Tape
 
@@ -26,7 +27,7 @@ class Library:
     xp: Any
     device: Any = None
     #: The most entries in a temporary array, unless the result itself has more.
-    block: ClassVar[int] = 2**18
+    block: ClassVar[int] = BLOCK
 
     def dtype(self, dtype: DType) -> Any:
         return getattr(self.xp, dtype.name)
@@ -131,7 +132,7 @@ class Library:
 
 _CONFLICTING_ROW_BYTES = 2048
 _MOST_ROWS_IN_BANDS = 512
-_UFUNCS: dict[str, np.ufunc] = {
+UFUNCS: dict[str, np.ufunc] = {
     "sum": np.add,
     "prod": np.multiply,
     "max": np.maximum,
@@ -201,7 +202,7 @@ class NumPyLibrary(Library):
         if combine == "set":
             target[positions] = values
         else:
-            _UFUNCS[combine].at(target, positions, values)
+            UFUNCS[combine].at(target, positions, values)
         return target
 
 

@@ -16,9 +16,6 @@ from tensorcalc.runtime.reductions import accumulator_type
 from tensorcalc.runtime.tape import Array
 from tensorcalc.runtime.values import Recorder, Value, lengths
 
-#: Single-precision sums are cut into pieces of this length. BLAS blocks a dense product by itself.
-_THIN_PIECE = 256
-_DENSE_PIECE = 4096
 _MOST_BATCH_AXES = 16
 
 
@@ -37,10 +34,9 @@ def record_product(
         recorder.reshaped(left, (*pair.batch, *pair.rows, *pair.inner), (*batch, rows, inner)),
         recorder.reshaped(right, (*pair.batch, *pair.inner, *pair.columns), (*batch, inner, columns)),
     )
-    piece = _DENSE_PIECE if pair.is_dense else _THIN_PIECE
     multiply = library.entrywise(library.matmul) if batch else library.matmul
-    if accumulator_type(dtype) != dtype and inner >= 2 * piece:
-        multiply = partial(_in_pieces, library, piece, dtype)
+    if accumulator_type(dtype) != dtype and inner >= 2 * pair.piece:
+        multiply = partial(_in_pieces, library, pair.piece, dtype)
     elif is_symmetric and not batch:
         multiply = library.symmetric_product
     if mirror and not is_symmetric:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from tensorcalc.binding.bind import Bound
@@ -21,6 +21,7 @@ from tensorcalc.planning.plan import (
     Loop,
     MatrixProduct,
     Plan,
+    Repeat,
     Scan,
     Step,
     axes_in_memory,
@@ -122,6 +123,8 @@ def _explanation(
 
 
 def _rows(step: Step, plan: Plan) -> Iterator[Row]:
+    if isinstance(step, Repeat):
+        yield from _repeated_rows(step)
     if isinstance(step, Check):
         text = f"{format_expression(step.position)} stays within axis {step.axis} of {step.tensor}"
         yield Row("check", 0, 0, text)
@@ -133,6 +136,21 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
         )
         text = _written(statement) + _layout_comment(statement, plan)
         yield Row(route, 0 if number else costs.flops(step), costs.bytes_of(statement.target), text)
+
+
+def _repeated_rows(step: Repeat[Plan]) -> Iterator[Row]:
+    """The rows of a body show the sizes of one slice, and the work of them all."""
+    body = step.bodies[step.chunk]
+    rows = [row for each in body.steps for row in _rows(each, body)]
+    if step.count == 1:
+        yield from rows
+        return
+    names = ", ".join([port.tensor.name for port in step.writes])
+    text = f"{names}, from {step.count:,} slices of {step.chunk:,}:"
+    yield Row("slices", 0, sum([costs.bytes_of(port.tensor) for port in step.writes]), text)
+    yield from (
+        replace(row, flops=row.flops * step.length // step.chunk, text=f"  {row.text}") for row in rows
+    )
 
 
 def _route(step: Step, statement: Statement) -> str:

@@ -1,0 +1,82 @@
+"""A fused routine in which groups of statements may repeat over slices, and its rough costs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.statements import Statement
+from tensorcalc.planning.costs import accumulator_bytes, bytes_of, points
+from tensorcalc.planning.plan import Repeat
+
+#: What starting one statement from Python costs, in multiply-adds.
+START_UP = 100_000
+
+Item: TypeAlias = "Statement | Repeat[Schedule]"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    inputs: tuple[Tensor, ...]
+    items: tuple[Item, ...]
+    outputs: tuple[Tensor, ...]  # distinct, and none is an input
+
+    @cached_property
+    def work(self) -> int:
+        return sum(map(work_of, self.items))
+
+    @cached_property
+    def last_reads(self) -> dict[Tensor, int]:
+        """For each tensor that an item makes, the number of the last item that needs it."""
+        last = {tensor: number for number, item in enumerate(self.items) for tensor in written_by(item)}
+        last.update(
+            {each: number for number, item in enumerate(self.items) for each in read_by(item) if each in last}
+        )
+        return last | dict.fromkeys(self.outputs, len(self.items))
+
+    @cached_property
+    def held(self) -> Sequence[int]:
+        """The bytes in use during each item, but for those inside a repeated body."""
+        freed = [0] * (len(self.items) + 1)
+        for tensor, number in self.last_reads.items():
+            freed[number] += bytes_of(tensor)
+        totals, total = [], 0
+        for number, item in enumerate(self.items):
+            total += sum(map(bytes_of, written_by(item)))
+            totals.append(total + (accumulator_bytes(item) if isinstance(item, Repeat) else 0))
+            total -= freed[number]
+        return totals
+
+    @cached_property
+    def needed(self) -> Sequence[int]:
+        """The same, with the least that each body can do with: its results."""
+        return [
+            held + (sum(map(bytes_of, item.bodies[item.chunk].outputs)) if isinstance(item, Repeat) else 0)
+            for held, item in zip(self.held, self.items, strict=True)
+        ]
+
+    @property
+    def peak(self) -> int:
+        return max(self.needed, default=0)
+
+    def live_at_peak(self) -> list[Tensor]:
+        number = self.needed.index(self.peak)
+        made = [tensor for item in self.items[: number + 1] for tensor in written_by(item)]
+        return [tensor for tensor in made if self.last_reads[tensor] >= number]
+
+
+def read_by(item: Item) -> tuple[Tensor, ...]:
+    return tuple({port.tensor: None for port in item.reads}) if isinstance(item, Repeat) else item.reads
+
+
+def written_by(item: Item) -> tuple[Tensor, ...]:
+    return tuple([port.tensor for port in item.writes]) if isinstance(item, Repeat) else (item.target,)
+
+
+def work_of(item: Item) -> int:
+    if isinstance(item, Repeat):
+        return item.count * item.bodies[item.chunk].work
+    return points(item) + START_UP

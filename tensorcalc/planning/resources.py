@@ -1,0 +1,80 @@
+"""What this machine can do: its memory, and the work that it could ever finish."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+
+from tensorcalc.errors import LimitError
+from tensorcalc.language.statements import Routine
+from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
+from tensorcalc.planning.plan import Plan
+
+#: A generous rate for one core, in multiply-adds a second.
+_CORE_RATE = 2e10
+_DAY = 24 * 3600
+_MOST_DAYS = 30
+
+
+def rate() -> float:
+    return _CORE_RATE * (os.cpu_count() or 1)
+
+
+def most_work() -> float:
+    """The multiply-adds beyond which a plan is hopeless here."""
+    return rate() * _DAY * _MOST_DAYS
+
+
+def is_possible(plan: Plan) -> bool:
+    return sum(map(flops, plan.steps)) <= most_work()
+
+
+def free_memory(routine: Routine) -> int:
+    """The bytes beside the inputs. Very large inputs are taken to be mapped from files."""
+    return total_memory() - min(sum(map(bytes_of, routine.inputs)), total_memory() // 2)
+
+
+def check_feasible(plan: Plan) -> None:
+    """Refuse a plan that cannot finish or cannot fit, before it does any work."""
+    results = sum(map(bytes_of, plan.outputs))
+    if not is_possible(plan) and results <= total_memory():
+        work = Decimal(sum(map(flops, plan.steps)))
+        cause = (
+            f"the program takes {work:.1e} multiply-adds in the best order found, which is "
+            f"{work / Decimal(rate() * _DAY):.1e} days or more on this machine"
+        )
+        raise LimitError(
+            cause, advice="explain shows the cost of each step, and optimize= may find a better order."
+        )
+    if (needed := peak_bytes(plan)) > total_memory():
+        cause = (
+            f"the program needs {needed // 10**9:,} GB at once, and no slicing of it fits the "
+            f"{total_memory() / 1e9:.1f} GB of this machine"
+        )
+        raise LimitError(cause, advice=f"Its results alone take {results:,} bytes. explain shows each step.")
+
+
+@cache
+def total_memory() -> int:
+    """The bytes of the machine, or of its container if those are fewer."""
+    knows = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if knows else sys.maxsize
+    return min([physical, *container_limits(Path("/"))])
+
+
+def container_limits(root: Path) -> Iterator[int]:
+    """The limits of this process's control group and of those above it, in either version of them."""
+    groups = []
+    with suppress(OSError):
+        groups = [line.split(":", 2)[1:] for line in (root / "proc/self/cgroup").read_text().splitlines()]
+    for controllers, group in groups:
+        if not controllers or "memory" in controllers.split(","):
+            folder, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            for level in (Path(group), *Path(group).parents):
+                with suppress(OSError, ValueError):
+                    yield int((root / "sys/fs/cgroup" / folder / level.relative_to("/") / name).read_text())
