@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from tensorcalc.language.expressions import Call, Expression, Load, Reduce
 from tensorcalc.language.functions import FUNCTIONS
 
@@ -10,19 +12,22 @@ def walk(*roots: Expression) -> list[Expression]:
     """Every node once, children before their parents, left to right."""
     order: list[Expression] = []
     seen: set[Expression] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            if node.children:
-                stack.append((node, True))
-                stack.extend([(child, False) for child in reversed(node.children)])
-            else:
+    parents: list[tuple[Expression, Iterator[Expression]]] = []
+    siblings: Iterator[Expression] = iter(roots)
+    while True:
+        for node in siblings:
+            if node not in seen:
+                seen.add(node)
+                if children := node.children:
+                    parents.append((node, siblings))
+                    siblings = iter(children)
+                    break
                 order.append(node)
-    return order
+        else:
+            if not parents:
+                return order
+            node, siblings = parents.pop()
+            order.append(node)
 
 
 def loads(*roots: Expression) -> list[Load]:

@@ -72,6 +72,7 @@ def fuse(routine: Routine, budget: int) -> Routine:
     inlined: dict[Tensor, Define] = {}
     finalisers: set[Tensor] = set()
     kept: list[Statement] = []
+    outputs = set(routine.outputs)
 
     def rule(node: Expression) -> Expression | None:
         return (
@@ -85,11 +86,7 @@ def fuse(routine: Routine, budget: int) -> Routine:
         if any([tensor in inlined for tensor in flat.reads]):
             statement = flat.map(lambda expression: rewrite(expression, rule))
         own = uses[statement.target]
-        if (
-            isinstance(statement, Define)
-            and statement.target not in routine.outputs
-            and _may_inline(statement, own)
-        ):
+        if isinstance(statement, Define) and statement.target not in outputs and _may_inline(statement, own):
             entries = size(statement.target)
             # A kernel unrolls the few points that share an entry, so a lone reader computes it only once.
             is_read_once = len(own) == 1 and volume(space(own[0][0])) <= _FEW_POINTS * entries

@@ -68,11 +68,13 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], c_order: bool, c
         else:
             layouts.add_loop(statement)
     outputs: list[Tensor] = []
+    owned = set(routine.inputs)
     for output in routine.outputs:
         misplaced = c_order and strides[output] != dense_strides(output.lengths)
-        if output in routine.inputs or output in outputs or misplaced:
+        if output in owned or misplaced:
             output = layouts.copy(output, None if c_order else axes_in_memory(output, strides[output]))
         outputs.append(output)
+        owned.add(output)
     return Plan(routine.inputs, tuple(layouts.steps), tuple(outputs), strides)
 
 

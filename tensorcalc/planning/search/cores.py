@@ -26,7 +26,7 @@ class Core:
         return [*self.absorbed, *[(numbers[left], numbers[right]) for left, right in tree]]
 
     def restricted(self, tree: Tree) -> Tree:
-        """The core's order, from one of the whole network in which each host stands for all that it absorbed."""
+        """The core's order, from one of the whole network. Each host stands for all that it absorbed."""
         hosts = list(range(len(tree) + 1))
         for _, host in self.absorbed:
             hosts.append(hosts[host])

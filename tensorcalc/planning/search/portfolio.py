@@ -14,7 +14,7 @@ from tensorcalc.planning.search.cores import Core, core_of
 from tensorcalc.planning.search.elimination import eliminate
 from tensorcalc.planning.search.networks import Cost, Network, Tree, cost_of
 
-#: Effort is counted in steps of annealing, which take about half a microsecond, as do this many multiply-adds.
+#: Effort is counted in annealing steps. One takes half a microsecond or so, as do this many multiply-adds.
 MULTIPLY_ADDS_PER_STEP = 10_000
 MOST_STEPS = 50_000_000
 #: A small network has few orders, so its search ends after this many steps for each pair of factors.
@@ -32,7 +32,7 @@ _MELTING = (2.5, 14.0)
 #: The share of the steps that is kept for shrinking the intermediates.
 _POLISH = 1 / 10
 #: Writing an entry, and reading it again, is taken to cost this many multiply-adds.
-_WRITE_COST = 16
+_WRITE_COST = 64
 #: Orders whose costs differ by at most one part in this many are told apart by their intermediates.
 _NEARLY_EQUAL = 10
 
@@ -43,7 +43,7 @@ def improved(network: Network, start: Tree, is_thorough: bool) -> Tree:
     Unless `is_thorough`, the search ends once it has taken as long as the best order so far would.
     """
     factors, cost = len(network.inputs), cost_of(network, start)
-    steps = MOST_STEPS if is_thorough else cost.multiply_adds // MULTIPLY_ADDS_PER_STEP
+    steps = MOST_STEPS if is_thorough else _steps_to_run(cost)
     if steps < 4 * _STEPS_TO_JUDGE * factors:
         return start
     core = core_of(network, cost.multiply_adds // (100 * factors))
@@ -60,6 +60,10 @@ def _choice(found: list[tuple[Cost, Tree]], ceiling: int) -> Tree:
     least = min([cost.multiply_adds for cost, _ in found])
     near = [each for each in found if each[0].multiply_adds <= min(ceiling, least + least // _NEARLY_EQUAL)]
     return min(near, key=lambda each: (each[0].largest, _with_writes(each[0])))[1]
+
+
+def _steps_to_run(cost: Cost) -> int:
+    return _with_writes(cost) // MULTIPLY_ADDS_PER_STEP
 
 
 def _with_writes(cost: Cost) -> int:
@@ -79,8 +83,7 @@ class _Search:
 
     @property
     def limit(self) -> int:
-        worth = self.found[0][0].multiply_adds // MULTIPLY_ADDS_PER_STEP
-        return self.most if self.is_thorough else min(self.most, worth)
+        return self.most if self.is_thorough else min(self.most, _steps_to_run(self.found[0][0]))
 
     def run(self, core: Core) -> None:
         self._spend(2 * _STEPS_TO_JUDGE * len(self.network.inputs))
@@ -96,7 +99,7 @@ class _Search:
             steps = min(self.limit * _LONGEST_RUN, self.limit * (1 - _POLISH) - self.spent)
             if not self._anneal(core, _MELTING if number % 2 else _MENDING, sweeps, steps, 0):
                 break
-        self._anneal(core, _MENDING, sweeps, self.limit - self.spent, _WRITE_COST)
+        self._anneal(core, _MENDING, sweeps, self.limit - self.spent, _WRITE_COST / 8)
 
     def _anneal(
         self, core: Core, coldness: tuple[float, float], sweeps: int, steps: float, write_cost: float
