@@ -22,6 +22,7 @@ _ADAPTERS = (
     ("torch", "Tensor", "torch_tensors"),
     ("jax", "Array", "jax_arrays"),
     ("autograd.tracer", "Box", "autograd_boxes"),
+    ("dask.array", "Array", "dask_arrays"),
 )
 
 

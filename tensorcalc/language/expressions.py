@@ -13,7 +13,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterable
-from typing import Any, Literal, Self, TypeAlias, cast
+from typing import Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -37,6 +37,9 @@ def _forget(reference: weakref.KeyedRef[_Key, _Interned]) -> None:
 
 
 class _Interned:
+    #: The constructor's arguments that follow `__match_args__`.
+    _more_fields: ClassVar[tuple[str, ...]] = ()
+
     @classmethod
     def _find(cls, key: _Key) -> Self | None:
         reference = _interned.get(key)
@@ -56,6 +59,11 @@ class _Interned:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable")
 
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        # Through the constructor, so that the copy is interned too.
+        fields = getattr(self, "__match_args__", ()) + self._more_fields
+        return type(self), tuple([getattr(self, name) for name in fields])
+
     def __repr__(self) -> str:
         shown = (getattr(self, name) for name in getattr(self, "__match_args__", ()))
         return f"{type(self).__name__}({', '.join(map(repr, shown))})"
@@ -65,6 +73,7 @@ class Tensor(_Interned):
     """A named array. Once bound, `shape` holds one expression an axis."""
 
     __match_args__ = ("name",)
+    _more_fields = ("shape", "dtype")
     name: str
     shape: tuple[Expression, ...]
     dtype: DType
@@ -97,6 +106,7 @@ class Constant(Expression):
     """A number. `1`, `1.0` and `True` are different constants, and so are `0.0` and `-0.0`."""
 
     __match_args__ = ("value",)
+    _more_fields = ("dtype",)
     value: Number
 
     def __new__(cls, value: Number, dtype: DType | None = None) -> Self:
@@ -108,6 +118,7 @@ class Index(Expression):
     """An index; as a value, its position. Once bound it runs over `range(extent)`."""
 
     __match_args__ = ("name",)
+    _more_fields = ("extent",)
     name: str
     extent: Expression
     dtype = INTEGER
@@ -173,6 +184,7 @@ class Call(Expression):
     """
 
     __match_args__ = ("function", "arguments")
+    _more_fields = ("dtype",)
     function: str
     arguments: tuple[Expression, ...]
 
