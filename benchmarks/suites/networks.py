@@ -123,14 +123,15 @@ def with_tensorcalc(inputs: list[list[int]], output: list[int], arrays: list[np.
 
 
 def with_cotengra(inputs: list[list[int]], output: list[int], arrays: list[np.ndarray]) -> Call:
-    """Its random greedy search and subtree reconfiguration, and a contraction that is built once."""
+    """Its random greedy search, annealing and subtree reconfiguration, all before the timing."""
     import cotengra
 
     torch = load_torch()
-    search = cotengra.RandomGreedyOptimizer(max_repeats=128, seed=0, accel=False, parallel=False)
+    search = cotengra.RandomGreedyOptimizer(max_repeats=32, seed=0, accel=False, parallel=False)
     tree = cotengra.array_contract_tree(
         inputs, output, shapes=[each.shape for each in arrays], optimize=search
     )
+    tree.simulated_anneal_(tstart=0.3, tfinal=0.03, tsteps=40, numiter=40, minimize="combo", seed=0)
     tree.subtree_reconfigure_(minimize="combo")
     tensors = [torch.tensor(array, requires_grad=True) for array in arrays]
 

@@ -94,7 +94,7 @@ def anneal(
             joined, moved = labels[staying] | labels[outer], labels[leaving]
             kept = joined & (moved | labels[parent])
             first, second = volumes[joined.bit_count()], volumes[(kept | moved).bit_count()]
-            store = writes[kept.bit_count()] if write_cost else 0.0
+            store = writes[kept.bit_count()]
             new, old = first + second + store, costs[inner] + costs[parent] + stores[inner]
             if new <= old or new * uniform() ** temperature < old:
                 lefts[inner], rights[inner], labels[inner] = staying, outer, kept

@@ -28,13 +28,19 @@ _FEWEST_SWEEPS = 8
 _LONGEST_RUN = 1 / 8
 #: The first and last inverse temperatures of runs that mend an order, and of runs that melt it first.
 _MENDING = (6.0, 25.0)
-_MELTING = (2.5, 14.0)
+_MELTING = (1.0, 7.0)
+#: Every third run melts, and two in three once runs are longer than this, and so cool slowly enough.
+_SWEEPS_TO_MELT = 500
 #: The share of the steps that is kept for shrinking the intermediates.
 _POLISH = 1 / 10
 #: Writing an entry, and reading it again, is taken to cost this many multiply-adds.
 _WRITE_COST = 64
+#: Annealing, and then the polish, count less: more buys few entries for many multiply-adds.
+_WRITE_WEIGHTS = (2, 12)
 #: Orders whose costs differ by at most one part in this many are told apart by their intermediates.
-_NEARLY_EQUAL = 10
+_NEARLY_EQUAL = 4
+#: Among those, the largest intermediate counts extra, since it sets the memory that is needed.
+_LARGEST_COST = 4 * _WRITE_COST
 
 
 def improved(network: Network, start: Tree, is_thorough: bool) -> Tree:
@@ -59,7 +65,7 @@ def improved(network: Network, start: Tree, is_thorough: bool) -> Tree:
 def _choice(found: list[tuple[Cost, Tree]], ceiling: int) -> Tree:
     least = min([cost.multiply_adds for cost, _ in found])
     near = [each for each in found if each[0].multiply_adds <= min(ceiling, least + least // _NEARLY_EQUAL)]
-    return min(near, key=lambda each: (each[0].largest, _with_writes(each[0])))[1]
+    return min(near, key=lambda each: _with_writes(each[0]) + _LARGEST_COST * each[0].largest)[1]
 
 
 def _steps_to_run(cost: Cost) -> int:
@@ -97,9 +103,10 @@ class _Search:
             # What was negligible beside the first order may not be beside a better one.
             core = core_of(self.network, self.found[0][0].multiply_adds // (100 * len(self.network.inputs)))
             steps = min(self.limit * _LONGEST_RUN, self.limit * (1 - _POLISH) - self.spent)
-            if not self._anneal(core, _MELTING if number % 2 else _MENDING, sweeps, steps, 0):
+            coldness = _MELTING if number % 3 == 2 or (sweeps > _SWEEPS_TO_MELT and number % 3) else _MENDING
+            if not self._anneal(core, coldness, sweeps, steps, _WRITE_WEIGHTS[0]):
                 break
-        self._anneal(core, _MENDING, sweeps, self.limit - self.spent, _WRITE_COST / 8)
+        self._anneal(core, _MENDING, sweeps, self.limit - self.spent, _WRITE_WEIGHTS[1])
 
     def _anneal(
         self, core: Core, coldness: tuple[float, float], sweeps: int, steps: float, write_cost: float
