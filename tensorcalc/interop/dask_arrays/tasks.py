@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from itertools import islice
@@ -95,28 +95,18 @@ def cut(shape: Shape, dtype: DType, region: Region, block: Array) -> Array:
     return part.copy() if 2 * part.size <= array.size else part
 
 
-def _overlay(first: Array, second: Array, out: Array) -> None:
-    """At most one of two entries was set, and the other is zero. A sum would lose the sign of -0.0."""
-    is_set = np.signbit(second.real) | np.signbit(second.imag) if second.dtype.kind in "fc" else False
-    out[...] = np.where(is_set | (second != 0), second, first)
-
-
-_COMBINERS: dict[str, Callable[..., object]] = {**UFUNCS, "set": _overlay}
-
-
 def merge(combine: str, shape: Shape, dtype: DType, regions: Sequence[Region], *blocks: Array) -> Array:
     """The blocks, each at its region, combined by a reduction. What none covers holds the identity."""
     parts = [checked(block, shape_of(region), dtype) for block, region in zip(blocks, regions, strict=True)]
-    combiner = _COMBINERS[combine]
+    # Only one block sets an entry, and the others leave it zero.
+    combine = "sum" if combine == "set" else combine
+    combiner = UFUNCS[combine]
     with np.errstate(all="ignore"):
         if len(parts) > 1 and parts[0].shape == parts[1].shape == shape:
             total, done = np.empty_like(parts[0]), 2
             combiner(parts[0], parts[1], out=total)
         else:
-            total, done = (
-                np.full(shape, 0 if combine == "set" else build.identity(combine, dtype).value, dtype),
-                0,
-            )
+            total, done = np.full(shape, build.identity(combine, dtype).value, dtype), 0
         for part, region in zip(parts[done:], regions[done:], strict=True):
             view = _view(total, region)
             combiner(view, part, out=view)
