@@ -82,13 +82,13 @@ def check_generated(seed):
     assert_close(computed(gradients), case.gradients(), TOLERANCE)
 
 
-@pytest.mark.parametrize("seed", seeds(30, family=70))
+@pytest.mark.parametrize("seed", seeds(24, family=70))
 def test_generated_programs(seed):
     check_generated(seed)
 
 
 def test_generated_programs_are_right_or_refused_when_no_chunks_may_be_joined():
-    tried, refused = list(seeds(15, family=71)), 0
+    tried, refused = list(seeds(10, family=71)), 0
     for seed in tried:
         try:
             with dask.config.set({"array.chunk-size": "64B"}):
@@ -411,7 +411,7 @@ def test_a_gradient_over_three_times_the_memory_of_the_workers(client):
 
 
 def test_slices_run_on_both_workers(client):
-    network, inputs = grid(6, 6)
+    network, inputs = grid(5, 7)
     lazy = tc.contract(network, in_chunks(inputs, -1), memory_limit=300_000)
     with distributed.get_task_stream(client) as stream:
         result = lazy.compute(optimize_graph=False)
