@@ -107,7 +107,7 @@ def _mean(
 
 
 def _inputs(entry: Entry) -> dict[str, Any]:
-    """Positive entries, so that nothing cancels, scaled so that each result is about 1."""
+    """Positive entries, so that nothing cancels, scaled so that each result has the expectation 1."""
     random, sizes, output = np.random.default_rng(0), _sizes(entry), entry["output"]
     uses = Counter(label for labels in entry["inputs"] for label in labels)
     arrays = [
