@@ -18,6 +18,7 @@ from tensorcalc.pipeline import Parsed
 from tensorcalc.planning.plan import dense_strides
 from tensorcalc.planning.tiny import Tiny
 from tensorcalc.program import Program, as_parsed
+from tensorcalc.runtime.library import NUMPY
 from tensorcalc.views import graphs
 from tensorcalc.views.dataflow import Version, on_paths_between, versions_of
 from tensorcalc.views.dot import Picture
@@ -46,7 +47,9 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
         job = call.job("value")
     cotangents = [dense_strides(tensor.lengths) for tensor in job.routine.inputs[len(call.arrays) :]]
     strides = [
-        dense_strides(tuple(array.shape)) if name in shapes else call.framework.library.strides(array)
+        NUMPY.strides(array)
+        if type(array) is np.ndarray and name not in shapes
+        else dense_strides(tuple(array.shape))
         for name, array in zip(given, call.arrays, strict=True)
     ]
     plan = pipeline.planned(job, (*strides, *cotangents), call.framework.library)

@@ -441,3 +441,8 @@ def test_a_run_survives_the_death_of_a_worker(client):
     psutil.Process(victim).kill()
     distributed.Event("killed").set()
     assert_close(tuple(client.gather(futures)), by_hand(X, w))
+
+
+def test_explain_takes_lazy_arrays():
+    x = da.ones((40, 40), chunks=10)
+    assert tc.explain("ij,jk->ik", x, x).flops == 40**3

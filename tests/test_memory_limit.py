@@ -54,7 +54,7 @@ JOBS = {
     ),
     "layers": (LAYERS, {"x": (4000, 40), "W": (40, 40)}, 4),
     "mixing": (MIXING, {"x": (300, 300)}, 11),
-    "network": (*grid(6, 6), 1),
+    "network": (*grid(4, 16), 4),
 }
 
 
@@ -65,7 +65,7 @@ def inputs_of(shapes):
 @pytest.mark.parametrize("job", JOBS)
 def test_the_limit_holds_with_gradients(job):
     source, shapes, megabytes = JOBS[job]
-    inputs, limit = inputs_of(shapes), megabytes * MEGABYTE
+    inputs, limit = inputs_of(shapes), int(megabytes * MEGABYTE)
     expected, plain = peak_bytes(lambda: tc.value_and_grad(source, inputs))
     assert plain > 2 * limit
     tc.value_and_grad(source, inputs, memory_limit=limit)
