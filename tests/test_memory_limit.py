@@ -54,7 +54,7 @@ JOBS = {
     ),
     "layers": (LAYERS, {"x": (4000, 40), "W": (40, 40)}, 4),
     "mixing": (MIXING, {"x": (300, 300)}, 11),
-    "network": (*grid(4, 16), 4),
+    "network": (*grid(5, 9), 3),
 }
 
 

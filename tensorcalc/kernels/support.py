@@ -17,7 +17,7 @@ from tensorcalc.planning.plan import Loop, Step
 
 #: Beyond these, compiling takes too long.
 _MOST_NODES = 600
-_MOST_INDICES = 24
+_MOST_INDICES = 40
 
 
 def can_compile(statement: Statement) -> bool:
