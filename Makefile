@@ -3,7 +3,7 @@
 PYTHON ?= python3
 ARGS ?=
 
-.PHONY: example test lint benchmark clean
+.PHONY: example test lint benchmark fuzz-parser fuzz-programs clean
 
 example: .venv-example/installed
 	.venv-example/bin/python examples/four_tensor_step.py
@@ -19,8 +19,14 @@ lint: .venv-lint/installed
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks $(ARGS)
 
+fuzz-parser: .venv-fuzz/installed
+	.venv-fuzz/bin/python -m tests.fuzz.parser $(ARGS)
+
+fuzz-programs: .venv-test/installed
+	.venv-test/bin/python -m tests.fuzz.programs $(ARGS)
+
 clean:
-	rm -rf .venv-example .venv-test .venv-lint .venv-benchmark build dist
+	rm -rf .venv-example .venv-test .venv-lint .venv-benchmark .venv-fuzz build dist
 
 # An environment gets the extra of its own name. The example gets none: it runs on what a user installs.
 .venv-%/installed: pyproject.toml

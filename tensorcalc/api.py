@@ -17,9 +17,10 @@ from tensorcalc.calculus.derive import derive_source
 from tensorcalc.calls import requests
 from tensorcalc.calls.arguments import chosen_names, listed
 from tensorcalc.calls.call import Call, cotangents_given, direction, directions, handed_back, packed
+from tensorcalc.calls.entry import entry_point
 from tensorcalc.calls.repeats import answer
 from tensorcalc.errors import InputError, ShapeError
-from tensorcalc.interop.detection import framework_of, untraced
+from tensorcalc.interop.detection import framework_of
 from tensorcalc.notation import format_source, network_source
 from tensorcalc.pipeline import Parsed
 from tensorcalc.program import Program, as_parsed
@@ -60,7 +61,7 @@ def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> t
     return both
 
 
-@untraced
+@entry_point
 def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Callable[[Any], Gradients]]:
     """The result, and a function from its cotangent to the gradients for `wrt`.
 
@@ -79,7 +80,7 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     saved, backward = outputs[len(results) :], forward.backward
     assert backward is not None
 
-    @untraced
+    @entry_point
     def pullback(cotangent: Any) -> Gradients:
         framework = framework_of(directions(cotangent), own)
         parts = cotangents_given(cotangent, results, names, framework)
@@ -93,7 +94,7 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     return packed([handed_back(output) for output in outputs[: len(results)]]), pullback
 
 
-@untraced
+@entry_point
 def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Any]:
     """The result, and its derivative along `tangents`, a mapping from names of inputs to arrays.
 
@@ -118,7 +119,7 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
     return packed(outputs[: len(call.results)]), packed(outputs[len(call.results) :])
 
 
-@untraced
+@entry_point
 def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
     """For each input in `wrt`, the derivatives of the one real result, of shape `result.shape + input.shape`.
 
@@ -129,7 +130,7 @@ def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradien
     return dict(zip(wrt, call.run(call.job("jacobian", wrt)), strict=True))
 
 
-@untraced
+@entry_point
 def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str, Gradients]:
     """The second derivatives of one real scalar: `h[a][b]` has the shape `a.shape + b.shape`.
 
@@ -158,13 +159,13 @@ def _real_call(
     return call, wrt
 
 
-@untraced
+@entry_point
 def compile(source: str | Program, /) -> Program:
     """Parse `source` once, for calling many times or for storing."""
     return source if isinstance(source, Program) else Program(as_parsed(source))
 
 
-@untraced
+@entry_point
 def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = ()) -> Program:
     """The product of tensors `x0`, `x1`, … whose indices are given as lists of labels.
 
@@ -174,7 +175,7 @@ def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = (
     return Program(Parsed(network_source(inputs, output)))
 
 
-@untraced
+@entry_point
 def derive(
     source: str | Program, /, wrt: str | Sequence[str] | None = None, complex: bool = False
 ) -> Program:

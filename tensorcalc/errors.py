@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 _WIDEST_EXCERPT = 160
+_ENDLESS_NAME = re.compile(r"\b(\w{200})\w+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ class TensorCalcError(ValueError):
 
     def __init__(self, cause: str, location: Location | None = None, advice: str = "") -> None:
         parts = (cause, location.excerpt() if location else "", advice)
-        super().__init__("\n".join(part for part in parts if part))
+        super().__init__(_ENDLESS_NAME.sub(r"\1…", "\n".join(part for part in parts if part)))
 
 
 class ParseError(TensorCalcError):

@@ -12,6 +12,7 @@ from tensorcalc import pipeline
 from tensorcalc.api import derive
 from tensorcalc.calls.arguments import listed, sort_arguments
 from tensorcalc.calls.call import Call
+from tensorcalc.calls.entry import entry_point
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, REAL
 from tensorcalc.pipeline import Parsed
@@ -25,6 +26,7 @@ from tensorcalc.views.dot import Picture
 from tensorcalc.views.explanation import Explanation, explain_plan, explain_tiny
 
 
+@entry_point
 def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanation:
     """The plan for these inputs, without running it. A tuple of ints stands for an array of that shape.
 
@@ -74,6 +76,7 @@ def _stand_in(program: Parsed, name: str, shape: tuple[int, ...]) -> Any:
         raise InputError(f"{shape} cannot be the shape of {name}: {error}") from None
 
 
+@entry_point
 def graph(
     source: str | Program,
     /,

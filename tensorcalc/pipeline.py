@@ -26,7 +26,7 @@ from tensorcalc.planning.memory.fitting import too_little, within
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides
 from tensorcalc.planning.planner import fused, lower, order
-from tensorcalc.planning.resources import check_feasible, free_memory, is_possible, total_memory
+from tensorcalc.planning.resources import check_feasible, check_shapes, free_memory, is_possible, total_memory
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.tiny import Tiny, as_tiny
 from tensorcalc.runtime.executor import record_plan
@@ -134,6 +134,7 @@ def job(
         routine = Routine(routine.inputs, routine.statements, routine.outputs[results:])
     if goal == "hessian":
         routine = jacobians(order(routine)[0], variables)
+    check_shapes(routine)
     budget = storage_budget(routine)
     if goal == "vjp":
         forward, backward = split(

@@ -15,6 +15,7 @@ PACKAGE = ROOT / "tensorcalc"
 # Each layer may use those before it. The public modules at the top of the package come after them all.
 LAYERS = [
     "errors",
+    "limits",
     "progress",
     "language",
     "notation",

@@ -247,7 +247,7 @@ def test_a_python_integer_beyond_int64_fits_only_uint64():
     for text, inputs in [("y[i] := x[i] + n", {"n": big}), (f"y[i] := x[i] + {big}", {})]:
         assert tc.contract(text, x=np.array([1], np.uint64), **inputs).tolist() == [big + 1]
         assert tc.contract(text, x=np.array([1]), **inputs).tolist() == [2.0**63]
-    with pytest.raises(tc.InputError):
+    with pytest.raises(tc.LimitError, match="2\\^62"):
         tc.contract("s := x[$c]", x=np.ones(2), c=2**64 - 1)
 
 

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from functools import partial
+from math import inf
 from statistics import median
 from timeit import repeat, timeit
 
@@ -12,6 +13,7 @@ import tensorcalc as tc
 from benchmarks.cases import Figure, Probe
 from benchmarks.formulas.tuned import KERNEL_SUM
 from benchmarks.processes import in_fresh_process, peak_resident_bytes
+from benchmarks.sizes import scaled
 
 PRODUCT = "(*) s := x[i]"
 
@@ -25,32 +27,48 @@ def add_options(group: ArgumentParser) -> None:
 
 
 def cases(options: Namespace) -> Iterator[Probe]:
-    for name, gradient in (("planning, value", False), ("planning, with gradient", True)):
-        yield Probe(name, partial(planning, name, gradient))
+    for kind in PROGRAMS:
+        for name, gradient in ((f"{kind}, value", False), (f"{kind}, with gradient", True)):
+            yield Probe(name, partial(planning, name, kind, gradient, scaled(3000, options.scale)))
     yield Probe("product derivative", product_derivative)
     yield Probe("kernel sum memory", partial(kernel_sum_memory, options.points))
 
 
-def planning(name: str, gradient: bool) -> list[Figure]:
-    seconds = {
-        length: median(in_fresh_process(_first_call, length, gradient) for _ in range(3))
-        for length in (100, 1000)
+def _sum(count: int) -> tuple[str, dict[str, np.ndarray]]:
+    terms = [f"{n + 2}*x{n}[i]*w[i]" for n in range(count)]
+    return f"y[i] := {' + '.join(terms)}", {
+        name: np.ones(4) for name in ["w", *[f"x{n}" for n in range(count)]]
     }
-    return _growth(name, seconds, "statements")
 
 
-def _first_call(length: int, gradient: bool) -> float:
+def _product(count: int) -> tuple[str, dict[str, np.ndarray]]:
+    factors = [f"A{n}[i{n},i{(n + 1) % count}]" for n in range(count)]
+    return f"s := {'*'.join(factors)}", {f"A{n}": np.eye(4) for n in range(count)}
+
+
+def _program(count: int) -> tuple[str, dict[str, np.ndarray]]:
+    lines = [f"h{n + 1}[i] := h{n}[i] + tanh(sum[j](W[i,j]*h{n}[j]))/{n + 2}" for n in range(count)]
+    return "\n".join(lines), {"h0": np.ones(4), "W": np.eye(4)}
+
+
+PROGRAMS = {"terms of a sum": _sum, "tensors of a product": _product, "statements": _program}
+
+
+def planning(name: str, kind: str, gradient: bool, count: int) -> list[Figure]:
+    found = {size: in_fresh_process(_first_call, kind, size, gradient) for size in (count // 10, count)}
+    seconds, megabytes = ({size: pair[place] for size, pair in found.items()} for place in (0, 1))
+    return [*_growth(f"{name}, time", seconds, "s"), *_growth(f"{name}, memory", megabytes, "MB")]
+
+
+def _first_call(kind: str, count: int, gradient: bool) -> tuple[float, float]:
+    """The seconds that it takes, and the megabytes by which it raises the peak."""
     run = tc.value_and_grad if gradient else tc.contract
-    random = np.random.default_rng(0)
-    inputs = {"h0": random.standard_normal(4), "W": random.standard_normal((4, 4))}
-    # Building the parser is paid once a process, and would flatter the growth.
-    run(_chain(2), **inputs)
-    source = _chain(length)
-    return timeit(lambda: run(source, **inputs), setup="gc.enable()", number=1)
-
-
-def _chain(length: int) -> str:
-    return "\n".join(f"h{n + 1}[i] := h{n}[i] + tanh(sum[j](W[i,j]*h{n}[j]))/{n + 2}" for n in range(length))
+    # Building the parser and loading the compiler are paid once a process, and would flatter the growth.
+    run(*PROGRAMS[kind](3))
+    run(*PROGRAMS[kind](20))
+    arguments, before = PROGRAMS[kind](count), peak_resident_bytes()
+    seconds = timeit(lambda: run(*arguments), setup="gc.enable()", number=1)
+    return seconds, (peak_resident_bytes() - before) / 1e6
 
 
 def product_derivative() -> list[Figure]:
@@ -60,13 +78,13 @@ def product_derivative() -> list[Figure]:
         x = np.exp(1e-3 * np.random.default_rng(0).standard_normal(length))
         np.testing.assert_allclose(tc.value_and_grad(PRODUCT, x=x)[1]["x"], x.prod() / x, rtol=1e-8)
         seconds[length] = median(repeat(partial(tc.value_and_grad, PRODUCT, x=x), number=1, repeat=9))
-    return _growth("product derivative", seconds, "factors")
+    return _growth("product derivative", seconds, "s")
 
 
-def _growth(name: str, seconds: dict[int, float], counted: str) -> list[Figure]:
-    small, large = seconds.values()
-    times = [Figure(f"{name}: {size:,} {counted}", time, "s") for size, time in seconds.items()]
-    return [*times, Figure(f"{name}: growth", large / small, "×", GROWTH_LIMIT)]
+def _growth(name: str, amounts: dict[int, float], unit: str) -> list[Figure]:
+    small, large = amounts.values()
+    figures = [Figure(f"{name}: {size:,}", amount, unit) for size, amount in amounts.items()]
+    return [*figures, Figure(f"{name}: growth", large / small if small else inf, "×", GROWTH_LIMIT)]
 
 
 def kernel_sum_memory(points: int) -> list[Figure]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.overflow import check_reach
 from tensorcalc.binding.promotion import Typed, common_type
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.scopes import written_name
@@ -49,8 +50,10 @@ class _Target:
 def bind_assignment(environment: Environment, written: Assignment) -> dict[str, Range]:
     """Add the statements for `written` to the environment. Returns the ranges of its indices."""
     old = environment.variables.get(written.target) if written.operator != ":=" else None
+    check_reach(environment, written, {})
     settled = settle(environment, written, updating=old is not None)
     statement = settled.statement
+    check_reach(environment, statement, settled.ranges)
     indices = _bound_indices(settled.ranges)
     typer = Typer(environment, statement, _widens(statement), indices, _is_exact(environment, statement))
     subscripts = tuple(

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorcalc.binding.assignments import bind_assignment
 from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.overflow import check_reach
 from tensorcalc.binding.promotion import working_type
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.values import Typer
@@ -162,6 +163,7 @@ def _kept(
     """The new index, and each factor's entry at it."""
     available = count = factors[0].shape[-1]
     if written.count:
+        check_reach(environment, written.outlines[0], {})
         count = Typer(environment, written.outlines[0]).bound(written.count)
         if isinstance(count, Constant) and whole(count) < 0:
             raise InputError(f"{written.selection}={count.value} is negative", written.location)

@@ -86,9 +86,6 @@ class Typer:
         typed = Typer(self.environment, self.statement, widens=True).value(node)
         self._require_whole(typed, node)
         known = self.environment.before_the_run(typed.value)
-        if isinstance(known, Constant) and known.value.real >= 2**63:
-            cause = f"a position or a range must fit in 64 bits, but this gives {known.value}"
-            raise InputError(cause, self.statement.locate(node))
         return known and tidy(build.cast(known, INTEGER))
 
     def bound(self, node: Expression) -> Expression:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from tensorcalc.binding.promotion import gradient_type, working_type
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
-from tensorcalc.calculus.flatten import flatten
+from tensorcalc.calculus.flatten import flatten, shallow
 from tensorcalc.calculus.matrices import cotangents_of_matrices
 from tensorcalc.calculus.matrix_rules import FACTOR_NAMES
 from tensorcalc.errors import InputError
@@ -44,7 +44,7 @@ from tensorcalc.language.traversal import may_round_differently, walk
 
 def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> Routine:
     """A routine that also takes `cotangents`, one an output, and also returns the gradients to `wrt`."""
-    routine = _with_stored_contestants(flatten(routine))
+    routine = _with_stored_contestants(shallow(flatten(routine)))
     inputs = tuple(dict.fromkeys([*routine.inputs, *[each for each in cotangents if each]]))
     block = Block.beside(Routine(inputs, routine.statements, ()))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
@@ -73,7 +73,7 @@ def cotangents_for(routine: Routine) -> tuple[Tensor, ...]:
 
 
 def _with_stored_contestants(routine: Routine) -> Routine:
-    """Compute the terms of a maximum once, if two ways of computing them could round differently."""
+    """Compute a maximum's terms once, if they could round differently or be multiplied in another order."""
     block = Block.beside(routine)
     for statement in routine.statements:
         body = statement.body
@@ -83,7 +83,7 @@ def _with_stored_contestants(routine: Routine) -> Routine:
         elif (
             isinstance(statement, Scatter)
             and statement.combine in ("max", "min")
-            and may_round_differently(body)
+            and (may_round_differently(body) or len(build.split_coefficient(body)[2]) > 2)
         ):
             statement = replace(statement, body=block.store(body))
         block.statements.append(statement)

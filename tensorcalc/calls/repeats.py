@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcalc.interop.detection import untraced
+from tensorcalc.calls.entry import entry_point
 from tensorcalc.pipeline import Parsed
 from tensorcalc.runtime.tape import Array, Runner, fetcher
 
@@ -63,12 +63,12 @@ def answer(
     return _answer_and_remember(tuple(key), prepare, source, inputs, keywords, values)
 
 
-@untraced
+@entry_point
 def _answer_afresh(prepare: Callable[..., Request], *arguments: Any) -> Any:
     return prepare(*arguments).answer()
 
 
-@untraced
+@entry_point
 def _answer_and_remember(
     key: Hashable,
     prepare: Callable[..., Request],

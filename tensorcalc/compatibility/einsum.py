@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from tensorcalc.calls.entry import entry_point
 from tensorcalc.calls.repeats import answer
 from tensorcalc.compatibility.options import checked_casting, checked_dtype, checked_optimize, checked_order
 from tensorcalc.compatibility.recipes import ArrayType, recipe_for
 from tensorcalc.compatibility.subscripts import as_text
 from tensorcalc.errors import InputError
-from tensorcalc.interop.detection import framework_of, untraced
+from tensorcalc.interop.detection import framework_of
 from tensorcalc.interop.framework import PLAIN, Framework
 from tensorcalc.language.expressions import DType
 from tensorcalc.runtime.tape import Array
 
 
-@untraced
+@entry_point
 def einsum(
     subscripts: Any,
     /,

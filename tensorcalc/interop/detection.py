@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from tensorcalc.errors import InputError
 from tensorcalc.interop.array_api import ArrayApi, library_of
 from tensorcalc.interop.framework import PLAIN, Framework
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _PLAIN_TYPES = (np.ndarray, np.generic, int, float, complex, list, tuple, str, type(None))
 #: The module and the class of a framework's arrays, and our module, whose `framework_for` takes one.
@@ -48,18 +44,3 @@ def _framework_for(value: object) -> Framework | None:
             return framework
     library = library_of(value)
     return None if library is None else ArrayApi(library)
-
-
-def untraced(function: _Function) -> _Function:
-    """Keep `torch.compile` out of `function`: it would trace the parser and the planner, and fail."""
-    disabled: list[Callable[..., Any]] = []
-
-    @wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        if "torch._dynamo" not in sys.modules:
-            return function(*arguments, **keywords)
-        if not disabled:
-            disabled.append(sys.modules["torch"].compiler.disable(function))
-        return disabled[0](*arguments, **keywords)
-
-    return cast("_Function", call)

@@ -15,24 +15,35 @@ def as_numpy(name: str, value: object) -> Array:
     if type(value) is int and not -(2**63) <= value < 2**64:
         value = nearest_float(value)
     if type(value) is not np.ndarray:
-        _refuse_special_arrays(name, value)
+        _refuse_special_arrays(name, [value, *(value if isinstance(value, list | tuple) else ())])
     try:
-        array = np.asarray(value)
+        array = np.asanyarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         ragged = isinstance(value, list | tuple)
         cause = (
             f"{name} is ragged: its rows differ in length" if ragged else f"{name} is not an array: {error}"
         )
         raise InputError(cause) from None
+    if type(value) is not np.ndarray:
+        _refuse_special_arrays(name, [array, *_nested_rows(value, array.ndim)])
+        array = np.asarray(array)
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers, but {_contents(value, array)}")
     return array if is_addressable(array) else array.astype(array.dtype.newbyteorder("="))
 
 
-def _refuse_special_arrays(name: str, value: object) -> None:
+def _nested_rows(value: object, axes: int) -> list[object]:
+    """What nested lists hold, down to their rows."""
+    found, level = [], [value]
+    for _ in range(axes - 1):
+        level = [item for each in level if isinstance(each, list | tuple) for item in each]
+        found += level
+    return found
+
+
+def _refuse_special_arrays(name: str, values: list[object]) -> None:
     """These convert to a plain array without complaint, but not to the one that they stand for."""
-    kinds = {type(value), *map(type, value if isinstance(value, list | tuple) else ())}
-    modules = [each.__module__ for kind in kinds for each in kind.__mro__]
+    modules = [each.__module__ for kind in set(map(type, values)) for each in kind.__mro__]
     if any(module.startswith("numpy.ma") and not module.startswith("numpy.matrix") for module in modules):
         raise InputError(
             f"{name} is a masked array", advice=f"Say what the masked entries are: {name}.filled(0)."

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tensorcalc.errors import InputError, Location, ParseError
+from tensorcalc.errors import InputError, LimitError, Location, ParseError
 from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Index, Load, Tensor
 from tensorcalc.language.syntax import Assignment, Axis, Source
+from tensorcalc.limits import MOST_TENSORS
 from tensorcalc.notation.operators import joined
 from tensorcalc.notation.refusals import brief
 from tensorcalc.notation.words import is_index_name
@@ -31,6 +32,7 @@ class Labelling:
 
 def einsum_labels(text: str) -> Labelling:
     """The labels that `numpy.einsum` reads in `text`. Any character but `,.->` or a blank is an index."""
+    _check_count(text.count(",") + 1)
     arrow = _ARROW.search(text)
     places, start = [], 0
     for operand in text[: arrow.start() if arrow else None].split(","):
@@ -84,6 +86,7 @@ def network_source(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashab
         raise InputError(
             "These are not the labels of a network's inputs and output.", advice=advice
         ) from None
+    _check_count(len(operands))
     if not operands:
         raise InputError("A network needs at least one input.")
     if missing:
@@ -91,6 +94,11 @@ def network_source(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashab
         raise InputError(cause, advice="Remove it, or add it to an input.")
     indices = _name_indices(labels, len(operands))
     return _product(_factors(operands, indices), tuple([indices[label] for label in output]), None, {})
+
+
+def _check_count(tensors: int) -> None:
+    if tensors > MOST_TENSORS:
+        raise LimitError(f"The product has {tensors:,} tensors, and the limit is {MOST_TENSORS:,}.")
 
 
 def _read_labels(place: Location) -> list[str]:

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorcalc.language.expressions import Call, Constant, Expression
-from tensorcalc.notation.refusals import DEEPEST, Spanned, too_deep
+from tensorcalc.limits import DEEPEST
+from tensorcalc.notation.refusals import Spanned, too_deep
 from tensorcalc.notation.tree import Node
 from tensorcalc.notation.words import QUOTIENTS, signed_magnitude
 

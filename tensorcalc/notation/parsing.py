@@ -9,6 +9,7 @@ from typing import TypeVar
 from tensorcalc.errors import LimitError, Location, ParseError, TensorCalcError
 from tensorcalc.language.expressions import Expression
 from tensorcalc.language.syntax import Source
+from tensorcalc.limits import MOST_CHARACTERS
 from tensorcalc.notation.einsum import einsum_source
 from tensorcalc.notation.programs import read_program
 from tensorcalc.notation.refusals import LONGEST_OFFER, Excess, Offer, Refusal, Span
@@ -24,6 +25,8 @@ _MOST_REPAIRS = 6
 
 def parse(text: str) -> Source:
     """Read a program in the notation, or an einsum string."""
+    if len(text) > MOST_CHARACTERS:
+        raise LimitError(f"The text has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}.")
     if "=" in text or ("≔" in text and ("->" not in text or "#" in text)):
         return _read(text, read_program)
     if re.match(r"\s*given\b", text) and re.search(r"[;\r\n] *return\b", text):

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple, Protocol
 
-DEEPEST = 100
+from tensorcalc.limits import DEEPEST
+
 LONGEST_OFFER = 2000
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from tensorcalc.errors import Location
-from tensorcalc.notation.refusals import DEEPEST, Offer, Refusal, Span, Spanned, brief, too_deep
+from tensorcalc.limits import DEEPEST, MOST_STATEMENTS
+from tensorcalc.notation.refusals import Excess, Offer, Refusal, Span, Spanned, brief, too_deep
 
 _SPELLINGS = {
     "": "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060\u00ad",
@@ -30,6 +32,10 @@ _PLAIN = {ord(sign): plain for plain, signs in _SPELLINGS.items() for sign in si
 _COMMENT = re.compile(r"#.*")
 _STRUCTURE = re.compile(r"[][()]|\n[ \n]*")
 _GOES_ON = re.compile(r"[-+*/^%&|<>=]|[!:]=|\( *[^ (),]+ +in\b")
+_STATEMENT = re.compile(r"[^;\n ][^;\n]*")
+_DEEP_CHAIN = re.compile(
+    rf"(?:[-+~] *+){{{2 * DEEPEST}}}|(?:\^[-+~ ]*+[\w.$]++(?:\[[^]]*+\])? *+){{{2 * DEEPEST}}}"
+)
 _OPENERS = {")": "(", "]": "["}
 
 
@@ -103,4 +109,14 @@ def join_lines(shown: str) -> Text:
         start = opened[-1]
         advice = f"Add the missing `{')' if code[start] == '(' else ']'}`."
         raise Refusal(f"This `{code[start]}` is never closed.", Span(start, start + 1), advice)
-    return Text(shown, "".join([*pieces, code[copied:]]))
+    return _within_limits(Text(shown, "".join([*pieces, code[copied:]])))
+
+
+def _within_limits(text: Text) -> Text:
+    """The grammar would find these too, but only after it had read them all."""
+    if chain := _DEEP_CHAIN.search(text.code):
+        raise too_deep(Span(*chain.span()))
+    if excess := next(islice(_STATEMENT.finditer(text.code), MOST_STATEMENTS, None), None):
+        cause = f"The program has more than {MOST_STATEMENTS:,} statements."
+        raise Excess(cause, Span(*excess.span()), "Run its parts in a Python loop.")
+    return text

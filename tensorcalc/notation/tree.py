@@ -10,8 +10,9 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.hints import explain_syntax
-from tensorcalc.notation.refusals import DEEPEST, too_deep
+from tensorcalc.notation.refusals import too_deep
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.words import read_name
 

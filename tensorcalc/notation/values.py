@@ -7,9 +7,10 @@ from itertools import pairwise
 from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size
 from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
 from tensorcalc.language.traversal import walk
+from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.hints import square_brackets
 from tensorcalc.notation.operators import multiplied, negated, nested, summed
-from tensorcalc.notation.refusals import DEEPEST, Excess, Refusal, Span, Spanned, brief, closest, too_deep
+from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, closest, too_deep
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.subscripts import ValueReader, read_load
 from tensorcalc.notation.tree import Node

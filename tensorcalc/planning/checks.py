@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import Expression, Index, Load, free_indices
 from tensorcalc.language.positions import Linear, allowed_positions, linear, unwrapped
 from tensorcalc.language.statements import Scatter, Statement, volume
-from tensorcalc.planning.plan import Check
+from tensorcalc.limits import FARTHEST
+from tensorcalc.planning.plan import Check, ReachCheck
 
 
 def checks_for(statement: Statement) -> Iterator[Check]:
@@ -23,7 +27,7 @@ def checks_for(statement: Statement) -> Iterator[Check]:
                 continue
             allowed = allowed_positions(subscript, access.tensor.lengths[axis])
             form = linear(unwrapped(subscript))
-            if allowed is None or form.is_affine:
+            if form.is_affine:
                 continue
             # Indices that no index array depends on only widen the range, and need no loop.
             entangled = free_indices(term for term in form.terms if not isinstance(term, Index))
@@ -32,4 +36,20 @@ def checks_for(statement: Statement) -> Iterator[Check]:
             }
             rest = Linear({term: n for term, n in form.terms.items() if term not in loose}, 0)
             lowest, highest = Linear(loose, form.offset).bounds()
-            yield Check(rest.expression(), lowest, highest, allowed, access.tensor.name, axis)
+            # The check below adds `lowest` and `highest` exactly, so a lone term cannot overflow before it.
+            is_lone = list(rest.terms.values()) == [1] and (allowed is not None or not (lowest or highest))
+            yield from _reach_checks(rest, is_lone, access.tensor.name, axis)
+            if allowed is not None:
+                yield Check(rest.expression(), lowest, highest, allowed, access.tensor.name, axis)
+
+
+def _reach_checks(form: Linear, is_lone: bool, tensor: str, axis: int) -> Iterator[Check]:
+    scale = sum(map(abs, form.terms.values()))
+    for term in form.terms:
+        stored = term.children[0].dtype if is_call(term, "cast") else term.dtype
+        if stored == np.uint64 or not (
+            is_lone or isinstance(term, Index) or scale << 8 * stored.itemsize < 2**31
+        ):
+            yield ReachCheck(
+                term, 0, 0, range(0 if stored.kind == "u" else -FARTHEST, FARTHEST), tensor, axis, scale
+            )

@@ -70,6 +70,16 @@ class Check:
 
 
 @dataclass(frozen=True, slots=True)
+class ReachCheck(Check):
+    """Refuses the call if `position`, times `scale`, could overflow on the way to the actual position.
+
+    `allowed` starts at 0 if `position` was unsigned, since the largest such values have already wrapped.
+    """
+
+    scale: int
+
+
+@dataclass(frozen=True, slots=True)
 class Redo:
     """If `finite` is not, the earlier step that made the target took a wrong short cut: run `statement`."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from tensorcalc.errors import LimitError
 from tensorcalc.language.statements import Routine
+from tensorcalc.limits import MOST_AXES, MOST_BYTES
 from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
 from tensorcalc.planning.plan import Plan
 
@@ -28,6 +30,19 @@ def rate() -> float:
 def most_work() -> float:
     """The multiply-adds beyond which a plan is hopeless here."""
     return rate() * _DAY * _MOST_DAYS
+
+
+def check_shapes(routine: Routine) -> None:
+    """Refuse arrays that NumPy cannot even describe. Other large ones may yet be fused away or sliced."""
+    for tensor in (*routine.outputs, *[each for each in routine.tensors if 0 in each.lengths]):
+        if len(tensor.shape) > MOST_AXES:
+            raise LimitError(
+                f"{tensor.name} would have {len(tensor.shape)} axes, and the limit is {MOST_AXES}"
+            )
+        if math.prod(filter(None, tensor.lengths)) * tensor.dtype.itemsize > MOST_BYTES:
+            raise LimitError(
+                f"{tensor.name} would have the shape {tensor.lengths}, which spans 2^63 bytes or more"
+            )
 
 
 def is_possible(plan: Plan) -> bool:

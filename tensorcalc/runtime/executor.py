@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Load, Tensor
+from tensorcalc.language.expressions import INTEGER, Load, Tensor
 from tensorcalc.language.statements import Scatter, Statement, size
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.plan import (
@@ -18,6 +18,7 @@ from tensorcalc.planning.plan import (
     Loop,
     MatrixProduct,
     Plan,
+    ReachCheck,
     Redo,
     Repeat,
     Scan,
@@ -137,15 +138,30 @@ def _record_check(recorder: Recorder, check: Check) -> None:
 
 
 def _verify(library: Library, check: Check, lowest: Array, highest: Array) -> None:
+    if isinstance(check, ReachCheck):
+        farthest = library.xp.iinfo(library.dtype(INTEGER)).max // (2 * check.scale)
+        holds = (lowest >= max(-farthest, check.allowed.start)) & (highest <= farthest)
+        library.require(holds, partial(_far_position, check))
+        return
     holds = (lowest >= check.allowed.start - check.lowest) & (highest < check.allowed.stop - check.highest)
     library.require(holds, partial(_bad_position, check), lowest, highest)
+
+
+def _index_arrays(check: Check) -> str:
+    return ", ".join({load.tensor.name: None for load in loads(check.position)})
+
+
+def _far_position(check: Check) -> InputError:
+    cause = (
+        f"{_index_arrays(check)} holds a value so large that the position in {check.tensor} would overflow"
+    )
+    return InputError(cause)
 
 
 def _bad_position(check: Check, lowest: Array, highest: Array) -> InputError:
     first, last = int(lowest) + check.lowest, int(highest) + check.highest
     position = last if first in check.allowed else first
-    names = ", ".join({load.tensor.name: None for load in loads(check.position)})
     allowed = f"range({check.allowed.start}, {check.allowed.stop})".replace("(0, ", "(")
     axis = f"axis {check.axis} of {check.tensor}"
-    cause = f"{names} leads to position {position}, but {axis} has the positions {allowed}"
+    cause = f"{_index_arrays(check)} leads to position {position}, but {axis} has the positions {allowed}"
     return InputError(cause, advice="Positions count from 0. To wrap or hold them, use mod or clamp.")

@@ -21,6 +21,7 @@ from tensorcalc.planning.plan import (
     Loop,
     MatrixProduct,
     Plan,
+    ReachCheck,
     Repeat,
     Scan,
     Step,
@@ -126,8 +127,8 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
     if isinstance(step, Repeat):
         yield from _repeated_rows(step)
     if isinstance(step, Check):
-        text = f"{format_expression(step.position)} stays within axis {step.axis} of {step.tensor}"
-        yield Row("check", 0, 0, text)
+        bounds = "64 bits" if isinstance(step, ReachCheck) else f"axis {step.axis} of {step.tensor}"
+        yield Row("check", 0, 0, f"{format_expression(step.position)} stays within {bounds}")
     for number, statement in enumerate(statements_of(step)):
         route = (
             ("same call" if isinstance(step, Factorisation) else "same loop")
