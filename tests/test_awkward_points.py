@@ -160,3 +160,10 @@ def test_masked_logits_give_nothing_to_their_temperature():
 def test_the_identity_of_a_scatter_takes_no_share_in_a_tie(reduction, x):
     text = f"({reduction}) y[I[i] in range(3)] := x[i]"
     assert_close(tc.contract_grad(text, x=x, I=np.array([0, 0, 1])), {"x": [0.5, 0.5, 1]})
+
+
+@pytest.mark.parametrize(("dtype", "value"), [(np.float32, 1e6), (np.float64, 1e17), (np.float32, -1e30)])
+def test_logsumexp_of_huge_values_has_weights_that_add_up_to_one(dtype, value):
+    text, x = "(logsumexp) s := x[i]", np.full(2, value, dtype)
+    assert tc.contract_grad(text, x=x)["x"].tolist() == tc.derive(text)(x, dtype(1)).tolist() == [0.5, 0.5]
+    assert tc.hessian(text, x=x)["x"]["x"].tolist() == [[0.25, -0.25], [-0.25, 0.25]]

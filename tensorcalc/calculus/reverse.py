@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from tensorcalc.binding.promotion import gradient_type, working_type
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
 from tensorcalc.calculus.flatten import flatten, shallow
+from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.calculus.matrices import cotangents_of_matrices
 from tensorcalc.calculus.matrix_rules import FACTOR_NAMES
 from tensorcalc.errors import InputError
@@ -207,8 +208,16 @@ class _Sweep:
             case "prod":
                 return cotangent.times(_product_of_others(term, node.indices, statement.indices))
             case "logsumexp":
-                weight = build.call("exp", build.subtract(term, result))
-                weighted = cotangent.times(build.where(build.call("equal", term, -math.inf), 0, weight))
+                # exp(term - result) would be off by the result's rounding, which grows with its size.
+                weight = shifted_terms(node, self.block, is_derived=True)[1]
+                total = self.block.store(build.reduce("sum", node.indices, weight), "total")
+                share = cotangent.times(
+                    build.call("divide", 1, build.where(build.call("equal", total, 0), 1, total))
+                )
+                shares = Load(self.block.define("share", statement.indices, share.value), statement.indices)
+                weighted = Cotangent(shares, share.guarded).times(
+                    build.where(build.call("equal", term, -math.inf), 0, weight)
+                )
                 return Cotangent(weighted.value, weighted.guarded or _may_have_infinite_slope(term))
         wins = build.cast(build.call("equal", term, result), cotangent.value.dtype)
         # Written as a statement of its own, the count would be an int64 array, and widen float32.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-
+from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     Constant,
@@ -29,12 +28,8 @@ def lower_reductions(routine: Routine) -> Routine:
             return node.arguments[0]
         if not (isinstance(node, Reduce) and node.reduction == "logsumexp"):
             return None
-        peak = block.store(build.reduce("max", node.indices, node.body), "peak")
-        shift = block.store(
-            build.where(build.call("less", build.call("abs", peak), math.inf), peak, 0), "shift"
-        )
-        total = build.reduce("sum", node.indices, build.call("exp", build.subtract(node.body, shift)))
-        return build.add(build.call("log", total), shift)
+        shift, term = shifted_terms(node, block)
+        return build.add(build.call("log", build.reduce("sum", node.indices, term)), shift)
 
     for statement in routine.statements:
         lowered = statement.map(lambda expression: rewrite(expression, rule))
