@@ -22,11 +22,11 @@ from tensorcalc.planning.costs import has_large_loops, peak_bytes
 from tensorcalc.planning.direct import Product, as_operations, as_product, plan_directly
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.layouts import lay_out
-from tensorcalc.planning.memory.fitting import too_little, within
+from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_within_limit
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides
 from tensorcalc.planning.planner import fused, lower, order
-from tensorcalc.planning.resources import check_feasible, check_shapes, free_memory, is_possible, total_memory
+from tensorcalc.planning.resources import check_feasible, check_shapes, total_memory
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.tiny import Tiny, as_tiny
 from tensorcalc.runtime.executor import record_plan
@@ -150,15 +150,9 @@ def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan |
     if library is NUMPY and limit is None and (tiny := as_tiny(work.lowered, strides)) and host():
         return tiny
     routine, planner = fused(work.lowered, work.budget), partial(_laid_out, work.options.c_order, library)
-    plan = planner(routine, strides)
-    needed = peak_bytes(plan)
-    if limit is None and library is NUMPY and needed > (free := free_memory(routine)):
-        return (is_possible(plan) and within(routine, strides, planner, free * 3 // 4)) or plan
-    if limit is None or needed <= limit or not is_possible(plan):
-        return plan
-    if sliced := within(routine, strides, planner, limit):
-        return sliced
-    raise too_little(routine, strides, planner, limit, needed)
+    if limit is not None:
+        return plan_within_limit(routine, strides, planner, limit)
+    return plan_for_this_machine(routine, strides, planner) if library is NUMPY else planner(routine, strides)
 
 
 def _laid_out(c_order: bool, library: Library, routine: Routine, strides: Sequence[Strides]) -> Plan:

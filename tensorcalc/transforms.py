@@ -18,7 +18,7 @@ from tensorcalc.calculus.zeros import without_variations
 from tensorcalc.language import build
 from tensorcalc.language.expressions import DType, Expression, Load, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Factor, Routine, with_whole_reads
+from tensorcalc.language.statements import Block, Factor, Routine, with_tensors
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.planner import order
@@ -149,20 +149,22 @@ def half_results(job: Job) -> Places:
 def retyped(job: Job, changes: tuple[tuple[DType, DType], ...]) -> Job:
     """The job with the second dtype of each pair wherever it has the first."""
     dtypes = dict(changes)
-
-    def changed(tensor: Tensor) -> Tensor:
-        return Tensor(tensor.name, tensor.shape, dtypes.get(tensor.dtype, tensor.dtype))
+    tensors = {
+        each: Tensor(each.name, each.shape, dtypes.get(each.dtype, each.dtype))
+        for each in job.routine.tensors
+    }
 
     def rule(node: Expression) -> Expression | None:
         if isinstance(node, Load):
-            return Load(changed(node.tensor), node.subscripts)
+            return Load(tensors.get(node.tensor, node.tensor), node.subscripts)
         if node.dtype in dtypes:
             return build.cast(node.children[0] if build.is_call(node, "cast") else node, dtypes[node.dtype])
         return None
 
-    statements = []
-    for statement in job.routine.statements:
-        statement = statement.map(lambda expression: rewrite(expression, rule))
-        statements.append(replace(with_whole_reads(statement, changed), target=changed(statement.target)))
-    inputs, outputs = (tuple(map(changed, tensors)) for tensors in (job.routine.inputs, job.routine.outputs))
+    statements = [
+        with_tensors(each.map(lambda root: rewrite(root, rule)), tensors) for each in job.routine.statements
+    ]
+    inputs, outputs = (
+        tuple(map(tensors.__getitem__, each)) for each in (job.routine.inputs, job.routine.outputs)
+    )
     return replace(job, routine=Routine(inputs, tuple(statements), outputs), backward=None)

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,9 @@ import pytest
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("MKL_NUM_THREADS", "1")
+
+# With PyTorch and JAX loaded, a full collection takes long, and planning would set off many.
+gc.set_threshold(20_000, 20, 50)
 
 pytest.register_assert_rewrite("tests.support", "tests.reference.differences")
 

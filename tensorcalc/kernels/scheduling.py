@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,7 +19,16 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Scatter, Statement, axis_indices, size, volume
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Scatter,
+    Statement,
+    axis_indices,
+    size,
+    volume,
+    with_tensors,
+)
 from tensorcalc.planning.inversion import as_correlation
 from tensorcalc.planning.plan import (
     Loop,
@@ -78,12 +87,29 @@ class _Scheduler:
     block: Block
     strides: dict[Tensor, Strides]
     steps: list[Step] = field(default_factory=list)
+    choices: dict[Hashable, Choice] = field(default_factory=dict)
 
     def _work(self, statements: Sequence[Statement]) -> Work:
         return Work.of([output_of(statement) for statement in statements], self.strides)
 
     def _choice(self, statements: Sequence[Statement]) -> Choice:
-        return choose_tiling(self._work(statements), self.machine)
+        """Long programs repeat their statements under other names, and the choice is the same for each."""
+        tensors = dict.fromkeys(
+            [each for statement in statements for each in (statement.target, *statement.reads)]
+        )
+        numbered = {each: Tensor(f"#{n}", each.shape, each.dtype) for n, each in enumerate(tensors)}
+        strides = {numbered[each]: self.strides[each] for each in tensors}
+        key = tuple([with_tensors(statement, numbered) for statement in statements]), tuple(strides.values())
+        if key not in self.choices:
+            self.choices[key] = choose_tiling(Work.of(list(map(output_of, key[0])), strides), self.machine)
+        choice, named = self.choices[key], dict(zip(numbered.values(), numbered, strict=True))
+
+        def own(loads: Sequence[Load]) -> tuple[Load, ...]:
+            return tuple([Load(named[load.tensor], load.subscripts) for load in loads])
+
+        return Choice(
+            choice.cycles, replace(choice.tiling, panels=own(choice.tiling.panels)), own(choice.packed)
+        )
 
     def grouped(self, steps: Sequence[Step], large: Sequence[bool]) -> list[tuple[Step, Choice | None]]:
         """Move a loop down into a later one that computes the same terms, where that is cheaper."""

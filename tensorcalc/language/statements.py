@@ -125,14 +125,17 @@ def whole_reads(statement: Statement) -> tuple[Tensor, ...]:
     return (statement.base,) if isinstance(statement, Scatter) and statement.base else ()
 
 
-def with_whole_reads(statement: Statement, change: Callable[[Tensor], Tensor]) -> Statement:
+def with_tensors(statement: Statement, tensors: Mapping[Tensor, Tensor]) -> Statement:
+    """The statement with `tensors` replaced, wherever it reads or assigns them."""
+    target = tensors.get(statement.target, statement.target)
     if isinstance(statement, Factor):
-        return replace(statement, operands=tuple(map(change, statement.operands)))
-    return (
-        replace(statement, base=change(statement.base))
-        if isinstance(statement, Scatter) and statement.base
-        else statement
-    )
+        return replace(
+            statement, target=target, operands=tuple([tensors.get(each, each) for each in statement.operands])
+        )
+    statement = statement.map(lambda expression: replace_tensors(expression, tensors))
+    if isinstance(statement, Scatter) and statement.base and statement.base in tensors:
+        statement = replace(statement, base=tensors[statement.base])
+    return replace(statement, target=target)
 
 
 def factors_by_call(statements: Iterable[Statement]) -> dict[tuple[str, tuple[Tensor, ...]], list[Factor]]:
@@ -233,11 +236,9 @@ class Block:
         """Add `routine`, with `inputs` replaced and with new names for its targets. Returns its outputs."""
         renamed = dict(inputs or {})
         for statement in routine.statements:
-            statement = statement.map(lambda expression: replace_tensors(expression, renamed))
-            statement = with_whole_reads(statement, lambda tensor: renamed.get(tensor, tensor))
             old = statement.target
             renamed[old] = self.tensor(old.name, old.shape, old.dtype)
-            self.statements.append(replace(statement, target=renamed[old]))
+            self.statements.append(with_tensors(statement, renamed))
         return [renamed.get(output, output) for output in routine.outputs]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.positions import Linear, linear, tidy
@@ -60,43 +62,47 @@ def _unrotated(statement: Scatter) -> Define | None:
 
 def as_correlation(statement: Scatter) -> tuple[Define, Tensor] | None:
     """`y[i+k] += x[i]*w[k]` as `y[p] := x[pad(p-k)]*w[k]`, and `w`: they are equal only if that is finite."""
-    product = statement.body.body if isinstance(statement.body, Reduce) else statement.body
+    body = statement.body
+    summed, product = (
+        (body.indices, body.body) if isinstance(body, Reduce) and body.reduction == "sum" else ((), body)
+    )
     constants, negated, factors = build.split_coefficient(product)
     loads = sorted([each for each in factors if isinstance(each, Load)], key=lambda each: size(each.tensor))
     if statement.combine != "sum" or product.dtype.kind not in "fc" or not len(loads) == len(factors) == 2:
         return None
     weights, signal = loads
-    summed = statement.body.indices if isinstance(statement.body, Reduce) else ()
-    if (isinstance(statement.body, Reduce) and statement.body.reduction != "sum") or not covers(
-        signal.tensor, signal.subscripts
-    ):
+    is_whole = covers(signal.tensor, signal.subscripts) and len(signal.free) == len(signal.subscripts)
+    solved = _solved(statement, signal, weights, summed) if is_whole else None
+    if solved is None or not set(summed).isdisjoint(statement.indices):
         return None
+    entry, positions = solved
+    taps = [index for index in statement.indices if index not in entry and index not in positions]
+    if not taps:
+        return None
+    shifted = Load(signal.tensor, tuple([positions.get(each, each) for each in signal.subscripts]))
+    total = build.reduce("sum", [*summed, *taps], build.multiply(shifted, weights))
+    before = [Load(statement.base, entry)] if statement.base else []
+    body = build.add(*before, build.multiply(*constants, -1 if negated else 1, total))
+    return Define(statement.target, entry, body), weights.tensor
+
+
+def _solved(
+    statement: Scatter, signal: Load, weights: Load, summed: Sequence[Index]
+) -> tuple[tuple[Index, ...], dict[Expression, Expression]] | None:
+    """An index for each axis of the target, and the signal's shifted indices in terms of those."""
     entry: list[Index] = []
     positions: dict[Expression, Expression] = {}
     for subscript, length in zip(statement.subscripts, statement.target.shape, strict=True):
-        form = linear(subscript)
         if isinstance(subscript, Index) and subscript.extent is length and subscript not in entry:
             entry.append(subscript)
             continue
+        form = linear(subscript)
         moving = [i for i in signal.free if form.terms.get(i) == 1 and i not in weights.free]
         others = Linear({term: n for term, n in form.terms.items() if term not in moving}, form.offset)
         if not form.is_affine or len(moving) != 1 or any(term not in weights.free for term in others.terms):
             return None
+        if moving[0] in positions:
+            return None
         entry.append(fresh_index(Index(moving[0].name, length), [*statement.indices, *summed, *entry]))
         positions[moving[0]] = Boundary("pad", tidy(build.subtract(entry[-1], others.expression())))
-    taps = [index for index in statement.indices if index not in entry and index not in positions]
-    is_solved = len(positions) + len(set(entry) & set(statement.indices)) == len(
-        entry
-    ) and positions.keys().isdisjoint(entry)
-    if not (
-        taps
-        and is_solved
-        and len(signal.free) == len(signal.subscripts)
-        and set(summed).isdisjoint(statement.indices)
-    ):
-        return None
-    shifted = Load(signal.tensor, tuple([positions.get(each, each) for each in signal.subscripts]))
-    total = build.reduce("sum", [*summed, *taps], build.multiply(shifted, weights))
-    before = [Load(statement.base, tuple(entry))] if statement.base else []
-    body = build.add(*before, build.multiply(*constants, -1 if negated else 1, total))
-    return Define(statement.target, tuple(entry), body), weights.tensor
+    return (tuple(entry), positions) if positions.keys().isdisjoint(entry) else None

@@ -15,7 +15,7 @@ from tensorcalc.planning.memory.preparation import as_schedule
 from tensorcalc.planning.memory.schedules import Schedule
 from tensorcalc.planning.memory.search import fitted
 from tensorcalc.planning.plan import Plan, Port, Repeat, Strides, dense_strides
-from tensorcalc.planning.resources import most_work
+from tensorcalc.planning.resources import free_memory, is_possible, most_work
 
 #: From a fused routine and the strides of its inputs to its plan.
 Planner: TypeAlias = Callable[[Routine, Sequence[Strides]], Plan]
@@ -25,7 +25,26 @@ _SHARES = (1, 0.6, 0.35, 0.2, 0.1)
 _PRECISION = 1.1
 
 
-def within(routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int) -> Plan | None:
+def plan_within_limit(routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int) -> Plan:
+    plan = planner(routine, strides)
+    if peak_bytes(plan) <= limit or not is_possible(plan):
+        return plan
+    if sliced := _within(routine, strides, planner, limit):
+        return sliced
+    raise _too_little(routine, strides, planner, limit, peak_bytes(plan))
+
+
+def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], planner: Planner) -> Plan:
+    """Where slices are needed, they leave some memory to the rest of the process if they can."""
+    plan, free = planner(routine, strides), free_memory(routine)
+    if peak_bytes(plan) <= free or not is_possible(plan):
+        return plan
+    return (
+        _within(routine, strides, planner, free * 3 // 4) or _within(routine, strides, planner, free) or plan
+    )
+
+
+def _within(routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int) -> Plan | None:
     schedule = as_schedule(routine)
     results, seen = sum(map(bytes_of, schedule.outputs)), set()
     for share in _SHARES if limit >= results else ():
@@ -40,7 +59,7 @@ def within(routine: Routine, strides: Sequence[Strides], planner: Planner, limit
     return None
 
 
-def too_little(
+def _too_little(
     routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int, enough: int
 ) -> LimitError:
     """The error for a `limit` that no plan meets, though one meets `enough`."""
@@ -48,7 +67,7 @@ def too_little(
     low = max(limit, results, 1)
     while enough > _PRECISION * low + 1:
         middle = math.isqrt(low * enough) if enough < 2**40 * low else low * 2**20
-        low, enough = (low, middle) if within(routine, strides, planner, middle) else (middle + 1, enough)
+        low, enough = (low, middle) if _within(routine, strides, planner, middle) else (middle + 1, enough)
     cause = (
         f"memory_limit is {limit:,}, but the least that slicing and recomputation reach is {enough:,} bytes"
     )

@@ -11,8 +11,7 @@ from collections import Counter
 from dataclasses import replace
 
 from tensorcalc.language.expressions import Tensor
-from tensorcalc.language.rewriting import replace_tensors
-from tensorcalc.language.statements import Block, with_whole_reads
+from tensorcalc.language.statements import Block, with_tensors
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.memory.preparation import Pins
 from tensorcalc.planning.memory.schedules import Item, Schedule, read_by, work_of, written_by
@@ -115,9 +114,6 @@ class _Simulation:
             return
         old = item.target
         new = self._block.tensor(old.name, old.shape, old.dtype) if old in self._made else old
-        statement = item.map(lambda expression: replace_tensors(expression, copies))
-        self.items.append(
-            replace(with_whole_reads(statement, lambda each: copies.get(each, each)), target=new)
-        )
+        self.items.append(with_tensors(item, {**copies, old: new}))
         self._present[old] = new
         self._made.add(old)
