@@ -9,7 +9,7 @@ example: .venv-example/installed
 	.venv-example/bin/python examples/four_tensor_step.py
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest -n auto $(ARGS)
+	.venv-test/bin/python -m pytest -n auto --dist worksteal $(ARGS)
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .
