@@ -29,6 +29,7 @@ from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation import format_statement
+from tensorcalc.notation.hints import RECURRENCE
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +110,8 @@ def _check_ranks(environment: Environment, statement: Assignment, nodes: Sequenc
             advice = "Write one subscript for each axis; `...` stands for any number of them."
             if not count:
                 advice = f"A bare name is a scalar, or the position of an index. {advice}"
+            elif _is_run_together(load, len(shape)):
+                advice = "Put commas between the indices: `A[ij]` has one index, called ij."
             raise ShapeError(cause, statement.locate(load), advice)
         if dots:
             first = first or (name, covered)
@@ -119,6 +122,12 @@ def _check_ranks(environment: Environment, statement: Assignment, nodes: Sequenc
     if first is None and (ELLIPSIS in nodes or ELLIPSIS in statement.reduced):
         raise ShapeError("no tensor on the right says which axes `...` covers", statement.location)
     return first[1] if first else 0
+
+
+def _is_run_together(load: Load, rank: int) -> bool:
+    """Whether the subscripts are written like `A[ij]`, with a letter for each axis."""
+    first, *others = load.subscripts
+    return not others and isinstance(first, Index) and first.name.isalpha() and len(first.name) == rank
 
 
 def _uses(typer: Typer, load: Load, lengths: Sequence[Expression | None]) -> list[Use]:
@@ -182,6 +191,12 @@ def _no_range(written: Assignment, index: Index) -> ShapeError:
         "An index takes its range from the axes that it subscripts; mod, clamp, an endless pad and index "
         f"arrays tell nothing about it. State it in a clause after the statement: ({name} in range(n))."
     )
+    groups = [node for node in walk(written.body) if isinstance(node, Group)]
+    if any(Index(name) in group.indices for group in groups):
+        advice = (
+            "A group can work out the length of only one of its indices. State the others in a clause after "
+            f"the statement: ({name} in range(n))."
+        )
     return ShapeError(f"index {name} has no range", written.location, advice)
 
 
@@ -237,6 +252,9 @@ def _bad_start(written: Assignment, index: Index, span: Range, is_axis: bool, st
     reason = "a new array starts at 0" if is_axis else "a range below 0 must be asked for"
     lines = [f"    {format_statement(offer)}   # {comment}" for offer, comment in offers]
     advice = "\n".join(["Say which is meant:", *lines]) if offers else f"Add a clause for {name}."
+    reads = [node for node in walk(written.body) if isinstance(node, Load)]
+    if is_axis and any(load.tensor.name == written.target for load in reads):
+        advice = f"The right side reads the earlier {written.target}. {RECURRENCE}\n{advice}"
     return ShapeError(f"index {name} would run over {span}, but {reason}", written.location, advice)
 
 

@@ -11,11 +11,19 @@ from typing import Any
 import numpy as np
 
 from tensorcalc.errors import InputError
-from tensorcalc.language.syntax import target_names
+from tensorcalc.language.expressions import Index, Load
+from tensorcalc.language.syntax import Assignment, target_names
+from tensorcalc.language.traversal import walk
+from tensorcalc.notation.hints import RECURRENCE
 from tensorcalc.pipeline import Options, Parsed
 from tensorcalc.planning.paths import normalise_optimize
 
 PLANNING_OPTIONS = ("optimize", "order", "memory_limit", "progress")
+
+_NOT_BUILT_IN = {
+    **dict.fromkeys(("Inf", "infinity", "Infinity"), "Infinity is written inf."),
+    **dict.fromkeys(("delta", "δ", "eye"), "For the Kronecker delta, write (i == j)."),
+}
 
 
 def sort_arguments(
@@ -39,10 +47,19 @@ def sort_arguments(
             raise _unknown(program, name, [*known, *own_options, *PLANNING_OPTIONS])
     if missing := [name for name in source.inputs if name not in given]:
         cause = f"{'the input' if len(missing) == 1 else 'the inputs'} {listed(missing)} must be given"
-        raise InputError(
-            cause, program.usage.locations.get(missing[0]), f"The program takes {listed(source.inputs)}."
-        )
+        advice = f"The program takes {listed(source.inputs)}. {_instead_of_input(program, missing[0])}"
+        raise InputError(cause, program.usage.locations.get(missing[0]), advice.rstrip())
     return {name: given[name] for name in known if name in given}, options
+
+
+def _instead_of_input(program: Parsed, name: str) -> str:
+    """What may have been meant by a name that nobody passed."""
+    for statement in program.source.statements:
+        if isinstance(statement, Assignment) and statement.target == name:
+            reads = [node for node in walk(statement.body) if isinstance(node, Load)]
+            if any(load.tensor.name == name and load.subscripts != statement.subscripts for load in reads):
+                return f"A right side reads the earlier {name}, never its own results. {RECURRENCE}"
+    return _NOT_BUILT_IN.get(name, "")
 
 
 def _from_positional(program: Parsed, positional: Sequence[Any]) -> dict[str, Any]:
@@ -85,9 +102,17 @@ def _unknown(program: Parsed, name: str, choices: Sequence[str]) -> InputError:
     advice = f"The program takes {listed(inputs) if inputs else 'no inputs'}."
     if name in target_names(*program.source.statements):
         advice += f" `:=` makes a new {name}; to write into an array of yours, use `=`."
+    elif _has_index(program, name):
+        advice += f" In a subscript, {name} is an index; write ${name} for the scalar."
+        advice += f" To give the index a length, end the statement with ({name} in range(n))."
     elif close := difflib.get_close_matches(name, choices, n=1):
         advice += f" Did you mean {close[0]}?"
     return InputError(f"{name} is neither an input of the program nor an option of this call", advice=advice)
+
+
+def _has_index(program: Parsed, name: str) -> bool:
+    bodies = [statement.body for statement in program.source.statements if isinstance(statement, Assignment)]
+    return Index(name) in walk(*bodies)
 
 
 def _index_or_scalar(program: Parsed, name: str) -> InputError:
@@ -133,9 +158,11 @@ def chosen_names(
         if not isinstance(name, str):
             raise InputError(f"{option} takes names of inputs, not a {type(name).__name__}")
         if _normalised(name) not in inputs:
-            raise InputError(
-                f"{option} names {name}, which is not an input", advice=f"The inputs are {listed(inputs)}."
-            )
+            advice = f"The inputs are {listed(inputs)}."
+            parts = name.replace(",", " ").split()
+            if len(parts) > 1 and all(part in inputs for part in parts):
+                advice += f" Give each name separately, as in {parts}."
+            raise InputError(f"{option} names {name}, which is not an input", advice=advice)
     return tuple({str(_normalised(name)): None for name in names})
 
 

@@ -11,11 +11,15 @@ from tensorcalc.notation.words import BOUNDARIES, CALLABLE, stray_character
 
 _SHAPE = "A statement looks like `C[i,k] := A[i,j] * B[j,k]`."
 _WHERE = "Write `where(condition, a, b)`."
+_FOR = "Loops are implied. For a range, end with `(i in range(n))`."
 _NEARBY = 200
+
+RECURRENCE = "There are no recurrences: call the program once for each step, or write a statement for each."
 
 # A pattern that covers the place where parsing stopped, the cause, the advice, and the repair if any.
 _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
-    (r"\bfor\b", "`for` is reserved.", "Loops are implied. For a range, end with `(i in range(n))`.", None),
+    (r"\bfor +\w+(?= +in\b)", "`for` is reserved.", f"{_FOR} {RECURRENCE}", None),
+    (r"\bfor\b", "`for` is reserved.", _FOR, None),
     (r"&&|\band\b", "There is no `{}`.", "Write `&`, and bracket comparisons: `(a < b) & (b < c)`.", "&"),
     (r"\|\||\bor\b", "There is no `{}`.", "Write `|`, and bracket comparisons: `(a < b) | (b < c)`.", "|"),
     (r"!(?!=)|\bnot +\S", "Negation is written `~`.", "Write `~c`, or `~(a < b)`.", None),
@@ -23,10 +27,14 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
     (r"\bif\b|\?", "There is no `{}`.", _WHERE, None),
     (r"\b(?:np|numpy|jnp|torch|math|Base)\.(?=\w)", "Names are written without `{}`.", "", ""),
     (r"\.(?!\.)([-+*/^%&|<>(]|[:=!]?=)", "Everything works entry by entry, so `{}` needs no dot.", "", r"\1"),
+    (r"\b(\w+)\.shape\[(-?\d+)\]", "The length of an axis is written with `size`.", "", r"size(\1, \2)"),
+    (r"\b(\w+)\.size\((-?\d+)\)", "The length of an axis is written with `size`.", "", r"size(\1, \2)"),
+    (r"""\bfloat\(['"](-?inf)['"]\)""", "Infinity is written `inf`.", "", r"(\1)"),
     (r"\] *\[", "All of a tensor's subscripts go in one pair of brackets.", "", ","),
     (r"(?<=[\w\])]) *@", "There is no `@`.", "A matrix product is `A[i,j] * B[j,k]`.", None),
     (r"\]'|\.[TH]\b", "There is no transpose.", "Swap the indices, and use `conj` to conjugate.", None),
-    (r"(?://|[/%&|])=", "There is no `{}`.", "The updates are `=`, `+=`, `-=`, `*=` and `^=`.", None),
+    (r"(?<!/)/=", "There is no `/=`.", "Multiply by the reciprocal: `y[i] *= 1 / x[i]`.", None),
+    (r"(?://|[%&|])=", "There is no `{}`.", "The updates are `=`, `+=`, `-=`, `*=` and `^=`.", None),
     (r": +=", "`:=` is written without a space.", "", ":="),
     (r"\\ *$", "A line goes on without a backslash.", "End it with an operator, or use brackets.", None),
     (r"[{}]", "There are no curly brackets.", "Subscripts go in square ones: `A[i,j]`.", None),
@@ -123,6 +131,9 @@ def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
     if word in ("|>", "<|"):
         advice = "Inside brackets, call the function instead: `sqrt(sum[j](…))`."
         return Refusal("A finaliser applies to the whole right side.", where, advice)
+    if word == "|" and not in_subscript:
+        advice = "It means *or*. For a magnitude, write `abs(x[i])`, or `abs2(x[i])` for its square."
+        return Refusal("`|` cannot stand here.", where, advice)
     if word == "in" or (
         word == "," and re.match(r", *[\w']+ +in\b", text.code[where.start : statement.stop])
     ):

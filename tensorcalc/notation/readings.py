@@ -53,6 +53,11 @@ def two_readings(statement: Assignment, doubts: Sequence[Doubt], scope: Scope, w
         offers += _summed_inside(statement, implied)
         if len(offers[0].statement) > LONGEST_OFFER:
             advice = "Write the sum where you mean it, as `sum[j](…)`, or begin with `(+)` to sum everything."
+        elif first.term is not None and len(doubts) == 1:
+            name = first.index.name
+            # An index that is written once contracts nothing, so it may be a step's number.
+            if len(scope.usage.indices.get(name, ())) == 1:
+                advice = f"If {name} is a number that you pass in, write `${name}` instead."
     return Refusal(cause, Span(where.start, where.stop), advice, offers)
 
 

@@ -45,7 +45,11 @@ class Scope(NamedTuple):
     def read_index(self, node: Node) -> Index:
         if self.index_free:
             offers = [self.text.offer(node, f"${node.word}", f"if {node.word} is also a scalar")]
-            advice = "Use numbers, scalars and `size`."
+            uses = self.usage.indices.get(node.word)
+            if uses and node.word not in self.targeted and all(map(self._is_offset, uses)):
+                everywhere = [(use, f"${node.word}") for use in (*uses, node)]
+                offers.insert(0, self.text.offer_all(everywhere, f"if {node.word} is a scalar throughout"))
+            advice = "Use numbers, scalars and `size`. In a subscript, a scalar needs `$`, as in `x[$n+i]`."
             raise Refusal(f"{self.index_free} cannot depend on the index {node.word}.", node, advice, offers)
         if node.word == "end":
             advice = "The last position is `-1`. To count back from it, use a scalar: `x[$n-1-i]`."
@@ -55,6 +59,11 @@ class Scope(NamedTuple):
             raise Refusal(cause, node, "To read such an axis, write `0`.", [self.text.offer(node, "0")])
         self.usage.indices.setdefault(node.word, []).append(node)
         return Index(node.word)
+
+    def _is_offset(self, node: Node) -> bool:
+        """Whether the name stands like n in `x[n+a]`, where a scalar is as likely as an index."""
+        before, after = self.text.code[: node.start].rstrip(), self.text.code[node.stop :].lstrip()
+        return before.endswith(("+", "-")) or after.startswith(("+", "-"))
 
     def read_tensor(self, node: Node) -> Tensor:
         self.usage.reads.append(node)

@@ -32,6 +32,10 @@ _INSTEAD = {
     "transpose": "Swap the indices.",
     "norm": "Write `sqrt(sum[i](abs2(x[i])))`.",
     "softmax": "Write `exp(x[i] - logsumexp[k](x[k]))`.",
+    "log_softmax": "Write `x[i] - logsumexp[k](x[k])`.",
+    "logaddexp": "Write `logsumexp[k](where(k == 0, a, b))`, and end the statement with `(k in range(2))`.",
+    **dict.fromkeys(("delta", "δ", "eye"), "The Kronecker delta is a comparison: `(i == j)`."),
+    **dict.fromkeys(("tril", "triu", "masked_fill"), "Mask by position: `where(j <= i, A[i,j], 0)`."),
     "clip": "Write `min(max(x, low), high)`.",
     "inv": "For a reciprocal, write `1 / x`. For a matrix, write `x[j] := solve(A[i,j], b[i])`.",
     "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
@@ -93,6 +97,10 @@ def unknown_function(node: Node, scope: Scope) -> Refusal:
     cause = f"There is no function `{brief(name)}`."
     if name in _INSTEAD:
         return Refusal(cause, node, _INSTEAD[name])
+    reduction, _, index = name.partition("_")
+    if reduction in REDUCTIONS and len(index) == 1:
+        offers = [scope.text.offer(name_of(node, scope), f"{reduction}[{index}]")]
+        return Refusal(cause, node, "A reduction names its indices in square brackets.", offers)
     meant = _OTHER_NAMES.get(name) or closest(name, CALLABLE)
     like_subscripts = all(child.kind == "name" and len(child.word) <= 2 for child in node.children)
     if node.children and like_subscripts and (meant is None or len(name) <= 2):
@@ -211,6 +219,8 @@ def _logic_in_comparison(node: Node, scope: Scope) -> Refusal:
 def _read_reduce(node: Node, scope: Scope) -> Expression:
     *heads, body = node.children
     name = node.word
+    if name in ("softmax", "log_softmax"):
+        raise _softmax(node, scope)
     if name not in REDUCTIONS:
         meant = ALIASES[name] if ALIASES.get(name) in REDUCTIONS else closest(name, REDUCTIONS)
         offers = [scope.text.offer(name_of(node, scope), meant)] if meant and len(name) > 2 else []
@@ -237,6 +247,16 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
     return Reduce(
         name, indices, read_value(body, scope._replace(local=scope.local | {i.name for i in indices}))
     )
+
+
+def _softmax(node: Node, scope: Scope) -> Refusal:
+    """The reductions that are spelled most like it, `max` and `logsumexp`, mean something else."""
+    *heads, body = node.children
+    indices, scores = ",".join([scope.text.at(head) for head in heads]), scope.text.at(body)
+    minuend = scores if body.kind == "load" else f"({scores})"
+    function = "exp" if node.word == "softmax" else ""
+    offer = scope.text.offer(node, f"{function}({minuend} - logsumexp[{indices}]({scores}))")
+    return Refusal(f"There is no reduction `{node.word}`.", node, _INSTEAD[node.word], [offer])
 
 
 def _read_call(node: Node, scope: Scope) -> Expression:

@@ -1,0 +1,74 @@
+"""First attempts from attention, hidden Markov models and quantum chemistry: each message leads to a fix."""
+
+import numpy as np
+import pytest
+
+import tensorcalc as tc
+from tests.notation.support import offers, refusal
+
+x, A = np.array([1.0, 2.0, 4.0]), np.arange(9.0).reshape(3, 3)
+
+# The text, words of the message, and then the statements that it offers.
+REFUSALS = [
+    ("p[j] := softmax[j](x[j])", "logsumexp", "p[j] := exp(x[j] - logsumexp[j](x[j]))"),
+    ("p[j] := 2*log_softmax[j](x[j] + 1)", "logsumexp", "p[j] := 2*((x[j] + 1) - logsumexp[j](x[j] + 1))"),
+    ("p[j] := log_softmax(x[j])", "x[i] - logsumexp[k](x[k])"),
+    ("s := logaddexp(a, b)", "where(k == 0, a, b)"),
+    ("s := delta(i,j)*A[i,j]", "(i == j)"),
+    ("M[i,j] := tril(A[i,j])", "j <= i"),
+    ("y[i] := logsumexp_j(A[i,j])", "square brackets", "y[i] := logsumexp[j](A[i,j])"),
+    ("y[i] := x[i]/sqrt(x.shape[-1])", "`size`", "y[i] := x[i]/sqrt(size(x, -1))"),
+    ("y[i] := x[i]/x.size(0)", "`size`", "y[i] := x[i]/size(x, 0)"),
+    ("y[i] := where(i > 0, x[i], float('-inf'))", "`inf`", "y[i] := where(i > 0, x[i], (-inf))"),
+    ("s := |x[i]|^2", "abs2"),
+    ("y[i] /= x[i]", "*= 1 / x[i]"),
+    ("for t in range(3): y[j] := A[i,j]*y[i]", "no recurrences"),
+    (
+        "s := A[i,n+a] (i in range(n))",
+        "a scalar needs `$`",
+        "s := A[i,$n+a] (i in range($n))",
+        "s := A[i,n+a] (i in range($n))",
+    ),
+]
+
+
+@pytest.mark.parametrize("case", REFUSALS, ids=lambda case: case[0])
+def test_refused_text(case):
+    text, words, *offered = case
+    message = refusal(text)
+    assert words in message
+    assert offers(message) == offered
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs", "words"),
+    [
+        ("y[i] := A[ij]*x[j]", {"A": A, "x": x}, "Put commas"),
+        ("y[h,d] := x[(h,d)]", {"x": x}, "only one of its indices"),
+        ("y[t] := y[t-1] + x[t]", {"x": x}, "no recurrences"),
+        ("y[t] := y[t-1] + x[t]", {"x": x, "y": x}, "no recurrences"),
+        ("y[i] := A[i,t]", {"A": A, "t": 1}, "write $t"),
+        ("y[i] := max(x[i], -Inf)", {"x": x}, "written inf"),
+        ("s := delta[i,j]*A[i,j]", {"A": A}, "(i == j)"),
+        ("s := A[i,j]*x[j]", {"A": A, "x": x, "wrt": "A, x"}, "['A', 'x']"),
+    ],
+)
+def test_refused_calls(text, inputs, words):
+    with pytest.raises(tc.TensorCalcError) as caught:
+        tc.contract_grad(text, **inputs)
+    assert words in str(caught.value)
+
+
+def test_a_scalar_position_is_suggested_where_a_sum_is_in_doubt():
+    assert "write `$t`" in refusal("y[j] := x[j] + B[j,o[t]]")
+    assert "$" not in refusal("y[i] := A[i,j]*x[j] + b[i]")
+
+
+def test_the_advice_computes_what_was_meant():
+    (softmax,) = offers(refusal("p[j] := softmax[j](x[j])"))
+    assert np.allclose(tc.contract(softmax, x=x), np.exp(x) / np.exp(x).sum())
+    pair = "s := logsumexp[k](where(k == 0, a, b)) (k in range(2))"
+    for a, b in [(1.0, 2.0), (-np.inf, 2.0), (-np.inf, -np.inf)]:
+        assert np.isclose(tc.contract(pair, a=a, b=b), np.logaddexp(a, b))
+    assert tc.contract("s := (i == j)*A[i,j]", A=A) == np.trace(A)
+    assert np.allclose(tc.contract("y[i] *= 1 / x[i]", y=np.ones(3), x=x), 1 / x)
