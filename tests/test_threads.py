@@ -188,3 +188,18 @@ def test_no_access_strays_past_the_end_of_an_array():
                 print((actual[0] == expected[0]).all() and (actual[1]["A"] == expected[1]["A"]).all())
     """
     assert output_of(script) == ["True"] * 8
+
+
+def test_machine_code_can_be_collected_with_a_cycle():
+    script = """
+        import gc
+        from tensorcalc.kernels import machine
+
+        for _ in range(20):
+            cycle = [machine.compiled.__wrapped__("define void @kernel() { ret void }")]
+            cycle.append(cycle)
+            del cycle
+            gc.collect()
+            assert len(machine._retired) == 1
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True, cwd=Path(__file__).parents[1])

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 import warnings
-from collections.abc import Callable
+import weakref
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -25,19 +24,16 @@ class Machine:
     registers: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Code:
-    """A compiled function. Its memory is freed with the last reference to this."""
+    """A compiled function. Its memory is freed by the next compilation after the last reference to this."""
 
     address: int
-    engine: Any
-    context: Any
 
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        # The engine owns a module that lives in the context, so it has to go first. When Python exits,
-        # llvmlite may be gone already.
-        if not is_finalizing():
-            self.engine.close()
+
+#: The engines and contexts of code that has gone. A finaliser may run in any thread and under any lock, even
+#: during a fork, so it only lists them.
+_retired: list[tuple[Any, Any]] = []
 
 
 @cache
@@ -81,6 +77,10 @@ def _target_machine() -> Any:
 def compiled(module: str) -> Code:
     """The machine code of the function `@kernel`. Sizes are arguments, so one text serves many calls."""
     with _compiling:
+        while _retired:
+            # The engine owns a module that lives in the context, so it has to go first.
+            for resource in _retired.pop():
+                resource.close()
         llvm = _llvm()[0]
         # A context and an engine of its own, since shared ones never give memory back.
         context = llvm.create_context()
@@ -89,7 +89,10 @@ def compiled(module: str) -> Code:
         parsed.verify()
         engine = llvm.create_mcjit_compiler(parsed, _target_machine())
         engine.finalize_object()
-        return Code(engine.get_function_address("kernel"), engine, context)
+        code = Code(engine.get_function_address("kernel"))
+        # The code must not hold them: in a cycle, the collector would close the context before the engine.
+        weakref.finalize(code, _retired.append, (engine, context)).atexit = False
+        return code
 
 
 def assembly(module: str) -> str:
