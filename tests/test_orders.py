@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -217,3 +218,19 @@ def test_the_order_is_the_same_in_every_process():
             text=True,
         )
         assert printed.strip() == str(expected.path)
+
+
+@dataclass
+class Unhashable(opt_einsum.paths.PathOptimizer):
+    def __call__(self, *product):
+        return opt_einsum.paths.greedy(*product)
+
+
+@pytest.mark.parametrize("kind", [opt_einsum.RandomGreedy, opt_einsum.BranchBound, Unhashable])
+def test_one_optimiser_serves_many_products(kind):
+    optimiser = kind()
+    text = "s := A[i,j]*A[j,k]*A[k,l]*A[l,i]; t := A[i,j]*A[j,k]*A[k,l]*A[l,m]*A[m,i]; return s, t"
+    for length in (2, 3):
+        A = np.ones((length, length))
+        assert tc.contract(text, A=A, optimize=optimiser) == (length**4, length**5)
+        assert tc.einsum("ij,jk,kl->", A, A, A, optimize=optimiser) == length**4

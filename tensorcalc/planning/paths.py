@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from tensorcalc.errors import InputError
@@ -32,7 +36,7 @@ def normalise_optimize(optimize: object) -> Optimize:
             _named_search(optimize)
         return optimize
     if callable(optimize):
-        return optimize
+        return optimize if isinstance(optimize, Hashable) else partial(optimize)
     try:
         steps = [step for step in optimize if not (isinstance(step, str) and step == "einsum_path")]  # type: ignore[attr-defined]
         return tuple(tuple(position.__index__() for position in step) for step in steps)
@@ -61,8 +65,26 @@ def find_path(
     search = _named_search(optimize) if isinstance(optimize, str) else optimize
     symbols = [get_symbol(label) for label in range(len(sizes))]
     spelled = [frozenset(symbols[label] for label in labels) for labels in (output, *inputs)]
-    path = search(spelled[1:], spelled[0], dict(zip(symbols, sizes, strict=True)), None)
-    return _checked(tuple(map(tuple, path)), count)
+    product = spelled[1:], spelled[0], dict(zip(symbols, sizes, strict=True))
+    if getattr(search, "_first_call_args", product) != product:
+        search = _without_history(search)
+    return _checked(tuple(map(tuple, search(*product, None))), count)
+
+
+def _without_history(search: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy for another product: opt_einsum's optimisers keep their best path, and so refuse a second."""
+    fresh = copy.copy(search)
+    state = vars(fresh)
+    del state["_first_call_args"]
+    blank = {
+        "best": {"flops": math.inf, "size": math.inf},
+        "best_progress": defaultdict(lambda: math.inf),
+        "costs": [],
+        "sizes": [],
+        "_managing_executor": False,  # or the copy would shut down the original's processes
+    }
+    state.update({name: value for name, value in blank.items() if name in state})
+    return fresh
 
 
 def _searched(network: Network, is_thorough: bool) -> Path:
