@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 from torch.func import grad, hessian, jacfwd, jacrev, vmap
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.checkpoint import checkpoint
 
 import tensorcalc as tc
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
@@ -288,3 +290,69 @@ def test_a_pullback_in_bfloat16_finds_each_maximum():
     a, b = (torch.tensor(sample(200, 30, seed=seed)).bfloat16() for seed in range(2))
     pullback = tc.vjp("t[i,j] := a[i,j]*b[i,j] + z[i,j]; (max) m[i] := t[i,j]", a=a, b=b, z=a)[1]
     assert pullback(torch.ones(200))["z"].float().sum(1).tolist() == [1] * 200
+
+
+LAYER = "y[i] := exp(sum[j](A[i,j]*x[j]))"
+
+
+@pytest.mark.parametrize("mode", ["real", "fake"])
+def test_a_recorded_graph_computes_anew(mode):
+    A, x = torch.tensor(sample(3, 4)), torch.tensor(sample(4))
+    graph = make_fx(lambda A, x: tc.contract(LAYER, A=A, x=x), tracing_mode=mode)(A, x)
+    assert_close(plain(graph(2 * A, x)), plain(torch.exp(2 * A @ x)))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:torch")
+@pytest.mark.parametrize(
+    "text", [LAYER, "y[i] := sqrt(sum[j](A[i,j]^2*x[j]^2))*c", "y[i+j] := A[i,j]*x[j]^2*c"]
+)
+def test_linearize(text):
+    inputs = {"A": torch.tensor(sample(3, 4)), **({"c": 1.5} if "*c" in text else {})}
+
+    def function(x):
+        return tc.contract(text, x=x, **inputs)
+
+    x = torch.tensor(sample(4))
+    linear = torch.func.linearize(function, x)[1]
+    for tangent in (x + 1, x * x):
+        assert_close(plain(linear(tangent)), plain(jacrev(function)(x) @ tangent))
+
+
+def test_torchscript_is_refused():
+    with pytest.raises(tc.InputError, match=r"torch\.jit\.trace"):
+        torch.jit.trace(lambda x: tc.contract("s := x[i]^2", x=x), torch.ones(3))
+
+
+def test_autocast_changes_nothing(route):
+    A = torch.tensor(sample(30, 30), dtype=torch.float32)
+    with torch.autocast("cpu"):
+        inside = tc.einsum("ij,jk", A, A)
+    assert inside.dtype == torch.float32
+    assert torch.equal(inside, tc.einsum("ij,jk", A, A))
+
+
+@pytest.mark.parametrize("subscripts", ["ij,jk->ik", "ij,jk->ki", "ij,kl->ikjl"])
+def test_a_result_can_be_changed_in_place(route, subscripts):
+    A = leaf(sample(3, 3))
+    losses = [einsum(subscripts, A, A).relu_().sum() for einsum in (tc.einsum, torch.einsum)]
+    assert_close(*(plain(torch.autograd.grad(loss, A)) for loss in losses))
+
+
+@pytest.mark.parametrize(
+    "after",
+    [torch.sgn, lambda y: torch.nn.functional.embedding(torch.tensor([1, 1]), y, sparse=True)],
+    ids=["zero", "sparse"],
+)
+def test_cotangents_without_dense_memory(route, after):
+    A = leaf(sample(3, 3))
+    (gradient,) = torch.autograd.grad(after(tc.contract("B[i,j] := A[i,j]^2", A=A)).sum(), A)
+    square = leaf(plain(A) ** 2)
+    (cotangent,) = torch.autograd.grad(after(square).sum(), square)
+    assert_close(plain(gradient), plain(2 * A * cotangent.to_dense().clone()))
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_checkpointing(route, is_reentrant):
+    A, x = leaf(sample(3, 4)), leaf(sample(4))
+    checkpoint(tc.compile(LAYER), A, x, use_reentrant=is_reentrant).sum().backward()
+    assert_close(plain(x.grad), plain(torch.exp(A @ x) @ A))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -27,13 +29,23 @@ def has_memory(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
 
 
+def is_recording() -> bool:
+    """Whether a graph is being made, as by `linearize`. It would take what NumPy computes for a constant."""
+    tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return tracing is not None and tracing.get_proxy_mode() is not None
+
+
 def _evaluate(job: Job, library: Library, tensors: Tensors) -> list[torch.Tensor]:
-    # A conjugate or negative view only marks memory that holds other values.
+    device = library.device.type
+    if device == "cpu" and all(map(has_memory, tensors)) and not is_recording():
+        # Forced, since a conjugate view, a negative view and a zero tensor only stand for their values.
+        outputs = pipeline.run(job, [tensor.numpy(force=True) for tensor in tensors], NUMPY)
+        return [torch.from_numpy(np.asarray(output)) for output in outputs]
     tensors = [tensor.detach().resolve_conj().resolve_neg() for tensor in tensors]
-    if library.device.type != "cpu" or not all(map(has_memory, tensors)):
+    # Autocast would round some steps to 16 bits, behind the back of the program's types.
+    is_casting = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    with torch.autocast(device, enabled=False) if is_casting else nullcontext():
         return [output.resolve_conj() for output in pipeline.run(job, tensors, library)]
-    outputs = pipeline.run(job, [tensor.numpy() for tensor in tensors], NUMPY)
-    return [torch.from_numpy(np.asarray(output)) for output in outputs]
 
 
 class _Run(torch.autograd.Function):  # type: ignore[misc]
@@ -54,7 +66,7 @@ class _Run(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         saving, needed = ctx.saving, ctx.needs_input_grad[2:]
         wrt = tuple([place for place, is_needed in enumerate(needed) if is_needed])
-        seeds = {place: each for place, each in enumerate(cotangents) if each is not None}
+        seeds = {place: _dense(each) for place, each in enumerate(cotangents) if each is not None}
         gradients: dict[int, torch.Tensor] = {}
         if seeds:
             pullback = transforms.pullback(saving.job, saving.kept, wrt, tuple(seeds))
@@ -88,6 +100,11 @@ class _Run(torch.autograd.Function):  # type: ignore[misc]
         ]
         outputs = apply(transforms.mapped(saving.job, places, info.batch_size), library, moved)
         return tuple(outputs), (0,) * len(outputs)
+
+
+def _dense(cotangent: torch.Tensor) -> torch.Tensor:
+    """An embedding or a gather with sparse gradients passes a sparse tensor back."""
+    return cotangent if cotangent.layout == torch.strided else cotangent.to_dense()
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:

@@ -15,7 +15,7 @@ from tensorcalc.errors import InputError
 from tensorcalc.interop.array_api import ArrayApi
 from tensorcalc.interop.framework import Framework
 from tensorcalc.interop.numpy_arrays import as_numpy, refuse_broadcast
-from tensorcalc.interop.torch_function import apply, has_memory
+from tensorcalc.interop.torch_function import apply, has_memory, is_recording
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
 from tensorcalc.runtime.library import Library, Unary
@@ -62,11 +62,18 @@ class TorchLibrary(Library):
     def pack(self, array: Array) -> Array:
         return array.contiguous()
 
+    def mended(self, array: Array, is_flawed: Array, mend: Callable[[], Array]) -> Array:
+        if is_recording():  # a graph has no branches
+            return torch.where(is_flawed, mend(), array)
+        return super().mended(array, is_flawed, mend)
+
     def scatter(self, target: Array, positions: Array, values: Array, combine: str) -> Array:
         if combine not in ("sum", "set") or target.dtype == torch.bool:
             return super().scatter(target, positions, values, combine)
         # One more entry takes the points that are dropped.
         longer = torch.cat([target, target.new_zeros(1)])
+        if is_recording():  # `linearize` keeps what does not depend on the tangent, from one call to the next
+            return (longer.index_add if combine == "sum" else longer.index_copy)(0, positions, values)[:-1]
         return (longer.index_add_ if combine == "sum" else longer.index_copy_)(0, positions, values)[:-1]
 
 
@@ -76,7 +83,7 @@ def _matmul(left: Array, right: Array) -> Array:
     # Accelerators multiply no matrices of integers.
     total = left[..., :1] * right[..., :1, :]
     for place in range(1, left.shape[-1]):
-        total += left[..., place : place + 1] * right[..., place : place + 1, :]
+        total = total + left[..., place : place + 1] * right[..., place : place + 1, :]
     return total
 
 
@@ -101,6 +108,8 @@ class Torch(ArrayApi):
         return isinstance(value, torch.Tensor)
 
     def adopt(self, name: str, value: Any) -> Array:
+        if torch.jit.is_tracing():
+            raise InputError("torch.jit.trace cannot record a call", advice="Use torch.compile.")
         if not isinstance(value, torch.Tensor):
             array = as_numpy(name, value)
             if array.dtype not in _DTYPES.values():
