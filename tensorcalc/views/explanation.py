@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from tensorcalc.binding.bind import Bound
-from tensorcalc.language.expressions import Load
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Load, Reduce
 from tensorcalc.language.functions import REDUCTIONS
-from tensorcalc.language.statements import Define, Factor, Routine, Statement
+from tensorcalc.language.statements import Define, Factor, Routine, Statement, size
 from tensorcalc.language.syntax import Source, target_names
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
@@ -30,6 +31,7 @@ from tensorcalc.planning.plan import (
 )
 
 _HEADINGS = ("runs as", "flops", "size", "step")
+_MULTIPLY_OUT = "a bracket is never multiplied out, as its terms may cancel. Doing so by hand may speed up {}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +74,8 @@ class Explanation:
 
     def __str__(self) -> str:
         table = [_HEADINGS, *[row.cells() for row in self._rows]]
-        route, flops, size = (max(len(cells[column]) for cells in table) for column in range(3))
-        lines = [f"{a:<{route}}  {b:>{flops}}  {c:>{size}}  {text}" for a, b, c, text in table]
+        route, flops, sizes = (max(len(cells[column]) for cells in table) for column in range(3))
+        lines = [f"{a:<{route}}  {b:>{flops}}  {c:>{sizes}}  {text}" for a, b, c, text in table]
         return "\n".join([*self._ranges, "", *lines, "", self._totals()]).strip()
 
     __repr__ = __str__
@@ -98,7 +100,24 @@ class Explanation:
 
 def explain_plan(source: Source, bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation:
     rows = [row for step in plan.steps for row in _rows(step, plan)]
+    statements = [statement for step in plan.steps for statement in statements_of(step)]
+    rows += [
+        Row("hint", 0, 0, _MULTIPLY_OUT.format(each.target.name))
+        for each in statements
+        if _hides_products(each)
+    ]
     return _explanation(source, bound, paths, rows, costs.peak_bytes(plan))
+
+
+def _hides_products(statement: Statement) -> bool:
+    """Whether a long summed product has a bracket of products, no one factor of which spans its loop."""
+    body, points = statement.body, costs.points(statement)
+    if not (isinstance(body, Reduce) and body.reduction == "sum" and build.is_call(body.body, "multiply")):
+        return False
+    terms = [term for each in body.body.arguments if build.is_call(each, "add") for term in each.arguments]
+    has_products = any(len(build.split_coefficient(term)[2]) > 1 for term in terms)
+    largest = max([size(statement.target), *[size(tensor) for tensor in statement.reads]])
+    return has_products and points > max(10**7, largest**1.5)
 
 
 def explain_tiny(source: Source, bound: Bound, paths: Sequence[Path], routine: Routine) -> Explanation:
