@@ -10,6 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import tensorcalc as tc
+from tensorcalc import transforms
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import seeds
 from tests.generators.cases import Case
@@ -356,3 +357,19 @@ def test_checkpointing(route, is_reentrant):
     A, x = leaf(sample(3, 4)), leaf(sample(4))
     checkpoint(tc.compile(LAYER), A, x, use_reentrant=is_reentrant).sum().backward()
     assert_close(plain(x.grad), plain(torch.exp(A @ x) @ A))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:torch")
+def test_torch_compile_does_not_trace_the_backward_pass(monkeypatch):
+    def step(x):
+        tc.contract("s := x[i]^5", x=x).backward()
+
+    def pullback(*arguments):
+        traced.append(torch.compiler.is_compiling())
+        return original(*arguments)
+
+    x, traced, original = leaf([1.0, 2.0]), [], transforms.pullback
+    monkeypatch.setattr(transforms, "pullback", pullback)
+    torch.compile(step, backend="eager")(x)
+    assert x.grad.tolist() == [5, 80]
+    assert traced and not any(traced)
