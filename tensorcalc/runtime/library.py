@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from operator import itemgetter, methodcaller
@@ -25,7 +25,8 @@ class Library:
     """Any namespace that follows the array API standard, on one device. Nothing here mutates an array."""
 
     xp: Any
-    device: Any = None
+    #: The standard asks only that devices can be compared, and not that they can be hashed.
+    device: Any = field(default=None, hash=False)
     #: The most entries in a temporary array, unless the result itself has more.
     block: ClassVar[int] = BLOCK
 
