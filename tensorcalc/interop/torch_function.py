@@ -36,13 +36,19 @@ def is_recording() -> bool:
     return tracing is not None and tracing.get_proxy_mode() is not None
 
 
+def _with_own_values(tensor: torch.Tensor) -> torch.Tensor:
+    """A conjugate or negative view only marks memory that holds other values, and a zero tensor has none."""
+    # The gradient of `sgn` is such a tensor. Forcing it into NumPy can give uninitialised memory.
+    if tensor._is_zerotensor():
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    return tensor.detach().resolve_conj().resolve_neg()
+
+
 def _evaluate(job: Job, library: Library, tensors: Tensors) -> list[torch.Tensor]:
-    device = library.device.type
+    tensors, device = list(map(_with_own_values, tensors)), library.device.type
     if device == "cpu" and all(map(has_memory, tensors)) and not is_recording():
-        # Forced, since a conjugate view, a negative view and a zero tensor only stand for their values.
-        outputs = pipeline.run(job, [tensor.numpy(force=True) for tensor in tensors], NUMPY)
+        outputs = pipeline.run(job, [tensor.numpy() for tensor in tensors], NUMPY)
         return [torch.from_numpy(np.asarray(output)) for output in outputs]
-    tensors = [tensor.detach().resolve_conj().resolve_neg() for tensor in tensors]
     # Autocast would round some steps to 16 bits, behind the back of the program's types.
     is_casting = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
     with torch.autocast(device, enabled=False) if is_casting else nullcontext():
