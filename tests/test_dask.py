@@ -17,7 +17,7 @@ from dask.utils import key_split
 import tensorcalc as tc
 from tensorcalc import pipeline
 from tensorcalc.calls.call import Call
-from tests.generators import seeds
+from tests.generators import scaled, seeds
 from tests.generators.cases import Case
 from tests.support import STEP, as_tuple, assert_close, assert_mentions, forget_plans, peak_bytes, sample
 
@@ -88,7 +88,7 @@ def test_generated_programs(seed):
 
 
 def test_generated_programs_are_right_or_refused_when_no_chunks_may_be_joined():
-    tried, refused = list(seeds(10, family=71)), 0
+    tried, refused = range(71_000_000, 71_000_000 + max(10, scaled(10))), 0
     for seed in tried:
         try:
             with dask.config.set({"array.chunk-size": "64B"}):

@@ -1,11 +1,12 @@
 """svd, eigh, qr, solve and logdet: their values against NumPy, and what is refused."""
 
+import array_api_strict
 import numpy as np
 import pytest
 
 import tensorcalc as tc
 from tests.generators import LAYOUTS, with_layout
-from tests.support import assert_close, assert_mentions, sample
+from tests.support import assert_close, assert_mentions, from_strict, sample, to_strict
 
 real_and_complex = pytest.mark.parametrize("is_complex", [False, True], ids=["real", "complex"])
 SHAPES = [(5, 3), (3, 5), (4, 4), (1, 3), (3, 1), (2, 1, 4, 3)]
@@ -223,3 +224,12 @@ def test_no_convergence(monkeypatch):
 def test_a_negative_count():
     with pytest.raises(tc.InputError, match="keep=-1"):
         tc.contract("w[k], U[i,k] := eigh(A[i,j], keep=D)", A=np.eye(2), D=-1)
+
+
+def test_eigenvalues_rise_in_a_library_that_gives_another_order(monkeypatch):
+    eigh = array_api_strict.linalg.eigh
+    monkeypatch.setattr(
+        array_api_strict.linalg, "eigh", lambda A: [array_api_strict.flip(x, axis=-1) for x in eigh(A)]
+    )
+    text, inputs = "w[k], U[i,k] := eigh(A[i,j], lowest=2)", {"A": sample(4, 4)}
+    assert_close(from_strict(tc.contract(text, to_strict(inputs))), tc.contract(text, inputs))

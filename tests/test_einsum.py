@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import os
 import weakref
 
 import numpy as np
@@ -11,9 +10,10 @@ import pytest
 
 import tensorcalc as tc
 from tensorcalc.calls import requests
+from tests.generators import scaled
 from tests.support import assert_close, assert_mentions, from_strict, sample, to_strict
 
-SEEDS = 200 * int(os.environ.get("TENSORCALC_TEST_SEEDS", "1"))
+SEEDS = scaled(200)
 DTYPES = [
     np.dtype(code)
     for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]

@@ -252,7 +252,7 @@ def test_every_route_for_two_tensors_in_any_layout(monkeypatch):
     monkeypatch.setattr("tensorcalc.planning.routes.LEAST_LOOPED_SIDE", 2)
     forget_plans()
     routes = set()
-    for seed in range(scaled(90)):
+    for seed in range(max(90, scaled(90))):
         random = np.random.default_rng(seed)
         batch, rows, inner, columns = (
             letters[: random.integers(least, 3)]

@@ -12,7 +12,7 @@ from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.statements import Factor, axis_indices
 from tensorcalc.planning.plan import Factorisation, axes_in_memory, dense_strides
 from tensorcalc.runtime.blocks import record_expression
-from tensorcalc.runtime.library import Library
+from tensorcalc.runtime.library import NUMPY, Library
 from tensorcalc.runtime.tape import Array
 from tensorcalc.runtime.values import Recorder, Stored, proper
 
@@ -81,9 +81,16 @@ def _computed(
     if function == "eigh":
         matrix = matrix / 2 + xp.conj(xp.matrix_transpose(matrix)) / 2
     if function in _VALUES_ALONE and list(parts) == [_VALUES_ALONE[function][0]]:
-        return [getattr(xp.linalg, _VALUES_ALONE[function][1])(matrix)]
+        values = getattr(xp.linalg, _VALUES_ALONE[function][1])(matrix)
+        return [xp.sort(values, axis=-1) if function == "eigh" else values]
     if function == "eigh":
         values, vectors = xp.linalg.eigh(matrix)
+        if library is not NUMPY:  # the standard does not promise an order
+            order = xp.argsort(values, axis=-1)
+            values = xp.take_along_axis(values, order, axis=-1)
+            vectors = xp.take_along_axis(
+                vectors, xp.broadcast_to(order[..., None, :], vectors.shape), axis=-1
+            )
         factors = [values, _with_real_pivots(library, vectors)[0]]
     elif function == "svd":
         left, values, right = xp.linalg.svd(matrix, full_matrices=False)
