@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from tensorcalc.errors import LimitError
+from tensorcalc.interop.tracing import Function, untraced
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def entry_point(function: _Function) -> _Function:
-    """Keep `torch.compile` from tracing the parser and the planner, and turn a full stack into our error."""
-    untraced: list[Callable[..., Any]] = []
+def entry_point(function: Function) -> Function:
+    """`function`, hidden from `torch.compile`, and with our own error for a full stack."""
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        if not untraced and "torch._dynamo" in sys.modules:
-            untraced.append(sys.modules["torch"].compiler.disable(function))
         try:
-            return (untraced[0] if untraced else function)(*arguments, **keywords)
+            return function(*arguments, **keywords)
         except RecursionError:
             pass
-        cause = (
-            "the program, or a shape in it, is nested too deeply for what is left of Python's recursion limit"
-        )
+        cause = "the program, or a shape in it, is nested too deeply for what is left of the recursion limit"
         raise LimitError(cause, advice="Split it into several calls, or raise it with sys.setrecursionlimit.")
 
-    return cast("_Function", call)
+    return cast("Function", untraced(call))

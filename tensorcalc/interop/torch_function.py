@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import wraps
 from typing import Any
 
 import numpy as np
 import torch
 
 from tensorcalc import pipeline, transforms
+from tensorcalc.interop.tracing import untraced
 from tensorcalc.pipeline import Job
 from tensorcalc.runtime.library import NUMPY, Library
 
@@ -55,19 +55,6 @@ def _evaluate(job: Job, library: Library, tensors: Tensors) -> list[torch.Tensor
         return [output.resolve_conj() for output in pipeline.run(job, tensors, library)]
 
 
-def _untraced(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """PyTorch calls a rule from outside our entry points, where `torch.compile` would trace the planner."""
-    disabled: list[Callable[..., Any]] = []
-
-    @wraps(rule)
-    def call(*arguments: Any) -> Any:
-        if not disabled and "torch._dynamo" in sys.modules:  # disabling would load it, which takes seconds
-            disabled.append(torch.compiler.disable(rule))
-        return (disabled[0] if disabled else rule)(*arguments)
-
-    return call
-
-
 class _Run(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(saving: transforms.Saving, library: Library, *tensors: torch.Tensor) -> tuple[Any, ...]:
@@ -83,7 +70,7 @@ class _Run(torch.autograd.Function):  # type: ignore[misc]
         ctx.save_for_forward(*saved)
 
     @staticmethod
-    @_untraced
+    @untraced
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         saving, needed = ctx.saving, ctx.needs_input_grad[2:]
         wrt = tuple([place for place, is_needed in enumerate(needed) if is_needed])
