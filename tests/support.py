@@ -7,6 +7,7 @@ import tracemalloc
 import array_api_strict
 import numpy as np
 
+import tensorcalc as tc
 from tensorcalc import pipeline
 from tensorcalc.calls import repeats
 from tests.reference import differences, interpret
@@ -19,6 +20,17 @@ def sample(*shape, seed=0, complex=False):
     """An array of distinct entries between -1 and 1."""
     real, imaginary = np.random.default_rng([seed, *shape]).uniform(-1, 1, (2, *shape))
     return np.asarray(real + 1j * imaginary if complex else real)
+
+
+def grid(side, length):
+    """A closed square network, and the shapes of its tensors."""
+    labels = [
+        [("row", i, j + k) for k in (0, 1) if 0 < j + k < side]
+        + [("column", i + k, j) for k in (0, 1) if 0 < i + k < side]
+        for i in range(side)
+        for j in range(side)
+    ]
+    return tc.network(labels), {f"x{n}": (length,) * len(own) for n, own in enumerate(labels)}
 
 
 def arrays(**values):

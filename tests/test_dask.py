@@ -19,7 +19,16 @@ from tensorcalc import pipeline
 from tensorcalc.calls.call import Call
 from tests.generators import scaled, seeds
 from tests.generators.cases import Case
-from tests.support import STEP, as_tuple, assert_close, assert_mentions, forget_plans, peak_bytes, sample
+from tests.support import (
+    STEP,
+    as_tuple,
+    assert_close,
+    assert_mentions,
+    forget_plans,
+    grid,
+    peak_bytes,
+    sample,
+)
 
 TOLERANCE = 1e-10
 WORKER_BYTES = 280 * 10**6
@@ -310,17 +319,6 @@ def test_a_pickled_routine_is_made_of_the_same_nodes():
     assert pickle.loads(pickle.dumps(routine)) == routine
 
 
-def grid(side, length):
-    """A closed square network, and its tensors."""
-    labels = [
-        [("row", i, j + k) for k in (0, 1) if 0 < j + k < side]
-        + [("column", i + k, j) for k in (0, 1) if 0 < i + k < side]
-        for i in range(side)
-        for j in range(side)
-    ]
-    return tc.network(labels), inputs_of({f"x{n}": (length,) * len(own) for n, own in enumerate(labels)})
-
-
 @pytest.mark.parametrize(
     ("text", "shapes"),
     [
@@ -338,7 +336,8 @@ def test_slices_are_tasks(text, shapes):
 def test_nested_loops_over_slices_are_flattened(monkeypatch):
     monkeypatch.setattr("tensorcalc.planning.memory.search._SMALLEST_SLICED_BYTES", 1)
     forget_plans()
-    network, inputs = grid(5, 3)
+    network, shapes = grid(5, 3)
+    inputs = inputs_of(shapes)
     lazy = tc.contract(network, in_chunks(inputs, -1), memory_limit=3000)
     kinds = kinds_of_task(lazy)
     assert "tensorcalc-start" in kinds
@@ -411,7 +410,8 @@ def test_a_gradient_over_three_times_the_memory_of_the_workers(client):
 
 
 def test_slices_run_on_both_workers(client):
-    network, inputs = grid(5, 7)
+    network, shapes = grid(5, 7)
+    inputs = inputs_of(shapes)
     lazy = tc.contract(network, in_chunks(inputs, -1), memory_limit=300_000)
     with distributed.get_task_stream(client) as stream:
         result = lazy.compute(optimize_graph=False)

@@ -11,20 +11,9 @@ from tensorcalc.planning import resources
 from tests.generators import seeds
 from tests.generators.cases import Case
 from tests.reference import differences
-from tests.support import STEP, assert_close, forget_plans, from_strict, peak_bytes, sample, to_strict
+from tests.support import STEP, assert_close, forget_plans, from_strict, grid, peak_bytes, sample, to_strict
 
 MEGABYTE = 10**6
-
-
-def grid(side, length):
-    """A closed square network."""
-    labels = [
-        [("row", i, j + k) for k in (0, 1) if 0 < j + k < side]
-        + [("column", i + k, j) for k in (0, 1) if 0 < i + k < side]
-        for i in range(side)
-        for j in range(side)
-    ]
-    return tc.network(labels), {f"x{n}": (length,) * len(own) for n, own in enumerate(labels)}
 
 
 LAYERS = "h[n,i] := x[n,i]\n" + "h[n,i] := W[i,j]*h[n,j] |> tanh\n" * 12 + "s := h[n,i]^2"
