@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar
 
+import array_api_compat.torch as namespace
 import numpy as np
 import torch
 
@@ -20,13 +21,6 @@ from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
 from tensorcalc.runtime.library import Library, Unary
 from tensorcalc.runtime.tape import Array, Runner
-
-try:
-    import array_api_compat.torch as namespace
-except ImportError:
-    raise InputError(
-        "PyTorch tensors need the package array-api-compat", advice="Install tensorcalc with the extra torch."
-    ) from None
 
 _HALF = np.dtype(np.float16)
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bhiqBHIQefdFD")}
