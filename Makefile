@@ -2,14 +2,19 @@
 # ARGS goes to the tool: make test ARGS="-k scatter", make benchmark ARGS="step --json step.json".
 PYTHON ?= python3
 ARGS ?=
+# The tests that `make test-arm` runs. They must need neither PyTorch nor JAX.
+ARM_TESTS ?= tests/test_kernels.py tests/test_elementary.py tests/test_products.py tests/test_threads.py
 
-.PHONY: example test lint benchmark fuzz-parser fuzz-programs clean
+.PHONY: example test test-arm lint benchmark fuzz-parser fuzz-programs clean
 
 example: .venv-example/installed
 	.venv-example/bin/python examples/four_tensor_step.py
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -n auto --dist worksteal $(ARGS)
+
+test-arm: .venv-arm/installed
+	.venv-arm/bin/python-arm -m pytest $(ARM_TESTS) $(ARGS)
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .
@@ -26,7 +31,12 @@ fuzz-programs: .venv-test/installed
 	.venv-test/bin/python -m tests.fuzz.programs $(ARGS)
 
 clean:
-	rm -rf .venv-example .venv-test .venv-lint .venv-benchmark .venv-fuzz build dist
+	rm -rf .venv-example .venv-test .venv-arm .venv-lint .venv-benchmark .venv-fuzz build dist
+
+.venv-arm/installed: pyproject.toml tests/make-arm-python
+	rm -rf .venv-arm
+	PYTHON=$(PYTHON) tests/make-arm-python .venv-arm
+	@touch $@
 
 # An environment gets the extra of its own name. The example gets none: it runs on what a user installs.
 .venv-%/installed: pyproject.toml
