@@ -10,6 +10,12 @@ def as_tuple(result):
     return result if isinstance(result, tuple) else (result,)
 
 
+def tolerance_of(result):
+    """That of its narrowest dtype. A float64 gradient is no more accurate than a float32 result."""
+    dtypes = [np.asarray(each).dtype for each in as_tuple(result)]
+    return max([_TOLERANCES[np.finfo(dtype).bits] for dtype in dtypes if dtype.kind in "fc"], default=0.0)
+
+
 def assert_same(actual, expected, *, types=True, tolerance=0.0):
     """With `types`, the dtypes are equal too, and a NumPy scalar does not pass for an array."""
     if isinstance(expected, dict):
@@ -24,11 +30,9 @@ def assert_same(actual, expected, *, types=True, tolerance=0.0):
         assert (type(actual), actual.dtype) == (type(expected), expected.dtype)
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
-    bits = [np.finfo(each.dtype).bits for each in (actual, expected) if each.dtype.kind in "fc"]
-    if bits:
-        scale = float(np.max(np.abs(expected[np.isfinite(expected)]), initial=1))
-        np.testing.assert_allclose(
-            actual, expected, rtol=0, atol=max(tolerance, _TOLERANCES[min(bits)]) * scale
-        )
-    else:
+    if {actual.dtype.kind, expected.dtype.kind} <= set("biu"):
         np.testing.assert_array_equal(actual, expected)
+    else:
+        scale = float(np.max(np.abs(expected[np.isfinite(expected)]), initial=1))
+        allowed = max(tolerance, tolerance_of((actual, expected))) * scale
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=allowed)

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import tensorcalc as tc
 from tests.release.calls import perform
-from tests.release.compare import as_tuple, assert_same
+from tests.release.compare import as_tuple, assert_same, tolerance_of
 from tests.release.encoding import decode, encode
 from tests.release.surface import surface
 
@@ -66,24 +67,25 @@ def test_results(entry):
 @every("programs", having="gradients")
 def test_gradients(entry):
     gradients = tc.contract_grad(made(entry), **decode(entry["inputs"]), cotangent=decode(entry["cotangent"]))
-    assert_same(gradients, decode(entry["gradients"]))
+    assert_same(gradients, decode(entry["gradients"]), tolerance=tolerance_of(decode(entry["result"])))
 
 
 @every("programs", having="derived")
 def test_derived_programs(entry):
     program, inputs = made(entry), entry["inputs"]
+    assert_near = partial(assert_same, tolerance=tolerance_of(decode(entry["result"])))
     for derived in entry["derived"]:
         inputs, expected = inputs | derived["cotangents"], decode(derived["result"])
         for old in stored(derived):
             assert_names(old, derived)
-            assert_same(old(**decode(inputs)), expected)
+            assert_near(old(**decode(inputs)), expected)
 
         # Today's text may differ, and with it the dtypes and the imaginary part of a real input's gradient.
         program = tc.derive(program, complex=derived["complex"])
         assert_names(program, derived)
         pairs = zip(as_tuple(program(**decode(inputs))), as_tuple(expected), strict=True)
         for place, pair in enumerate(pairs):
-            assert_same(
+            assert_near(
                 *(map(np.real, pair) if place in derived.get("real parts", ()) else pair), types=False
             )
 
