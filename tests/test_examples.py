@@ -85,3 +85,16 @@ def test_loss_after_step():
     assert found["Slope by loops"] != 0
     assert found["Slope by reverse mode"] == pytest.approx(found["Slope by loops"], rel=1e-9)
     assert found["Slope by forward mode"] == pytest.approx(found["Slope by loops"], rel=1e-9)
+
+
+def test_dmrg():
+    # Exact diagonalisation among the states with six spins up. S·S is half of a swap, less a quarter.
+    states = [state for state in range(2**12) if state.bit_count() == 6]
+    hamiltonian = -11 / 4 * np.eye(len(states))
+    for place, state in enumerate(states):
+        for site in range(11):
+            swapped = state ^ (0b11 << site) if (state >> site) & 0b11 in (0b01, 0b10) else state
+            hamiltonian[states.index(swapped), place] += 1 / 2
+    energies = [float(energy) for energy in findings(run("dmrg", "--sites", "12")).values()]
+    assert len(energies) == 4
+    assert energies[-1] == pytest.approx(np.linalg.eigvalsh(hamiltonian)[0], abs=1e-9)
