@@ -3,7 +3,10 @@
 import math
 import os
 import pickle
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -12,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 from dask.callbacks import Callback
+from dask.graph_manipulation import bind, checkpoint, clone, wait_on
 from dask.utils import key_split
 
 import tensorcalc as tc
@@ -32,6 +36,7 @@ from tests.support import (
 
 TOLERANCE = 1e-10
 WORKER_BYTES = 280 * 10**6
+SLICED = "G[i,j] := X[i,k]*X[j,k]; y[i] := sin(G[i,j] + i/100)"
 
 
 def computed(lazy):
@@ -323,7 +328,7 @@ def test_a_pickled_routine_is_made_of_the_same_nodes():
     ("text", "shapes"),
     [
         (STEP + "; s := sin(M[a,A,c,C])", {"T": (3, 30, 3, 3)}),
-        ("G[i,j] := X[i,k]*X[j,k]; y[i] := sin(G[i,j] + i/100)", {"X": (1000, 9)}),
+        (SLICED, {"X": (1000, 9)}),
     ],
 )
 def test_slices_are_tasks(text, shapes):
@@ -343,6 +348,122 @@ def test_nested_loops_over_slices_are_flattened(monkeypatch):
     assert "tensorcalc-start" in kinds
     assert kinds.count("tensorcalc-slices") > 3
     assert_close(computed(lazy), tc.contract(network, inputs))
+
+
+def calls_of_each_route():
+    """Lazy values and gradients by blocks, as one task and by slices; and what they should come to."""
+    for text, shapes, chunk, limit in [
+        *[(*PROGRAMS[name], 4, None) for name in ("softmax", "boundaries", "maximum", "svd")],
+        ("(argmax) k := x[i]; y[i] := x[i]^2*k", {"x": (9,)}, 2, None),
+        ("y[i] := x[i]", {"x": (9,)}, 2, None),
+        (*PROGRAMS["product"], -1, None),
+        (SLICED, {"X": (600, 9)}, -1, 10**6),
+    ]:
+        inputs = inputs_of(shapes)
+        first = next(iter(inputs))
+        # The other inputs stay NumPy's.
+        lazy = inputs | {first: da.from_array(inputs[first], chunk)}
+        value, gradients = tc.value_and_grad(text, **lazy, memory_limit=limit)
+        expected = tc.value_and_grad(text, **inputs)
+        yield (value, gradients[first]), (expected[0], expected[1][first])
+
+
+def test_graphs_can_be_cloned_and_bound():
+    parent = da.ones(4, chunks=2)
+    for lazy, expected in calls_of_each_route():
+        cloned = clone(lazy)
+        assert set(cloned[0].dask).isdisjoint(lazy[0].dask)
+        for changed in (cloned, bind(lazy, parent), wait_on(lazy), dask.optimize(lazy)[0]):
+            assert_close(computed(changed), expected, 1e-9)
+        assert checkpoint(lazy).compute(scheduler="synchronous") is None
+
+
+@pytest.mark.parametrize("chunk", [2, -1])
+def test_a_bound_call_waits_for_its_parent(chunk):
+    x, parent = da.from_array(np.arange(6.0), chunk), dask.delayed(abs)(-1)
+    bound, order = bind(tc.contract("s := x[i]^2", x=x), parent, omit=x), []
+    with Callback(pretask=lambda key, *_: order.append(key_split(key))):
+        assert bound.compute(scheduler="synchronous", optimize_graph=False) == 55
+    assert not any(kind.startswith("tensorcalc") for kind in order[: order.index("abs")])
+
+
+def printed_by_another_process(code, **environment):
+    finished = subprocess.run(
+        [sys.executable, "-c", f"from tests.test_dask import *\n{code}"],
+        cwd=Path(__file__).parent.parent,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout.split()
+
+
+def names_of_each_route():
+    return [array.name for lazy, _ in calls_of_each_route() for array in lazy]
+
+
+def test_equal_calls_get_equal_keys_in_any_process():
+    names = names_of_each_route()
+    assert names_of_each_route() == names
+    assert printed_by_another_process("print(*names_of_each_route())", PYTHONHASHSEED="7") == names
+
+
+@pytest.mark.parametrize("chunk", [2, -1])
+def test_unequal_calls_can_be_computed_together(chunk):
+    A, B = sample(4, 4), sample(4, 4, seed=1)
+    text, lazy = "C[i,k] := c*A[i,j]*B[j,k]", da.from_array(A, chunk)
+    changes = [
+        {},
+        {"A": lazy + 1},
+        {"A": lazy.astype(np.float32)},
+        {"A": lazy.rechunk(3)},
+        {"A": B, "B": lazy},
+        {"B": B.T},
+        {"B": B.view(np.int64)},
+        *[{"c": c} for c in (2.0, 2, 2j, np.nextafter(2, 3))],
+    ]
+    calls = [(text, {"A": lazy, "B": B, "c": 1.0} | change) for change in changes]
+    for other in (
+        "1/(0.0*A[i,j]^2)",
+        "1/(-0.0*A[i,j]^2)",
+        "A[i,j]",
+        "A[j,i]",
+        "A[mod(i+1),j]",
+        "A[clamp(i+1),j]",
+    ):
+        calls.append((f"C[i,j] := {other} (i in range(4))", {"A": lazy}))
+    calls += [("C[j] := A[$n,j]", {"A": lazy, "n": n}) for n in (0, 1)]
+    results = [tc.contract(text, **inputs) for text, inputs in calls]
+    assert len({result.name for result in results}) == len(calls)
+    for result, (text, inputs) in zip(dask.compute(*results, scheduler="synchronous"), calls, strict=True):
+        assert_close(result, tc.contract(text, **dask.compute(inputs, scheduler="synchronous")[0]))
+
+
+def test_one_call_under_other_settings_can_be_computed_together():
+    X = sample(600, 9)
+    results = [tc.contract(SLICED, X=da.from_array(X, -1), memory_limit=n) for n in (None, 10**6, 2 * 10**6)]
+    for size in ("100kB", "100MB"):
+        with dask.config.set({"array.chunk-size": size}):
+            results.append(tc.contract(SLICED, X=da.from_array(X, 300)))
+    expected = np.sin(X @ X.T + np.arange(600)[:, None] / 100).sum(1)
+    assert_close(dask.compute(*results, scheduler="synchronous"), (expected,) * 5)
+
+
+def test_query_planning():
+    """In a process of its own, since Dask reads this setting once."""
+    code = """
+for lazy, expected in calls_of_each_route():
+    assert hasattr(lazy[0], "expr")
+    assert_close(computed(lazy), expected, 1e-9)
+    assert_close(dask.compute(*lazy), expected, 1e-9)
+    assert_close(computed((lazy[1].persist() + 1).sum()), (expected[1] + 1).sum(), 1e-9)
+assert names_of_each_route() == names_of_each_route()
+x = (da.arange(8.0, chunks=3) + 1)[1:].rechunk(4)
+square = tc.einsum("i,i->i", x, x.persist(), dtype=complex)
+print(computed(tc.contract("s := y[i] - x[i]", y=square, x=x)))
+"""
+    assert printed_by_another_process(code, DASK_ARRAY__QUERY_PLANNING="True") == ["(168+0j)"]
 
 
 @pytest.fixture(scope="module")

@@ -29,11 +29,19 @@ from tensorcalc.interop.dask_arrays.layers import (
 from tensorcalc.interop.dask_arrays.nests import SEARCHES, Nest, block_routine, nest_of
 from tensorcalc.interop.dask_arrays.partitions import common_cuts, index_cuts, target_cuts
 from tensorcalc.interop.dask_arrays.preparing import prepared
-from tensorcalc.interop.dask_arrays.tasks import Region, Work, packed_job, shape_of
+from tensorcalc.interop.dask_arrays.tasks import Region, Work, for_workers, packed_job, shape_of
 from tensorcalc.interop.dask_arrays.windows import Spans, Window, entries, region_of, window
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Index, Load, Tensor
-from tensorcalc.language.statements import Define, Factor, Routine, Scatter, factors_by_call, volume
+from tensorcalc.language.statements import (
+    Define,
+    Factor,
+    Routine,
+    Scatter,
+    Statement,
+    factors_by_call,
+    volume,
+)
 from tensorcalc.pipeline import Job, Options
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.runtime.tape import Array
@@ -50,6 +58,10 @@ class _Scene:
     def packed(self, routine: Routine) -> bytes:
         return packed_job(routine, storage_budget(routine), self.options)
 
+    def layer(self, statement: Statement, *choices: object) -> Layer:
+        sources = [self.arrays[tensor] for tensor in statement.reads]
+        return Layer(sources, statement, for_workers(self.options), *choices)
+
 
 def by_blocks(job: Job, inputs: Sequence[Array]) -> list[Array]:
     routine = prepared(job)
@@ -61,8 +73,7 @@ def by_blocks(job: Job, inputs: Sequence[Array]) -> list[Array]:
             arrays[statement.target] = _loop(nest_of(statement), scene)
         elif statement.target not in arrays:
             arrays.update(_factors(calls[statement.call], scene))
-    # Assigning to entries changes a Dask array's graph in place, so each output is an object of its own.
-    return [arrays[output].array.copy() for output in routine.outputs]
+    return [arrays[output].array for output in routine.outputs]
 
 
 def _model(statement: Define | Scatter, scene: _Scene) -> Chunked | None:
@@ -74,10 +85,11 @@ def _model(statement: Define | Scatter, scene: _Scene) -> Chunked | None:
 
 
 def _loop(nest: Nest, scene: _Scene) -> Chunked:
-    statement, dtype, layer = nest.statement, nest.written.dtype, Layer()
+    statement, dtype = nest.statement, nest.written.dtype
     model = _model(statement, scene)
     cuts = index_cuts(nest, scene.arrays, model, scene.most_bytes) if volume(nest.indices) else {}
     chunks = target_cuts(nest, cuts, model)
+    layer = scene.layer(statement, cuts, chunks)
     is_search = nest.combine in SEARCHES and nest.indices[-1] in cuts
     parts: defaultdict[tuple[int, ...], list[tuple[Key, Region]]] = defaultdict(list)
     jobs: dict[object, tuple[bytes, list[Index]]] = {}
@@ -170,7 +182,7 @@ def _too_large(construct: str, tensor: Tensor, axis: int, size: int) -> LimitErr
 
 def _factors(statements: Sequence[Factor], scene: _Scene) -> dict[Tensor, Chunked]:
     """Each task factorises whole matrices, so only the batch is cut."""
-    operands, layer = statements[0].reads, Layer()
+    operands, layer = statements[0].reads, scene.layer(statements[0], statements)
     batch = [
         common_cuts([cut for tensor in operands for cut in scene.arrays[tensor].cuts[axis]], length)
         for axis, length in enumerate(operands[0].lengths[:-2])

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.interop.dask_arrays.blockwise import by_blocks
+from tensorcalc.interop.dask_arrays.query_planning import as_configured, as_graph
 from tensorcalc.interop.dask_arrays.slices import by_slices
 from tensorcalc.interop.framework import Framework, refuse_numpy_target
 from tensorcalc.interop.numpy_arrays import as_numpy
@@ -61,13 +62,10 @@ class Dask(Framework):
 
 
 def _lazy_outputs(job: Job, arrays: Sequence[Array]) -> list[Array]:
-    # A copy, since the caller may change a NumPy array before the result is computed.
-    lazy = [
-        each if isinstance(each, da.Array) else da.from_array(np.array(each), chunks=-1, name=False)
-        for each in arrays
-    ]
+    # `from_array` makes a copy, so the caller may change a NumPy array before the result is computed.
+    lazy = [as_graph(each if isinstance(each, da.Array) else da.from_array(each, -1)) for each in arrays]
     is_chunked = any([each.npartitions > 1 for each in lazy])
-    return by_blocks(job, lazy) if is_chunked else by_slices(job, lazy)
+    return list(map(as_configured, by_blocks(job, lazy) if is_chunked else by_slices(job, lazy)))
 
 
 _DASK = Dask()

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-import uuid
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise, product
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-import dask.array as da
 import numpy as np
+from dask.array.core import Array as GraphArray
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Alias, Task, TaskRef
 
 from tensorcalc.interop.dask_arrays import tasks
 from tensorcalc.interop.dask_arrays.tasks import Region, Shape, shape_of
+from tensorcalc.interop.dask_arrays.tokens import token
 from tensorcalc.language.expressions import DType
 
 Key: TypeAlias = tuple[Any, ...]
@@ -37,7 +37,7 @@ class Chunked:
     cuts: tuple[Cuts, ...]
 
     @classmethod
-    def of(cls, array: da.Array) -> Chunked:
+    def of(cls, array: GraphArray) -> Chunked:
         return cls(array, tuple([(0, *accumulate(map(int, lengths))) for lengths in array.chunks]))
 
     @property
@@ -89,17 +89,19 @@ def overlaps(cuts: Sequence[Cuts], window: Region) -> list[Overlap]:
 class Layer:
     """Tasks being written. Dask groups them by their kind, for its scheduling and its dashboard."""
 
-    def __init__(self) -> None:
-        self._token = uuid.uuid4().hex
+    def __init__(self, sources: Iterable[Chunked], *work: object) -> None:
+        """`sources` and `work` must be all that the tasks depend on, since they decide the keys."""
+        self._token = token([(each.array.name, each.array.dtype, each.cuts) for each in sources], *work)
         self.name = f"tensorcalc-{self._token}"
         self._tasks: dict[Key, Any] = {}
         self._parts: dict[tuple[Key, Region], Key] = {}
-        self._sources: dict[str, da.Array] = {}
+        self._sources: dict[str, GraphArray] = {}
 
     def add(self, kind: str, function: Callable[..., Any], *arguments: Any, reads: Iterable[Key] = ()) -> Key:
         """A task that calls `function` with `arguments`, and then the results of the tasks that it reads."""
         key = (f"tensorcalc-{kind}-{self._token}", len(self._tasks))
-        self._tasks[key] = Task(key, function, *arguments, *map(TaskRef, reads))
+        # Dask's `clone` and `bind` find keys in a tuple, but not in a `Task`. `partial` hides what is no key.
+        self._tasks[key] = (partial(function, *arguments), *reads)
         return key
 
     def part(self, key: Key, shape: Shape, dtype: DType, region: Region) -> Key:
@@ -142,19 +144,18 @@ class Layer:
 
     def finish(self, blocks: Sequence[Key], cuts: Sequence[Cuts], dtype: DType) -> Chunked:
         """The array whose chunks, in C order, are `blocks`."""
-        read = {key for task in self._tasks.values() for key in task.dependencies}
+        read = {key for task in self._tasks.values() for key in task[1:]}
         renamed: dict[Key, Key] = {}
         for place, block in zip(places(cuts), blocks, strict=True):
             key = (self.name, *place)
             if block in self._tasks and block not in read:
-                task = self._tasks.pop(block)
-                self._tasks[key], renamed[block] = Task(key, task.func, *task.args), key
+                self._tasks[key], renamed[block] = self._tasks.pop(block), key
             else:
-                self._tasks[key] = Alias(key, renamed.get(block, block))
+                self._tasks[key] = renamed.get(block, block)
         graph = HighLevelGraph.from_collections(self.name, self._tasks, list(self._sources.values()))
         chunks = tuple([tuple([stop - start for start, stop in pairwise(each)]) for each in cuts])
         meta = np.empty((0,) * len(cuts), dtype)
-        return Chunked(da.Array(graph, self.name, chunks, meta=meta), tuple(cuts))
+        return Chunked(GraphArray(graph, self.name, chunks, meta=meta), tuple(cuts))
 
 
 def tree(leaves: Sequence[Any], join: Callable[[Sequence[Any]], Any], node_bytes: int) -> Any:
@@ -168,7 +169,7 @@ def tree(leaves: Sequence[Any], join: Callable[[Sequence[Any]], Any], node_bytes
 
 def picked(lists: Chunked, number: int, shape: Shape, dtype: DType) -> Chunked:
     """One of the arrays whose blocks were computed together, as lists. It may have further axes, uncut."""
-    layer = Layer()
+    layer = Layer([lists], number, shape, dtype)
     blocks = [
         layer.add("pick", itemgetter(number), reads=[layer.chunk(lists, place)])
         for place in places(lists.cuts)

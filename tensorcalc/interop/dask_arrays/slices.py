@@ -16,7 +16,7 @@ from tensorcalc import pipeline
 from tensorcalc.interop.dask_arrays import slice_tasks, tasks
 from tensorcalc.interop.dask_arrays.layers import Chunked, Key, Layer, picked, whole
 from tensorcalc.interop.dask_arrays.slice_tasks import View
-from tensorcalc.interop.dask_arrays.tasks import Work, packed_job
+from tensorcalc.interop.dask_arrays.tasks import Work, for_workers, packed_job
 from tensorcalc.language.expressions import INTEGER, REAL, Tensor
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.plan import Plan, Port, Repeat, dense_strides
@@ -31,11 +31,13 @@ _Value = tuple[Key, View]
 
 
 def by_slices(job: Job, inputs: Sequence[Array]) -> list[Array]:
-    layer = Layer()
-    reads = [layer.chunk(Chunked.of(array), [0] * array.ndim) for array in inputs]
-    if plan := _sliced_plan(job):
+    sources, plan = list(map(Chunked.of, inputs)), _sliced_plan(job)
+    wanted = max(_LEAST_TASKS, _TASKS_PER_THREAD * _threads()) if plan else 1
+    layer = Layer(sources, job.routine, job.budget, for_workers(job.options), plan, wanted)
+    reads = [layer.chunk(source, [0] * len(source.cuts)) for source in sources]
+    if plan:
         values = [(key, View(each, plan.strides[each])) for key, each in zip(reads, plan.inputs, strict=True)]
-        outputs = _Spreader(layer).plan(plan, values, max(_LEAST_TASKS, _TASKS_PER_THREAD * _threads()))
+        outputs = _Spreader(layer).plan(plan, values, wanted)
         key = layer.add("results", slice_tasks.listed, reads=outputs)
     else:
         regions = tuple([(whole(tensor.lengths),) for tensor in job.routine.inputs])

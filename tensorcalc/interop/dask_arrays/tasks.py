@@ -35,9 +35,13 @@ class Work:
     offsets: tuple[int, ...] = ()
 
 
+def for_workers(options: Options) -> Options:
+    return replace(options, optimize=None, c_order=False)
+
+
 def packed_job(routine: Routine, budget: int, options: Options) -> bytes:
     """As bytes, a job is pickled once for all of its tasks, and is the key to a worker's plans."""
-    return pickle.dumps((routine, budget, replace(options, optimize=None, c_order=False)))
+    return pickle.dumps((routine, budget, for_workers(options)))
 
 
 @lru_cache(maxsize=1024)
