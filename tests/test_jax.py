@@ -372,6 +372,61 @@ def test_compiled_values_are_numpy_s(text, inputs):
     assert_close(jax.jit(partial(tc.contract, text))(to_jax(inputs)), tc.contract(text, inputs), 0)
 
 
+#: Programs that must not lose a NaN, and NumPy's way to the same result.
+EXTREMES = {
+    "(max) m := x[i,j]": np.max,
+    "(min) m := x[i,j]": np.min,
+    "(max) m[i] := x[i,j]": lambda x: x.max(1),
+    "(min) m[j] := 2*x[i,j] + 1": lambda x: (2 * x + 1).min(0),
+    "(min) m[i,k] := x[i,j] + x[k,j]": lambda x: (x[:, None] + x).min(2),
+    "(argmax) m[i] := x[i,j]": lambda x: x.argmax(1),
+    "(argmin) m[j] := x[i,j]": lambda x: x.argmin(0),
+    "(logsumexp) m[i] := x[i,j]": lambda x: np.log(np.exp(x).sum(1)),
+    "(max) m[i+k] := x[i,j] (k in range(1))": lambda x: x.max(1),
+    "k[i] := i % 2 (i in range(size(x, 0))); (min) m[k[i] in range(2)] := x[i,j]": lambda x: [
+        x[::2].min(),
+        x[1::2].min(),
+    ],
+    "m := max(x[i,j], 0.5)": lambda x: np.maximum(x, 0.5).sum(),
+    "m[i] := min(0.5, x[i,j])": lambda x: np.minimum(x, 0.5).sum(1),
+    "m[i] := relu(x[i,j])": lambda x: np.maximum(x, 0).sum(1),
+    "m[i,j] := relu(x[i,j])": lambda x: np.maximum(x, 0),
+}
+
+
+@pytest.mark.parametrize("text", EXTREMES)
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 5000), np.float32), ((70, 131), np.float64)])
+def test_large_extremes_keep_nan_and_infinity(text, shape, dtype):
+    function = partial(tc.contract, text)
+    compiled = jax.jit(function)
+    for value in (nan, inf, -inf):
+        for place in (0, 17, 4099, -1):
+            x = sample(*shape).astype(dtype)
+            x.flat[place] = value
+            for run in (function, compiled):
+                assert_close(run(jnp.array(x)), EXTREMES[text](x), 1e-5)
+
+
+@pytest.mark.parametrize("text", ["(max) m[i] := x[i,j]", "(min) m[i] := 2*x[i,j]", "m[i] := relu(x[i,j])"])
+def test_a_compiled_gradient_sees_a_nan_as_the_kernels_do(text):
+    x = np.float32(sample(2, 5000))
+    x[0, 0] = nan
+    gradient = jax.jit(jax.grad(lambda x: (tc.contract(text, x=x) ** 2).sum()))(x)
+    assert np.isnan(gradient[0]).any()
+    assert_close(gradient, tc.contract_grad(text, x=x, cotangent=2 * tc.contract(text, x=x))["x"], 1e-5)
+
+
+def test_a_nan_survives_the_caller_s_sum():
+    x = jnp.ones(5000, jnp.float32).at[0].set(nan)
+    assert np.isnan(jax.jit(lambda x: tc.contract("y[i] := relu(x[i])", x=x).sum())(x))
+
+
+@pytest.mark.parametrize("text", ["(min) m[i,k] := x[i,j] + x[j,k]", "m[i,k] := relu(x[i,j] - x[j,k])"])
+def test_the_terms_of_a_compiled_reduction_are_not_stored(text):
+    compiled = jax.jit(partial(tc.contract, text)).lower(jnp.ones((200, 200), jnp.float32)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 200**3
+
+
 # Bad values
 
 
@@ -516,6 +571,19 @@ with pytest.raises(Exception, match="position 4"):
 
 by_rows = jax.shard_map(product, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"))
 assert jax.jit(jax.grad(lambda x: by_rows(spread, x).sum()))(x).tolist() == [12, 16]
+
+largest = partial(tc.contract, "(max) m[j] := A[i,j]")
+scattered = partial(tc.contract, "(max) m[I[i] in range(1)] := A[i,0]", I=np.zeros(10_000, int))
+by_rows = jax.shard_map(largest, mesh=mesh, in_specs=P("rows"), out_specs=P("rows"))
+for row in (0, -1):
+    A = np.ones((10_000, 2))
+    A[row, 0] = np.nan
+    spread = jax.device_put(A, NamedSharding(mesh, P("rows")))
+    np.testing.assert_array_equal(largest(spread), [np.nan, 1])
+    assert tc.contract("(argmin) k := A[i,0]", A=spread) == row % len(A)
+    assert np.isnan(tc.contract("(logsumexp) s := A[i,0]", A=spread))
+    np.testing.assert_array_equal(scattered(A=spread), [np.nan])
+    np.testing.assert_array_equal(jax.jit(by_rows)(spread).reshape(2, 2)[row], [np.nan, 1])
 """
 
 

@@ -83,7 +83,12 @@ class JaxLibrary(Library):
         return array[positions]
 
     def scatter(self, target: Array, positions: Array, values: Array, combine: str) -> Array:
-        return getattr(target.at[positions], _SCATTERS[combine])(values, mode="drop")
+        result = getattr(target.at[positions], _SCATTERS[combine])(values, mode="drop")
+        if combine not in ("max", "min") or target.dtype.kind != "f":
+            return result
+        # XLA drops NaN when it joins the maxima of several devices.
+        has_nan = jnp.isnan(target).at[positions].max(jnp.isnan(values), mode="drop")
+        return jnp.where(has_nan, jnp.nan, result)
 
 
 def unchecked(job: Job, *arrays: Array) -> tuple[list[Array], list[Requirement]]:
