@@ -63,6 +63,61 @@ def test_gradients_and_pullbacks_can_be_differentiated():
     assert autograd.grad(lambda g: anp.sum(pullback(g)["x"]))(x).tolist() == [2, 4]
 
 
+CUBE, X = "y[i] := x[i]^3", np.array([1.0, 2.0])
+#: Linear functions that convert their argument on the way in or out, and the diagonals of their matrices.
+CONVERTING = {
+    "cotangent": (lambda g: tc.contract_grad(CUBE, x=X, cotangent=g)["x"], [3, 12]),
+    "float32 cotangent": (lambda g: tc.contract_grad(CUBE, x=np.float32(X), cotangent=g)["x"], [3, 12]),
+    "complex cotangent": (lambda g: tc.contract_grad(CUBE, x=X, cotangent=g * (1 + 5j))["x"], [3, 12]),
+    "real cotangent": (lambda g: anp.real(tc.contract_grad(CUBE, x=X * 1j, cotangent=g)["x"]), [-3, -12]),
+    "pullback": (lambda g: tc.vjp(CUBE, x=X)[1](g)["x"], [3, 12]),
+    "tangent": (lambda t: tc.jvp(CUBE, x=X, tangents={"x": t})[1], [3, 12]),
+    "real tangent": (lambda t: anp.real(tc.jvp(CUBE, x=X * 1j, tangents={"x": t})[1]), [-3, -12]),
+    "einsum": (lambda v: tc.einsum("i,i->i", v, X, dtype="f4", casting="unsafe"), [1, 2]),
+    "complex einsum": (lambda v: anp.imag(tc.einsum("i,i->i", v, X * 1j, dtype=complex)), [1, 2]),
+    "list": (lambda v: tc.contract("y[i] := v[i]*x[i]", v=autograd.builtins.list([v[0], v[1]]), x=X), [1, 2]),
+    "autograd's cotangent": (
+        lambda g: anp.real(autograd.make_vjp(lambda x: tc.contract(CUBE, x=x))(X * 1j)[0](g)),
+        [-3, -12],
+    ),
+    "autograd's tangent": (
+        lambda t: anp.imag(autograd.make_jvp(lambda x: tc.contract(CUBE, x=x))(X + 1j)(t)[1]),
+        [6, 12],
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("case", CONVERTING)
+def test_both_modes_through_a_conversion(case, dtype):
+    function, diagonal = CONVERTING[case]
+    ones, squares = np.ones(2, dtype), 2 * np.square(diagonal)
+
+    def forward(function):
+        return lambda v: autograd.make_jvp(function)(v)(ones)[1]
+
+    for inner in (forward, autograd.elementwise_grad):
+        assert_close(inner(function)(ones), diagonal)
+        for outer in (forward, autograd.elementwise_grad):
+            assert_close(outer(inner(lambda v: function(v) ** 2))(ones), squares)
+
+
+def test_forward_mode_through_a_python_number():
+    for function in (
+        lambda c: tc.contract_grad("s := x[i]^3", x=np.float32(X), cotangent=c)["x"],
+        lambda c: tc.einsum(",i->i", c, np.float32([3, 12])),
+    ):
+        assert_close(autograd.make_jvp(function)(2.0)(1.0), ([6, 24], [3, 12]))
+
+
+def test_a_cast_to_integers_has_no_derivative():
+    def function(v):
+        return v * tc.einsum("i->i", v, dtype=int, casting="unsafe")
+
+    v = np.array([1.5, 2.5])
+    assert_close((autograd.elementwise_grad(function)(v), autograd.make_jvp(function)(v)(X)[1]), (X, X**2))
+
+
 def test_positions_come_back_plain_and_single_precision_stays():
     def largest(x):
         place, top = tc.contract("(argmax) k := x[i]; top := 2*x[$k+0]; return k, top", x=x)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import autograd.numpy as anp
@@ -15,6 +16,7 @@ from tensorcalc import pipeline, transforms
 from tensorcalc.errors import InputError
 from tensorcalc.interop.framework import Framework
 from tensorcalc.interop.numpy_arrays import as_numpy, check_writable
+from tensorcalc.interop.snapshots import snapshot
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
 from tensorcalc.runtime.library import NUMPY
@@ -44,16 +46,13 @@ class Autograd(Framework):
         return super().number(name, getval(array), dtype)
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        return anp.array(array).astype(dtype)
+        return _converted(array, dtype)
 
     def real(self, array: Array) -> Array:
         return anp.real(array)
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
         return lambda arrays: _run(job, arrays)
-
-    def before_update(self, array: Array) -> Array:
-        return array if isbox(array) else array.copy()
 
     def is_writable(self, name: str, value: object) -> bool:
         if not isbox(value) and check_writable(name, value):
@@ -124,8 +123,17 @@ def _conjugated(array: Array) -> Array:
     return anp.conj(array) if np.iscomplexobj(getval(array)) else array
 
 
-def _of_kind(array: Array, dtype: DType) -> Array:
-    return anp.real(array) if dtype.kind != "c" and np.iscomplexobj(getval(array)) else array
+def _converted(array: Array, dtype: DType) -> Array:
+    """A cast with derivatives in both modes. autograd's `astype` has none in forward mode."""
+    if dtype.kind not in "fc":
+        return np.asarray(getval(array)).astype(dtype)
+    if _dtype(array) == dtype:
+        return array
+    return _cast(anp.real(array) if dtype.kind == "f" else array, dtype)
+
+
+def _dtype(array: Array) -> DType:
+    return np.asarray(getval(array)).dtype
 
 
 def _pull_back(
@@ -133,12 +141,17 @@ def _pull_back(
 ) -> Callable[[_Outputs], list[Array]]:
     saving, *inputs = arguments
     wrt, results = tuple([number - 1 for number in numbers]), saving.job.routine.outputs
+    # This part runs with the forward pass. The traced inputs are autograd's to keep, and the others ours.
+    inputs = [
+        each if place in wrt or isbox(each) else snapshot(np.asarray(each))
+        for place, each in enumerate(inputs)
+    ]
 
     def gradients(cotangents: _Outputs) -> list[Array]:
         given = {place: each for place, each in enumerate(cotangents.arrays) if each is not None}
         backward = transforms.pullback(saving.job, saving.kept, wrt, tuple(given))
         read = [inputs[n] if n < len(inputs) else _output(outputs, n - len(inputs)) for n in backward.reads]
-        seeds = [_conjugated(_of_kind(each, results[place].dtype)) for place, each in given.items()]
+        seeds = [_conjugated(_converted(each, results[place].dtype)) for place, each in given.items()]
         return [_conjugated(gradient) for gradient in _run(backward.job, [*read, *seeds])]
 
     return gradients
@@ -153,6 +166,7 @@ def _push_forward(
 ) -> _Outputs:
     saving, *inputs = arguments
     job = transforms.pushforward(saving, tuple([n - 1 for n in numbers]), len(saving.job.routine.outputs))
+    tangents = list(map(_converted, tangents, [each.dtype for each in job.routine.inputs[-len(tangents) :]]))
     return _Outputs(_run(job, [*inputs, *[_output(outputs, place) for place in saving.kept], *tangents]))
 
 
@@ -163,7 +177,10 @@ def _spread(taken: Array, outputs: Any, place: int) -> Callable[[Array], _Output
 
 _apply = primitive(_evaluate)
 _take = primitive(lambda outputs, place: outputs.arrays[place])
+_cast = primitive(lambda array, dtype: np.asarray(array).astype(dtype))
 defvjp_argnums(_apply, _pull_back)
 defjvp_argnums(_apply, _push_forward)
 defvjp(_take, _spread)
 defjvp(_take, lambda tangents, taken, outputs, place: tangents.arrays[place])
+defvjp(_cast, lambda result, array, dtype: partial(_converted, dtype=_dtype(array)))
+defjvp(_cast, lambda tangent, result, array, dtype: _converted(tangent, dtype))

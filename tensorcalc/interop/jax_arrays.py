@@ -16,6 +16,7 @@ from tensorcalc.interop.framework import Framework, refuse_numpy_target
 from tensorcalc.interop.jax_dtypes import canonical, fitted, in_available_precision
 from tensorcalc.interop.jax_primitives import apply
 from tensorcalc.interop.numpy_arrays import as_numpy
+from tensorcalc.interop.snapshots import snapshot
 from tensorcalc.language.expressions import COMPLEX, INTEGER, REAL, DType, Number, Tensor
 from tensorcalc.pipeline import Job
 from tensorcalc.runtime.tape import Array, Runner
@@ -51,7 +52,7 @@ class Jax(Framework):
             value, is_weak = as_numpy(name, value), self.is_weak(value)
             if is_weak:
                 return value
-            value = fitted(name, value, value.dtype)
+            value = snapshot(fitted(name, value, value.dtype))
         if value.dtype not in _STANDARD and value.dtype != _BRAIN:
             raise InputError(f"{name} has the dtype {value.dtype}, which tensorcalc does not compute with")
         if not all([isinstance(length, int) for length in value.shape]):
