@@ -78,7 +78,13 @@ def saving(job: Job, wrt: Places) -> Saving:
         *[each for each in forward.outputs[count:] if each in needed and each not in results],
     )
     kept = tuple([place for place, tensor in enumerate(outputs) if tensor in needed])
-    return Saving(replace(job, routine=replace(forward, outputs=outputs), backward=None), kept)
+    return Saving(_extended(job, replace(forward, outputs=outputs)), kept)
+
+
+def _extended(job: Job, routine: Routine) -> Job:
+    """The job with a routine whose further outputs are saved intermediates."""
+    added = len(routine.outputs) - len(job.routine.outputs)
+    return replace(job, routine=routine, backward=None, saved=job.saved + added)
 
 
 def _with_factors(job: Job) -> Saving:
@@ -89,7 +95,7 @@ def _with_factors(job: Job) -> Saving:
     factors = [statement.target for statement in routine.statements if isinstance(statement, Factor)]
     outputs = (*routine.outputs, *[tensor for tensor in factors if tensor not in routine.outputs])
     kept = tuple([outputs.index(tensor) for tensor in factors])
-    return Saving(replace(job, routine=replace(job.routine, outputs=outputs), backward=None), kept)
+    return Saving(_extended(job, replace(job.routine, outputs=outputs)), kept)
 
 
 @lru_cache(maxsize=1024)
@@ -131,7 +137,7 @@ def mapped(job: Job, places: Places, length: int) -> Job:
     chosen = [routine.inputs[place] for place in places]
     inputs = {tensor: Tensor(tensor.name, (extent, *tensor.shape), tensor.dtype) for tensor in chosen}
     many = batched(routine, batch_indices(routine, [extent]), inputs)
-    return Job(many, max(job.budget, storage_budget(many)), job.options)
+    return Job(many, max(job.budget, storage_budget(many)), job.options, saved=job.saved)
 
 
 def in_single_precision(job: Job) -> Job:

@@ -1,5 +1,6 @@
 """PyTorch's tensors, on our kernels and in PyTorch's own operations."""
 
+import io
 import re
 
 import numpy as np
@@ -218,6 +219,40 @@ def test_inputs_are_not_copied():
     assert peak < 10**5
 
 
+@pytest.mark.parametrize("length", [3, 50_000])
+def test_every_tensor_can_still_be_resized(length):
+    x, g, a, b = (torch.ones(length) for _ in range(4))
+    w, I = torch.ones(length, requires_grad=True), torch.arange(length)
+    y = tc.contract("y[i] := exp(w[i]*x[I[i]])", w=w, x=x, I=I)
+    y.backward(g)
+    tc.contract("a[i] += 1; b[i] += 1", a=a, b=b)
+    total, gradients = tc.value_and_grad("s := x[i]^2", x=x)
+    others = [tc.einsum("i,i->i", x, x), tc.vjp("y[i] := x[i]^2", x=x)[1](g)["x"], total, gradients["x"]]
+    for tensor in (x, g, a, b, I, w.detach(), w.grad, y.detach(), *others):
+        before = tensor.flatten().tolist()
+        assert tensor.resize_(2 * length)[: len(before)].tolist() == before
+
+
+def test_a_parameter_may_be_freed_between_the_passes_as_by_fsdp():
+    w = leaf([1.0, 2.0])
+    loss = tc.contract("s := w[i]^3", w=w)
+    w.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="storage of size 0"):
+        loss.backward(retain_graph=True)
+    w.untyped_storage().resize_(16)
+    w.data.copy_(torch.tensor([1.0, 2.0]))
+    loss.backward()
+    assert w.grad.tolist() == [3, 12]
+
+
+def test_a_result_is_not_copied_beyond_the_memory_limit():
+    x = torch.ones(10**6)
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        y = tc.contract("y[i] := 2*x[i]", x=x, memory_limit=1.5 * x.nbytes)
+    assert max(event.cpu_memory_usage for event in profile.events()) < x.nbytes
+    assert torch.equal(y, 2 * x)
+
+
 @pytest.mark.usefixtures("route")
 def test_views_that_only_mark_their_memory():
     z = torch.tensor(sample(3, complex=True))
@@ -317,6 +352,100 @@ def test_linearize(text):
     linear = torch.func.linearize(function, x)[1]
     for tangent in (x + 1, x * x):
         assert_close(plain(linear(tangent)), plain(jacrev(function)(x) @ tangent))
+
+
+class Residual(torch.nn.Module):
+    def __init__(self, text):
+        super().__init__()
+        self.text = text
+
+    def forward(self, x):
+        return x + tc.contract(self.text, x=x)
+
+
+def exported(module, x):
+    return torch.export.export(module, (x,))
+
+
+def saved_and_loaded(module, x):
+    file = io.BytesIO()
+    torch.export.save(exported(module, x), file)
+    return torch.export.load(io.BytesIO(file.getvalue())).module()
+
+
+RECORDERS = {
+    "export": lambda module, x: exported(module, x).module(),
+    "decomposed": lambda module, x: exported(module, x).run_decompositions().module(),
+    "saved": saved_and_loaded,
+    "make_fx": lambda module, x: make_fx(module)(x),
+    "without gradients": torch.no_grad()(lambda module, x: make_fx(module, tracing_mode="fake")(x)),
+}
+NO_DERIVATIVE = "derivative for aten::copy is not implemented"
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning:torch")
+@pytest.mark.parametrize("recorder", RECORDERS)
+def test_a_recorded_graph_has_our_gradient_or_none(recorder):
+    x, example = leaf([0.0, 2.0]), torch.ones(2, dtype=float)
+    smooth = RECORDERS[recorder](Residual("y[i] := x[i]^3"), example)
+    (gradient,) = torch.autograd.grad(smooth(x).sum(), x, create_graph=True)
+    assert (gradient.tolist(), torch.autograd.grad(gradient.sum(), x)[0].tolist()) == ([1, 13], [0, 12])
+    kinked = RECORDERS[recorder](Residual("y[i] := relu(x[i])"), example)
+    assert kinked(x).tolist() == [0, 4]
+    with pytest.raises(RuntimeError, match=NO_DERIVATIVE):
+        kinked(x).sum().backward()
+    with pytest.raises(NotImplementedError, match="forward AD"):
+        jacfwd(kinked)(x)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y[i] := stop_gradient(x[i])*x[i]",
+        "y[i] := where(x[i] > 0, log(x[i]), 0)",
+        "y[i] := sigmoid(x[i])",
+        "y := x[i]^2 |> sqrt",
+        "y := x[i]^2 |> _^0.5",
+        "(logsumexp) y := x[i]",
+        "(max) y[i+j] := x[i]*x[j] (j in range(1))",
+    ],
+)
+def test_a_recorded_graph_refuses_gradients_that_need_our_rules(text):
+    x = leaf([0.0, 0.0])
+    with pytest.raises(RuntimeError, match=NO_DERIVATIVE):
+        make_fx(Residual(text))(x)(x).sum().backward()
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        STEP,
+        "y[a+b,c] := tanh(T[a,b,c,c])/exp(T[mod(a+1),1-b,pad(c-1, value=2),0])",
+        "(mean) y[a] := abs2(T[a,b,c,d])*conj(T[d,c,b,a])*(a < b)",
+    ],
+)
+def test_the_derivatives_of_a_recorded_smooth_program(text, is_complex):
+    T = leaf(sample(2, 2, 2, 2, complex=is_complex))
+    graph = make_fx(lambda T: tc.contract(text, T=T))(torch.ones_like(T))
+    assert_close(plain(graph(T)), interpret(text, T=plain(T)))
+    assert torch.autograd.gradcheck(graph, [T], fast_mode=True, check_forward_ad=True)
+
+
+def test_a_gradient_that_is_taken_while_recording_is_ours():
+    gradient = grad(lambda x: tc.contract("s := relu(x[i]) + stop_gradient(x[i])*x[i]", x=x))
+    assert make_fx(gradient)(torch.ones(2))(torch.tensor([0.0, 2.0])).tolist() == [0, 3]
+
+
+def test_what_a_recorder_leaves_open_is_refused():
+    module, x = Residual("y[i] := x[i]^2"), torch.ones(3)
+    with pytest.raises(tc.InputError, match="x has a symbolic shape"):
+        torch.export.export(module, (x,), dynamic_shapes=[{0: torch.export.Dim("n")}])
+    with pytest.raises(tc.InputError, match="symbolic_trace"):
+        torch.fx.symbolic_trace(module)
+    for mode in ("real", "fake"):
+        with pytest.raises(tc.InputError, match="known before the run"):
+            make_fx(lambda x, n: tc.contract("y := x[$n]", x=x, n=n), tracing_mode=mode)(x, torch.tensor(1))
 
 
 def test_torchscript_is_refused():

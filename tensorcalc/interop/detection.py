@@ -16,6 +16,7 @@ _PLAIN_TYPES = (np.ndarray, np.generic, int, float, complex, list, tuple, str, t
 #: The module and the class of a framework's arrays, and our module, whose `framework_for` takes one.
 _ADAPTERS = (
     ("torch", "Tensor", "torch_tensors"),
+    ("torch.fx", "Proxy", "torch_tensors"),
     ("jax", "Array", "jax_arrays"),
     ("autograd.tracer", "Box", "autograd_boxes"),
     ("dask.array", "Array", "dask_arrays"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -11,9 +10,12 @@ import numpy as np
 import torch
 
 from tensorcalc import pipeline, transforms
+from tensorcalc.interop.torch_recording import guarded, is_recording
 from tensorcalc.interop.tracing import untraced
 from tensorcalc.pipeline import Job
+from tensorcalc.planning.resources import total_memory
 from tensorcalc.runtime.library import NUMPY, Library
+from tensorcalc.runtime.tape import Array
 
 Tensors = Sequence[torch.Tensor]
 
@@ -30,10 +32,10 @@ def has_memory(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
 
 
-def is_recording() -> bool:
-    """Whether a graph is being made, as by `linearize`. It would take what NumPy computes for a constant."""
-    tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
-    return tracing is not None and tracing.get_proxy_mode() is not None
+def numpy_view(tensor: torch.Tensor) -> Array:
+    """`Tensor.numpy` would forbid resizing the tensor for ever, and FSDP resizes its parameters."""
+    # `as_strided` raises if the memory has been freed in that way. NumPy would read other bytes.
+    return np.from_dlpack(tensor.detach().as_strided(tensor.shape, tensor.stride()))
 
 
 def _with_own_values(tensor: torch.Tensor) -> torch.Tensor:
@@ -41,18 +43,29 @@ def _with_own_values(tensor: torch.Tensor) -> torch.Tensor:
     # The gradient of `sgn` is such a tensor. Forcing it into NumPy can give uninitialised memory.
     if tensor._is_zerotensor():
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
-    return tensor.detach().resolve_conj().resolve_neg()
+    return tensor.resolve_conj().resolve_neg()
 
 
 def _evaluate(job: Job, library: Library, tensors: Tensors) -> list[torch.Tensor]:
     tensors, device = list(map(_with_own_values, tensors)), library.device.type
     if device == "cpu" and all(map(has_memory, tensors)) and not is_recording():
-        outputs = pipeline.run(job, [tensor.numpy() for tensor in tensors], NUMPY)
-        return [torch.from_numpy(np.asarray(output)) for output in outputs]
+        return _on_kernels(job, tensors)
     # Autocast would round some steps to 16 bits, behind the back of the program's types.
     is_casting = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
     with torch.autocast(device, enabled=False) if is_casting else nullcontext():
-        return [output.resolve_conj() for output in pipeline.run(job, tensors, library)]
+        outputs = [output.resolve_conj() for output in pipeline.run(job, tensors, library)]
+    return guarded(job.routine, outputs) if is_recording() else outputs
+
+
+def _on_kernels(job: Job, tensors: Tensors) -> list[torch.Tensor]:
+    arrays = list(map(numpy_view, tensors))
+    outputs = [torch.from_numpy(np.asarray(output)) for output in pipeline.run(job, arrays, NUMPY)]
+    # PyTorch resizes only memory of its own, so each result moves there, if the limit has room for that.
+    room = (job.options.memory_limit or total_memory()) - sum([output.nbytes for output in outputs])
+    for place in range(len(outputs) - job.saved):
+        if outputs[place].nbytes <= room:
+            outputs[place] = outputs[place].clone()
+    return outputs
 
 
 class _Run(torch.autograd.Function):  # type: ignore[misc]

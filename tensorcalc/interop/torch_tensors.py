@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -16,7 +17,9 @@ from tensorcalc.errors import InputError
 from tensorcalc.interop.array_api import ArrayApi
 from tensorcalc.interop.framework import Framework
 from tensorcalc.interop.numpy_arrays import as_numpy, refuse_broadcast
-from tensorcalc.interop.torch_function import apply, has_memory, is_recording
+from tensorcalc.interop.snapshots import snapshot
+from tensorcalc.interop.torch_function import apply, has_memory, numpy_view
+from tensorcalc.interop.torch_recording import is_recording
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
 from tensorcalc.runtime.library import Library, Unary
@@ -108,12 +111,16 @@ class Torch(ArrayApi):
             array = as_numpy(name, value)
             if array.dtype not in _DTYPES.values():
                 raise InputError(f"{name} has the dtype {array.dtype}, which PyTorch lacks")
+            if torch.is_grad_enabled() or is_recording():
+                array = snapshot(array)
             # PyTorch takes neither negative strides nor read-only memory.
             is_usable = array.flags.writeable and array.flags.aligned and min(array.strides, default=0) >= 0
             value = torch.from_numpy(array if is_usable else array.copy()).to(self.library.device)
         if value.layout != torch.strided or value.is_nested or type(value).__name__ == "MaskedTensor":
             kind = "nested" if value.is_nested else "masked" if value.layout == torch.strided else "sparse"
             raise InputError(f"{name} is a {kind} tensor", advice="Make it a plain, dense tensor first.")
+        if not all([isinstance(length, int) for length in value.shape]):
+            raise InputError(f"{name} has a symbolic shape, but plans are made for known lengths")
         is_other_half = value.dtype in (torch.float16, torch.bfloat16) and value.dtype != self._half
         return value.float() if is_other_half else value
 
@@ -125,12 +132,12 @@ class Torch(ArrayApi):
         return _DTYPES[array.dtype]
 
     def number(self, name: str, array: Array, dtype: DType) -> Number:
-        try:
-            value: Number = array.item()
-        except RuntimeError:
-            cause = f"{name} sets a range or a position, so it needs one value that is known before the run"
-            raise InputError(cause, advice="Pass it as a Python number.") from None
-        return value
+        with suppress(RuntimeError):
+            # While a graph is recorded, this may be only a symbol.
+            if isinstance(value := array.item(), int | float | complex):
+                return value
+        cause = f"{name} sets a range or a position, so it needs one value that is known before the run"
+        raise InputError(cause, advice="Pass it as a Python number.")
 
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.to(self._half if dtype == _HALF else self.library.dtype(dtype))
@@ -164,8 +171,8 @@ class Torch(ArrayApi):
     def may_overlap(self, one: Array, two: Array) -> bool:
         try:
             plain = all(has_memory(each) and each.dtype in _DTYPES for each in (one, two))
-            if plain and not (one.is_conj() or two.is_conj()):
-                return np.shares_memory(one.detach().numpy(), two.detach().numpy())
+            if plain and not (one.is_conj() or two.is_conj() or one.is_neg() or two.is_neg()):
+                return np.shares_memory(numpy_view(one), numpy_view(two))
             return bool(one.numel()) and one.untyped_storage().data_ptr() == two.untyped_storage().data_ptr()
         except RuntimeError:  # a transform's wrappers have no memory of their own
             return one is two
@@ -180,4 +187,7 @@ def _framework(device: torch.device, dtype: torch.dtype) -> Torch:
 
 
 def framework_for(tensor: torch.Tensor) -> Framework:
+    if not isinstance(tensor, torch.Tensor):
+        cause = "torch.fx.symbolic_trace cannot record a call, since its values have no shapes"
+        raise InputError(cause, advice="Make the call in a function that is marked with torch.fx.wrap.")
     return _framework(tensor.device, tensor.dtype)
