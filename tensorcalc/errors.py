@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 _WIDEST_EXCERPT = 160
@@ -56,3 +58,20 @@ class InputError(TensorCalcError):
 
 class LimitError(TensorCalcError):
     """The job is beyond a limit on size or memory."""
+
+
+class InternalError(TensorCalcError):
+    """A fault of tensorcalc's own."""
+
+
+CALLERS_NOTE = "It was raised by an object that was passed to tensorcalc."
+
+
+@contextmanager
+def callers_code() -> Iterator[None]:
+    """Marks what the caller's own code raises, so that it is not taken for a fault of ours."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(CALLERS_NOTE)
+        raise

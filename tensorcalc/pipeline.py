@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -14,19 +14,22 @@ from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
 from tensorcalc.calculus.derivatives import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
+from tensorcalc.forks import LOADING, cached_property
 from tensorcalc.kernels.machine import host
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
+from tensorcalc.language.verifier import verified
 from tensorcalc.notation import parse
 from tensorcalc.planning.costs import has_large_loops, peak_bytes
 from tensorcalc.planning.direct import Product, as_operations, as_product, plan_directly
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.layouts import lay_out
+from tensorcalc.planning.machine import total_memory
 from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_within_limit
 from tensorcalc.planning.paths import Optimize, Path
-from tensorcalc.planning.plan import Plan, Strides
+from tensorcalc.planning.plan import Plan, Strides, statements_of
 from tensorcalc.planning.planner import fused, lower, order
-from tensorcalc.planning.resources import check_feasible, check_shapes, total_memory
+from tensorcalc.planning.resources import check_feasible, check_shapes
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.tiny import Tiny, as_tiny
 from tensorcalc.runtime.executor import record_plan
@@ -90,6 +93,9 @@ class Job:
     #: How many outputs, at the end, are such intermediates.
     saved: int = 0
 
+    def __post_init__(self) -> None:
+        verified(self.routine, "deriving")
+
     @cached_property
     def lowered(self) -> Routine:
         return lower(self.routine)
@@ -103,7 +109,7 @@ def parsed(text: str) -> Parsed:
 @lru_cache(maxsize=1024)
 def ordered(program: Parsed, types: tuple[tuple[str, InputType], ...], optimize: Optimize) -> Ordered:
     bound = bind(program.source, dict(types))
-    routine = bound.routine
+    routine = verified(bound.routine, "binding")
     updated = [tensor for tensor in bound.updates.values() if tensor not in routine.outputs]
     return Ordered(
         bound, *order(Routine(routine.inputs, routine.statements, (*routine.outputs, *updated)), optimize)
@@ -151,17 +157,20 @@ def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan |
         return tiny
     routine, planner = fused(work.lowered, work.budget), partial(_laid_out, work.options.c_order, library)
     if limit is not None:
-        return plan_within_limit(routine, strides, planner, limit)
+        return plan_within_limit(routine, strides, planner, limit, work.saved)
     return plan_for_this_machine(routine, strides, planner) if library is NUMPY else planner(routine, strides)
 
 
 def _laid_out(c_order: bool, library: Library, routine: Routine, strides: Sequence[Strides]) -> Plan:
-    plan = lay_out(routine, strides, c_order, compiles=library is NUMPY)
-    if library is not NUMPY or not has_large_loops(plan):
-        return plan
-    from tensorcalc.kernels.scheduling import with_kernels  # loaded on first need, like llvmlite
+    plan = lay_out(verified(routine, "slicing"), strides, c_order, compiles=library is NUMPY)
+    if library is NUMPY and has_large_loops(plan):
+        with LOADING:
+            from tensorcalc.kernels.scheduling import with_kernels  # loaded on first need, like llvmlite
 
-    return with_kernels(plan)
+        plan = with_kernels(plan)
+    statements = [statement for step in plan.steps for statement in statements_of(step)]
+    verified(Routine(plan.inputs, tuple(statements), plan.outputs), "laying out")
+    return plan
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from tensorcalc.forks import LOADING
+
 _is_shown = ContextVar("tensorcalc progress", default=False)
 
 
@@ -24,7 +26,8 @@ def bar(label: str, total: float) -> Iterator[Callable[[float], object]]:
     if not _is_shown.get():
         yield lambda amount: None
         return
-    from tqdm.auto import tqdm
+    with LOADING:
+        from tqdm.auto import tqdm
 
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(desc=label, total=total, bar_format=layout) as drawn, shown(False):

@@ -8,6 +8,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("MKL_NUM_THREADS", "1")
 
+# Every routine is verified after every pass.
+os.environ["TENSORCALC_VERIFY"] = "1"
+
 # With PyTorch and JAX loaded, a full collection takes long, and planning would set off many.
 gc.set_threshold(20_000, 20, 50)
 

@@ -16,6 +16,7 @@ PACKAGE = ROOT / "tensorcalc"
 LAYERS = [
     "errors",
     "limits",
+    "forks",
     "progress",
     "language",
     "notation",

@@ -39,6 +39,7 @@ ON_COMPLEX_NUMBERS = {
     "exp(im*pi*x[i])": lambda x, y: np.exp(1j * np.pi * x),
 }
 ON_REAL_NUMBERS = {
+    "hypot(x[i] - 0.5, y[i])": lambda x, y: np.hypot(x - 0.5, y),
     "atan2(x[i] - 0.5, y[i] - 0.5)": lambda x, y: np.arctan2(x - 0.5, y - 0.5),
     "floor(4*x[i] - 2)*ceil(4*y[i] - 2)": lambda x, y: np.floor(4 * x - 2) * np.ceil(4 * y - 2),
     "max(x[i], y[i])^2": lambda x, y: np.maximum(x, y) ** 2,

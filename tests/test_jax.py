@@ -605,3 +605,11 @@ def test_a_maximum_of_terms_made_complex_by_a_constant_has_one_winner():
     text = "(max) m[i] := abs2(a[i,j]*(b[j] + im*u[i]) + a[i,j]) + z[i,j]"
     wins = jax.jit(jax.grad(lambda z: tc.contract(text, a=a, b=b, u=u, z=z).sum()))(np.zeros_like(a))
     assert np.asarray(wins).sum(1).tolist() == [1] * 1000
+
+
+@pytest.mark.parametrize("crowd", [100, 10**6])
+def test_a_single_precision_scatter_without_double_precision(crowd):
+    w = np.full(10**6, 0.1, np.float32)
+    with jax.enable_x64(False):
+        scatter = jax.jit(lambda I, w: tc.contract("h[I[n] in range(10000)] := w[n]", I=I, w=w))
+        assert float(scatter(np.arange(10**6) // crowd, w)[0]) == pytest.approx(crowd / 10, rel=2e-6)

@@ -9,7 +9,7 @@ from tensorcalc.kernels.machine import Machine
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import generate, seeds, with_layout
 from tests.reference import differences, interpret
-from tests.support import assert_close, forget_plans, inexact_names
+from tests.support import assert_close, forget_plans, inexact_names, sample
 
 pytestmark = pytest.mark.usefixtures("compile_every_loop")
 
@@ -245,3 +245,20 @@ def test_a_guarded_product_runs_as_a_plain_loop_and_is_mended(monkeypatch):
     for entry in (1.0, np.inf, np.nan):
         B[2, 3] = entry
         np.testing.assert_array_equal(tc.contract(text, A, B), B[::-1].T)
+
+
+@pytest.mark.parametrize("ones", ["n", "b", "i", "k", "nb", "nik"])
+def test_indices_of_length_one_beside_panels(ones):
+    n, b, i, k = (1 if name in ones else length for name, length in zip("nbik", (30, 200, 9, 9), strict=True))
+    A, B = sample(n, b, i, 9), sample(n, b, k, 9, seed=1)
+    D = tc.contract("D[n,b,i,k] := (A[n,b,i,j] - B[n,b,k,j])^2", A=A, B=B)
+    assert_close(D, ((A[:, :, :, None] - B[:, :, None]) ** 2).sum(-1))
+
+
+@pytest.mark.parametrize("finder", ["sum[m](p[m] < x[n])", "max[m](m*(p[m] < x[n])) + (p[0] < x[n])"])
+def test_a_reduction_as_a_position(finder):
+    x, p = abs(sample(2000)), np.linspace(0, 1, 100)
+    k = np.searchsorted(p, x)
+    assert_close(tc.contract(f"k[n] := {finder}; y[n] := p[k[n]]", p=p, x=x), p[k])
+    counts = tc.contract(f"k[n] := {finder}; h[k[n] in range(100)] := x[n]", p=p, x=x)
+    assert_close(counts, np.bincount(k, x, 100))

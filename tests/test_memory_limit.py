@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import tensorcalc as tc
-from tensorcalc.planning import resources
+from tensorcalc.planning import machine, resources
 from tests.generators import seeds
 from tests.generators.cases import Case
 from tests.reference import differences
@@ -85,7 +85,7 @@ def test_too_low_a_limit_names_one_that_works_before_allocating():
 def slice_everything(monkeypatch):
     monkeypatch.setattr("tensorcalc.planning.memory.search._SMALLEST_SLICED_BYTES", 1)
     monkeypatch.setattr("tensorcalc.planning.memory.fitting._PRECISION", 1.5)
-    monkeypatch.setattr("tensorcalc.planning.costs._temporary_bytes", lambda statement: 0)
+    monkeypatch.setattr("tensorcalc.planning.costs._temporary_bytes", lambda statement, block: 0)
     # What is not fused has to be sliced.
     monkeypatch.setattr("tensorcalc.planning.planner.fuse", lambda routine, budget: routine)
     forget_plans()
@@ -176,18 +176,25 @@ def test_without_a_limit_the_machine_sets_one(monkeypatch):
     forget_plans()
 
 
-def test_a_container_has_its_own_memory(tmp_path):
+def test_a_container_has_its_own_memory_and_processors(tmp_path):
     files = {
         "proc/self/cgroup": "5:cpu:/other\n4:memory:/job\n0::/pod/task",
         "sys/fs/cgroup/memory/job/memory.limit_in_bytes": "3000",
         "sys/fs/cgroup/pod/task/memory.max": "max",
         "sys/fs/cgroup/pod/memory.max": "2000\n",
+        "sys/fs/cgroup/cpu/other/cpu.cfs_quota_us": "50000\n",
+        "sys/fs/cgroup/cpu/other/cpu.cfs_period_us": "100000\n",
+        "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "-1\n",
+        "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
+        "sys/fs/cgroup/pod/task/cpu.max": "max 100000\n",
+        "sys/fs/cgroup/pod/cpu.max": "250000 100000\n",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(resources.container_limits(tmp_path)) == [3000, 2000]
-    assert list(resources.container_limits(tmp_path / "proc")) == []
+    assert list(machine.memory_limits(tmp_path)) == [3000, 2000]
+    assert list(machine.memory_limits(tmp_path / "proc")) == []
+    assert list(machine.processor_quotas(tmp_path)) == [0.5, 2.5]
 
 
 def test_a_hopeless_network_is_refused_with_its_cost():
@@ -217,3 +224,45 @@ def test_each_limit_is_a_plan_of_its_own():
     tc.contract(GRAM, X=X, memory_limit=1e9)
     with pytest.raises(tc.LimitError):
         tc.contract(GRAM, X=X, memory_limit=10.0)
+
+
+@pytest.mark.parametrize("search", ["argmax", "argmin"])
+@pytest.mark.parametrize("term", ["x[i]", "x[2*i]", "abs(x[i] - 0.3)"])
+@pytest.mark.parametrize("special", [None, 5.0, -5.0, np.nan])
+def test_a_search_keeps_to_the_limit(search, term, special):
+    x = sample(10**6)
+    if special is not None:
+        x[[600_000, 900_000]] = special
+    x.flags.writeable = False
+    terms = {"x[i]": x, "x[2*i]": x[::2]}.get(term, abs(x - 0.3))
+    text = f"({search}) s := {term}"
+    tc.contract(text, x=x, memory_limit=MEGABYTE)
+    position, peak = peak_bytes(lambda: tc.contract(text, x=x, memory_limit=MEGABYTE))
+    assert position == getattr(np, search)(terms)
+    assert peak <= MEGABYTE
+
+
+@pytest.mark.parametrize("layout", ["windows", "broadcast", "every other"])
+def test_an_operand_that_blas_cannot_read_is_copied_in_slices(layout):
+    A = {
+        "windows": np.lib.stride_tricks.sliding_window_view(sample(3999), 2000),
+        "broadcast": np.broadcast_to(sample(2000), (2000, 2000)),
+        "every other": sample(2000, 4000)[:, ::2],
+    }[layout]
+    B = sample(2000, 16)
+    tc.contract("ij,jk", A, B, memory_limit=10**7)
+    product, peak = peak_bytes(lambda: tc.contract("ij,jk", A, B, memory_limit=10**7))
+    assert_close(product, A.copy() @ B)
+    assert peak <= 10**7
+
+
+@pytest.mark.parametrize("text", ["ij,jk,kl->il", "ij,jk,kl->l", "ij,jk,kl->"])
+def test_an_empty_product_copies_nothing(text):
+    huge = np.broadcast_to(1.0, (50_000, 50_000))
+    result = tc.contract(text, huge[:0], huge, huge, memory_limit=MEGABYTE)
+    assert not result.any()
+
+
+def test_a_refused_vjp_tells_the_result_from_what_the_pullback_keeps():
+    with pytest.raises(tc.LimitError, match=r"alone take 24\. The pullback keeps 2,400,000 more"):
+        tc.vjp("y[i] := sin(A[i,j])", A=np.ones((3, 100_000)), memory_limit=MEGABYTE)

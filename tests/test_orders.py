@@ -234,3 +234,22 @@ def test_one_optimiser_serves_many_products(kind):
         A = np.ones((length, length))
         assert tc.contract(text, A=A, optimize=optimiser) == (length**4, length**5)
         assert tc.einsum("ij,jk,kl->", A, A, A, optimize=optimiser) == length**4
+
+
+class Remembering(opt_einsum.paths.PathOptimizer):
+    """Like cotengra's HyperOptimizer, it answers with the best path that it has ever seen."""
+
+    def __init__(self):
+        self.scores, self.best = [], {"score": float("inf")}
+
+    def __call__(self, inputs, output, sizes, limit=None):
+        self.scores.append(max(sizes.values()))
+        if self.scores[-1] < self.best["score"]:
+            self.best = {"score": self.scores[-1], "path": opt_einsum.paths.optimal(inputs, output, sizes)}
+        return self.best["path"]
+
+
+def test_an_optimiser_does_not_give_one_product_the_path_of_another():
+    text = "s[k] := u[i]*A[i,j]*A[j,k]; t[i] := B[i,j]*B[j,k]*v[k]; return s, t"
+    shapes = {"u": (50,), "A": (50, 50), "B": (100, 100), "v": (100,)}
+    assert tc.explain(text, shapes, optimize=Remembering()).flops == 2 * 50**2 + 2 * 100**2

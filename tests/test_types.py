@@ -260,10 +260,17 @@ def test_uint64_is_compared_exactly_with_signed_integers(contract, operator):
         assert contract(f"y[i] := {text}", u=u, n=n).tolist() == expected
 
 
-@pytest.mark.parametrize("body", ["max(x[i], b[i] - 1)", "x[i] + where(b[i], 300, 0)", "x[i] + 300*b[i]"])
-def test_a_weak_integer_that_varies_must_fit_too(body):
-    with pytest.raises(tc.InputError):
-        tc.contract(f"y[i] := {body}", x=np.array([1, 2], np.uint8), b=np.array([True, False]))
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("max(x[i], b[i] - 1)", [1, 2]),
+        ("x[i] + where(b[i], 300, 0)", [301, 2]),
+        ("x[i] + 300*b[i]", [301, 2]),
+    ],
+)
+def test_a_weak_integer_that_varies_widens_where_it_may_not_fit(body, expected):
+    y = tc.contract(f"y[i] := {body}", x=np.array([1, 2], np.uint8), b=np.array([True, False]))
+    assert (y.dtype, y.tolist()) == (np.int64, expected)
 
 
 def test_float16_is_compared_at_its_own_precision():

@@ -55,7 +55,10 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
     statement = settled.statement
     check_reach(environment, statement, settled.ranges)
     indices = _bound_indices(settled.ranges)
-    typer = Typer(environment, statement, _widens(statement), indices, _is_exact(environment, statement))
+    # `s := (x[i] - y[i])^2` widens uint8, so its derivative `2*ds*(x[i] - y[i])` must not wrap either.
+    exact = (environment.real or environment.is_gradient) and _reads_floats(environment, statement)
+    widens = _widens(statement) or (environment.is_gradient and not exact)
+    typer = Typer(environment, statement, widens, indices, exact)
     subscripts = tuple(
         indices[axis.subscript.free[0]][0] if axis.from_first else typer.subscript(axis.subscript, length)
         for axis, length in zip(statement.axes, settled.shape, strict=True)
@@ -105,16 +108,9 @@ def _widens(statement: Assignment) -> bool:
     return False
 
 
-def _is_exact(environment: Environment, statement: Assignment) -> bool:
-    """Whether small integers must not wrap, although the statement sums nothing.
-
-    `s := (x[i] - y[i])^2` widens uint8, so its derivative `2*ds*(x[i] - y[i])` has to give what widening
-    gives. That is written with no dtypes in sight, and can be told by `given real` and its cotangent.
-    """
-    if not environment.real:
-        return False
+def _reads_floats(environment: Environment, statement: Assignment) -> bool:
     read = [environment.variables.get(load.tensor.name) for load in loads(statement.body)]
-    return any(each and each.tensor.dtype.kind == "f" for each in read)
+    return any(each and each.tensor.dtype.kind in "fc" for each in read)
 
 
 def _collides(typer: Typer, target: _Target) -> bool:
@@ -191,8 +187,8 @@ def _combined(typer: Typer, target: _Target) -> Typed:
         finite = build.call("less", build.call("abs", peak), math.inf)
         shift = block.define("t", entry, build.where(finite, peak, 0))
         total = scatter("sum", build.call("exp", build.subtract(terms.value, Load(shift, target.subscripts))))
-        logarithm = build.add(build.call("log", total), Load(shift, entry))
-        value = build.where(build.call("equal", total, 0), -math.inf, logarithm)
+        logarithm = build.where(build.call("equal", total, 0), -math.inf, build.call("log", total))
+        value = build.add(logarithm, Load(shift, entry))
     else:
         value = scatter(reduction, terms.value)
     return replace(terms, value=value)
@@ -203,6 +199,19 @@ def _update(typer: Typer, target: _Target, old: Variable) -> Tensor:
     entry = axis_indices(target.shape)
     adds = statement.operator in ("+=", "-=") and statement.reduction == "sum"
     collides = _collides(typer, target)
+    if (
+        statement.operator == "^="
+        and statement.reduction in ("max", "min")
+        and (collides or statement.reduced)
+    ):
+        reduction, term = typer.reducible(statement.reduction, typer.value(statement.body))
+        value, dtype = _updated_entry(typer, old, target.subscripts, term if collides else _right_side(typer))
+        if reduction == statement.reduction:
+            # The old entry and every term enter one contest, so that a tie is split evenly among them all.
+            indices = (*target.indices, *[typer.indices[index][0] for index in statement.reduced])
+            base, body = _as_type(block, old.tensor, target, value.dtype), typer.convert(term, value.dtype)
+            winners = block.scatter(target.name, base, target.subscripts, indices, body, reduction)
+            return _as_type(block, winners, target, dtype)
     dense = target.is_covered and len(target.indices) == len(target.shape)
     if dense:
         value, dtype = _updated_entry(typer, old, target.subscripts, _right_side(typer))
@@ -269,7 +278,7 @@ def _check_cast(typer: Typer, value: Typed, dtype: DType) -> None:
     # Unsigned inputs are widened to int64 for a sum, which is no reason to refuse the result.
     read = [typer.environment.variables.get(load.tensor.name) for load in loads(statement.body)]
     unsigned = all(each is None or each.weak or each.tensor.dtype.kind in "ub" for each in read)
-    if not (dtype.kind == "u" and value.dtype.kind == "i" and unsigned):
+    if not (dtype.kind == "u" and value.dtype.kind == "i" and unsigned and typer.widens):
         cause = f"{statement.target} holds {dtype}, so it cannot be updated with {value.dtype}"
         raise InputError(
             cause, statement.location, f"Pass an array of {value.dtype}, or make a new one with :=."

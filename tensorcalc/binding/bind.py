@@ -40,6 +40,7 @@ class Bound:
 def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
     """The program for inputs of these types. An optional target is updated if it is among them."""
     environment = Environment(Block(types), symbolic=False, real=source.given == "real")
+    environment.is_gradient = _is_gradient(source)
     for name, kind in types.items():
         if source.given == "real" and kind.dtype.kind == "c":
             advice = "If it came from derive, derive it with complex=True."
@@ -49,6 +50,13 @@ def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
         if kind.value is not None:
             environment.known[tensor] = build.constant(kind.value, kind.dtype)
     return _bind_statements(environment, source)
+
+
+def _is_gradient(source: Source) -> bool:
+    """Whether the program is `given …, dM` and returns only `dT` for inputs `T`, with any trailing `_`."""
+    gradients = {f"d{name}".rstrip("_") for name in source.inputs}
+    takes_cotangent = bool(source.given and source.inputs) and source.inputs[-1].startswith("d")
+    return takes_cotangent and all(name.rstrip("_") in gradients for name in source.outputs)
 
 
 def bind_tensors(source: Source, inputs: Sequence[Tensor]) -> Routine:

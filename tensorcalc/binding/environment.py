@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tensorcalc.language.expressions import DType, Expression, Load, Number, Reduce, Tensor
@@ -35,6 +34,8 @@ class Environment:
     symbolic: bool
     #: Whether the program says `given real`, as derived programs do.
     real: bool = False
+    #: Whether it is a gradient as `derive` writes them, in which small integers never wrap.
+    is_gradient: bool = False
     variables: dict[str, Variable] = field(default_factory=dict)
     #: Scalars that are known before the run, in terms of constants, sizes and scalar inputs.
     known: dict[Tensor, Expression] = field(default_factory=dict)
@@ -45,16 +46,17 @@ class Environment:
 
     def before_the_run(self, expression: Expression) -> Expression | None:
         """`expression` with known scalars filled in; None if it depends on the contents of arrays."""
-        return _fill_in(expression, self.known)
+        for node in walk(expression):
+            if isinstance(node, Reduce) or (isinstance(node, Load) and node.tensor not in self.known):
+                return None
+        return self.with_known_scalars(expression)
+
+    def with_known_scalars(self, expression: Expression) -> Expression:
+        return rewrite(
+            expression, lambda node: self.known.get(node.tensor) if isinstance(node, Load) else None
+        )
 
     def remember(self, scalar: Tensor, formula: Expression) -> None:
         """Record the value of `scalar`, if it is known before the run."""
         if known := self.before_the_run(formula):
             self.known[scalar] = known
-
-
-def _fill_in(expression: Expression, known: Mapping[Tensor, Expression]) -> Expression | None:
-    for node in walk(expression):
-        if isinstance(node, Reduce) or (isinstance(node, Load) and node.tensor not in known):
-            return None
-    return rewrite(expression, lambda node: known[node.tensor] if isinstance(node, Load) else None)

@@ -18,7 +18,9 @@ from tensorcalc.language.expressions import (
     Constant,
     DType,
     Expression,
+    Index,
     Number,
+    Reduce,
 )
 
 UNSIGNED = np.dtype(np.uint64)
@@ -94,25 +96,50 @@ def rounded(value: Expression, dtype: DType) -> Expression:
     return build.cast(build.cast(value, _HALF), _SINGLE)
 
 
-def extremes(value: Expression) -> tuple[int, int] | None:
-    """The lowest and the highest value of an integer made of constants and booleans; None for any other."""
+def extremes(value: Expression) -> tuple[float, float] | None:
+    """Bounds on an integer made of constants, booleans and positions. None if it reads another number."""
     if isinstance(value, Constant):
-        return int(value.value.real), int(value.value.real)
+        return value.value.real, value.value.real
     if value.dtype == BOOLEAN:
         return 0, 1
-    if not (isinstance(value, Call) and value.function in ("add", "multiply", "negative", "cast", "where")):
+    if isinstance(value, Index):
+        return (0, max(0, value.length - 1)) if isinstance(value.extent, Constant) else None
+    if not isinstance(value, Call | Reduce):
         return None
-    operands = value.arguments[1:] if value.function == "where" else value.arguments
+    operands = value.children[1:] if build.is_call(value, "where") else value.children
     spans = [span for operand in operands if (span := extremes(operand))]
     if len(spans) < len(operands):
         return None
-    low, high = spans[0]
-    for span in spans[1:]:
-        if value.function == "add":
-            ends = [low + span[0], high + span[1]]
-        elif value.function == "multiply":
-            ends = [one * two for one in (low, high) for two in span]
-        else:
-            ends = [low, high, *span]
-        low, high = min(ends), max(ends)
-    return (-high, -low) if value.function == "negative" else (low, high)
+    (low, high), ends = spans[0], [end for span in spans for end in span]
+    match value.function if isinstance(value, Call) else value.reduction:
+        case "add":
+            return sum(ends[::2]), sum(ends[1::2])
+        case "multiply" | "mul_no_nan":
+            for span in spans[1:]:
+                corners = [one and two and one * two for one in (low, high) for two in span]
+                low, high = min(corners), max(corners)
+            return low, high
+        case "negative":
+            return -high, -low
+        case "sign":
+            return np.sign(low), np.sign(high)
+        case "abs":
+            return 0, max(-low, high)
+        case "abs2":
+            return 0, max(low * low, high * high)
+        case "relu":
+            return max(0, low), max(0, high)
+        case "max":
+            return max(ends[::2]), max(ends[1::2])
+        case "min":
+            return min(ends[::2]), min(ends[1::2])
+        case "remainder":
+            return min(0, ends[2]), max(0, ends[3])
+        case "floor_divide":
+            return (0, high) if min(ends) >= 0 else (-max(-low, high), max(-low, high))
+        case "power" if high >= -low and ends[3] < 64:
+            return (0 if low >= 0 else -(high ** ends[3])), max(1, high ** ends[3])
+        case "cast" | "where" | "stop_gradient":
+            return min(ends), max(ends)
+    # Sums and other powers stay below 64 bits, as they would in int64, and keep their terms' sign.
+    return (0 if low >= 0 else -(2**63)), 2**63 - 1

@@ -13,7 +13,8 @@ from tensorcalc.language.expressions import Boundary, Call, Constant, Expression
 from tensorcalc.language.positions import linear, tidy, whole
 from tensorcalc.notation import format_expression
 
-_FAR = 2**62  # stands for "no bound" where a coefficient that is not yet known may be 0
+#: Stands for "no bound" where a coefficient that is not yet known may be 0. Sums of it stay within the limit.
+_FAR = 2**52
 
 
 @dataclass(frozen=True, slots=True)

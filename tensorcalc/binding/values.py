@@ -171,7 +171,9 @@ class Typer:
 
         def collect(part: Expression) -> Callable[[DType], Expression]:
             nonlocal divides
-            if not build.is_call(part, *through):
+            # A weak factor is negated before it meets an unsigned type, in which that would wrap.
+            is_factor = node.function != "add" and build.is_call(part, "negative")
+            if not build.is_call(part, *through) or (is_factor and self._is_weak_integer(part.children[0])):
                 leaf = self.value(part)
                 leaves.append(leaf)
                 return lambda dtype: self.convert(leaf, dtype)
@@ -180,10 +182,14 @@ class Typer:
             return lambda dtype: build.call(function, *[operand(dtype) for operand in operands])
 
         assemble = collect(node)
-        dtype, weak = common_type(leaves, counting=True)
+        dtype, weak = self._common_type(leaves, counting=True)
         if divides and dtype.kind in "iu":
             dtype = REAL
         return self._without_overflow(assemble, dtype, weak, leaves)
+
+    def _is_weak_integer(self, node: Expression) -> bool:
+        typed = self.value(node)
+        return typed.dtype == BOOLEAN or (typed.weak and typed.dtype == INTEGER)
 
     def _without_overflow(
         self, assemble: Callable[[DType], Expression], dtype: DType, weak: bool, operands: Sequence[Typed]
@@ -202,14 +208,15 @@ class Typer:
     def call(self, function: str, *operands: Typed) -> Typed:
         row = FUNCTIONS[function]
         if function == "where":
-            dtype, weak = common_type(operands[1:], counting=False)
+            dtype, weak = self._common_type(operands[1:], counting=False)
             branches = [self.convert(operand, self._computed_in(dtype)) for operand in operands[1:]]
             return Typed(build.where(operands[0].value, *branches), dtype, weak)
         if row.typing == "logical":
             self._require_boolean("& | ~ work", operands)
             value = build.call(function, *[build.cast(operand.value, BOOLEAN) for operand in operands])
             return Typed(value, BOOLEAN, all(operand.weak for operand in operands))
-        dtype, weak = common_type(operands, counting=row.typing not in ("selection", "comparison"))
+        promote = common_type if row.typing == "comparison" else self._common_type
+        dtype, weak = promote(operands, counting=row.typing not in ("selection", "comparison"))
         if row.real_only:
             dtype = self._require_real(function.replace("_", " "), dtype)
         if row.typing == "comparison":
@@ -280,13 +287,25 @@ class Typer:
 
     def convert(self, typed: Typed, dtype: DType) -> Expression:
         """`typed` in the working type of `dtype`."""
-        if typed.weak and dtype.kind in "iu" and dtype != INTEGER:
-            for value in extremes(self.environment.before_the_run(typed.value) or typed.value) or ():
-                if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
-                    cause = f"the integer {value} does not fit the {dtype} array that it meets"
-                    advice = "Convert the array to a wider type first."
-                    raise InputError(cause, self.statement.location, advice)
+        if (value := self._misfit(typed, dtype)) is not None:
+            cause = f"the integer {value} does not fit the {dtype} array that it meets"
+            raise InputError(cause, self.statement.location, "Convert the array to a wider type first.")
         return build.cast(typed.value, working_type(dtype))
+
+    def _misfit(self, typed: Typed, dtype: DType) -> float | None:
+        """A value that a weak integer may take, and that `dtype` cannot hold."""
+        if not (typed.weak and dtype.kind in "iu" and dtype != INTEGER):
+            return None
+        bounds = extremes(self.environment.with_known_scalars(typed.value)) or ()
+        return next((end for end in bounds if not np.iinfo(dtype).min <= end <= np.iinfo(dtype).max), None)
+
+    def _common_type(self, operands: Sequence[Typed], counting: bool) -> tuple[DType, bool]:
+        """Weak integers that vary, such as `-b[i]` of booleans, count as int64 where they may not fit."""
+        dtype, weak = common_type(operands, counting)
+        misfits = [each.value for each in operands if self._misfit(each, dtype) is not None]
+        if not all(isinstance(self.environment.before_the_run(each), Constant) for each in misfits):
+            return np.result_type(dtype, INTEGER), weak
+        return dtype, weak
 
     def _require_boolean(self, what: str, operands: Sequence[Typed]) -> None:
         for operand in operands:

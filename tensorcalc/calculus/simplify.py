@@ -51,6 +51,9 @@ def simplify(routine: Routine) -> Routine:
 
     for statement in routine.statements:
         statement = statement.map(lambda expression: rewrite(expression, rule))
+        if isinstance(statement, Define) and build.ZERO in statement.target.shape:
+            # With no entries to compute, it needs nothing that it reads.
+            statement = statement.map(lambda body: build.constant(0, body.dtype))
         if isinstance(statement, Scatter):
             block.statements.append(_with_simple_base(statement, aliases, views))
             continue

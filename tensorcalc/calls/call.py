@@ -93,7 +93,7 @@ def input_types(
     dtypes = [framework.dtype_of(name, array) for name, array in zip(given, arrays, strict=True)]
     # A Python integer has to fit the narrower integers that it meets, so then its value matters too.
     narrow = any([dtype.kind in "iu" and dtype != INTEGER for dtype in dtypes])
-    integers = {name for name, passed in given.items() if type(passed) is int}
+    integers = {name for name, passed in given.items() if type(passed) in (int, bool)}
     growing = {name for names in program.usage.growing if names <= integers for name in names}
     types = []
     for (name, passed), array, dtype in zip(given.items(), arrays, dtypes, strict=True):

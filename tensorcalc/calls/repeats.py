@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcalc.calls.entry import entry_point
+from tensorcalc.calls.entry import report_if_ours
+from tensorcalc.interop.tracing import untraced
 from tensorcalc.pipeline import Parsed
 from tensorcalc.runtime.tape import Array, Runner, fetcher
 
@@ -56,20 +57,19 @@ def answer(
         elif (kind is tuple or kind is list) and all([type(name) is str for name in value]):
             key.append((kind, *value))
         else:
-            return _answer_afresh(prepare, source, inputs, keywords)
-    repeat = _repeats.get(tuple(key))
-    if repeat is not None:
-        return repeat(values)
-    return _answer_and_remember(tuple(key), prepare, source, inputs, keywords, values)
+            key = []
+            break
+    try:
+        if (repeat := _repeats.get(tuple(key))) is not None:
+            return repeat(values)
+        return _answer_afresh(tuple(key), prepare, source, inputs, keywords, values)
+    except Exception as error:
+        report_if_ours(error, (source, *inputs), keywords)
+        raise
 
 
-@entry_point
-def _answer_afresh(prepare: Callable[..., Request], *arguments: Any) -> Any:
-    return prepare(*arguments).answer()
-
-
-@entry_point
-def _answer_and_remember(
+@untraced
+def _answer_afresh(
     key: Hashable,
     prepare: Callable[..., Request],
     source: Hashable,
@@ -80,7 +80,7 @@ def _answer_and_remember(
     request = prepare(source, inputs, keywords)
     # The key has only the type of a float, which is enough for an input but not for an option.
     options = [value for name, value in keywords.items() if name not in (*request.given, "cotangent")]
-    if any([type(value) in _SCALARS for value in options]):
+    if not key or any([type(value) in _SCALARS for value in options]):
         return request.answer()
     repeat = _repeat_of(request, _places(request.program, inputs, keywords), values)
     if repeat is None:
@@ -109,7 +109,9 @@ def _repeat_of(request: Request, places: Mapping[str, int], values: Sequence[Any
     for position, (name, array) in enumerate(zip(names, arrays, strict=True)):
         value = values[places[name]]
         sets_shapes = not array.ndim and type(value) is not int and name in request.program.usage.static
-        if sets_shapes or (array is not value and (array.ndim or array.dtype != np.result_type(value))):
+        # A number needs only to be wrapped. An array that was converted once has to be converted each time.
+        is_wrapped = type(value) is not np.ndarray and array.dtype == np.result_type(value)
+        if sets_shapes or not (array is value or is_wrapped):
             return None
         if array is not value:
             scalars.append(position)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
+from tensorcalc import transforms
 from tensorcalc.errors import InputError
+from tensorcalc.forks import LOADING
 from tensorcalc.interop.framework import Framework, refuse_numpy_target
 from tensorcalc.interop.numpy_arrays import as_numpy
-from tensorcalc.language.expressions import DType
+from tensorcalc.language.expressions import COMPLEX, REAL, DType
+from tensorcalc.pipeline import Job
 from tensorcalc.runtime.library import Library
-from tensorcalc.runtime.tape import Array
+from tensorcalc.runtime.tape import Array, Runner
 
 _STANDARD_DTYPES = [np.dtype(code) for code in "?bhiqBHIQefdFD"]
 
@@ -21,18 +26,36 @@ def library_of(value: Array) -> Library | None:
     """The namespace and the device of an array that is not NumPy's; None for any other value."""
     if isinstance(value, np.ndarray | np.generic) or type(value).__module__.partition(".")[0] == "sparse":
         return None
-    try:
+    with LOADING:
         import array_api_compat as compat
-    except ImportError:
-        if hasattr(value, "__array_namespace__"):
-            return Library(value.__array_namespace__(), getattr(value, "device", None))
-        if hasattr(value, "__cuda_array_interface__"):
-            cause = f"a {type(value).__module__} array needs the package array-api-compat"
-            raise InputError(cause, advice="Install tensorcalc with the extra array-api.") from None
-        return None
+
     if not compat.is_array_api_obj(value):
         return None
-    return Library(compat.array_namespace(value), compat.device(value))
+    library = Library(compat.array_namespace(value), compat.device(value))
+    return replace(library, lacks=_lacking(library))
+
+
+@lru_cache(maxsize=64)
+def _lacking(library: Library) -> frozenset[str]:
+    if not hasattr(library.xp, "__array_namespace_info__"):
+        return frozenset()
+    present = library.xp.__array_namespace_info__().dtypes(device=library.device)
+    return frozenset({"float64", "complex128", "int64"}.difference(present))
+
+
+def in_available_type(array: Array, library: Library) -> Array:
+    with np.errstate(over="ignore"):
+        return array.astype(library.available(array.dtype), copy=False)
+
+
+def for_the_device(job: Job, library: Library) -> Job:
+    """The job in single precision, if the device has no double."""
+    doubles = [dtype for dtype in (REAL, COMPLEX) if dtype.name in library.lacks]
+    return (
+        transforms.retyped(job, tuple([(each, library.available(each)) for each in doubles]))
+        if doubles
+        else job
+    )
 
 
 @dataclass(frozen=True)
@@ -48,7 +71,12 @@ class ArrayApi(Framework):
     def adopt(self, name: str, value: object) -> Array:
         if self.owns(value):
             return value
-        return self.library.xp.asarray(as_numpy(name, value), device=self.library.device)
+        array = in_available_type(as_numpy(name, value), self.library)
+        # A lazy library would otherwise read the caller's memory after the call.
+        return self.library.xp.asarray(array, device=self.library.device, copy=True)
+
+    def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
+        return super().runner(for_the_device(job, self.library), arrays)
 
     def dtype_of(self, name: str, array: Array) -> DType:
         xp = self.library.xp

@@ -9,6 +9,7 @@ from importlib import import_module
 import numpy as np
 
 from tensorcalc.errors import InputError
+from tensorcalc.forks import LOADING
 from tensorcalc.interop.array_api import ArrayApi, library_of
 from tensorcalc.interop.framework import PLAIN, Framework
 
@@ -41,7 +42,9 @@ def framework_of(values: Mapping[str, object], found: Framework = PLAIN) -> Fram
 def _framework_for(value: object) -> Framework | None:
     for module, kind, adapter in _ADAPTERS:
         if isinstance(value, getattr(sys.modules.get(module), kind, ())):
-            framework: Framework = import_module(f"tensorcalc.interop.{adapter}").framework_for(value)
+            with LOADING:
+                adapted = import_module(f"tensorcalc.interop.{adapter}")
+            framework: Framework = adapted.framework_for(value)
             return framework
     library = library_of(value)
     return None if library is None else ArrayApi(library)

@@ -24,6 +24,8 @@ from tensorcalc.runtime.executor import record_plan
 from tensorcalc.runtime.library import Library, Unary
 from tensorcalc.runtime.tape import Array, Slot, Tape
 
+#: This many terms can be added one by one in single precision.
+_SINGLE_TERMS = 128
 _SCATTERS = {
     "set": "set",
     "sum": "add",
@@ -84,6 +86,11 @@ class JaxLibrary(Library):
 
     def scatter(self, target: Array, positions: Array, values: Array, combine: str) -> Array:
         result = getattr(target.at[positions], _SCATTERS[combine])(values, mode="drop")
+        if combine == "sum" and target.dtype.char in "fF" and positions.shape[0] > _SINGLE_TERMS:
+            # There is no double precision to add in, so a crowded entry gets its terms pairwise.
+            counts = jnp.zeros(target.shape, jnp.int32).at[positions].add(1, mode="drop")
+            pairwise = partial(Library.scatter, self, target, positions, values, combine)
+            return self.mended(result, counts.max(initial=0) > _SINGLE_TERMS, pairwise)
         if combine not in ("max", "min") or target.dtype.kind != "f":
             return result
         # XLA drops NaN when it joins the maxima of several devices.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorcalc.binding.promotion import nearest_float
-from tensorcalc.errors import InputError
+from tensorcalc.errors import InputError, callers_code
 from tensorcalc.runtime.library import is_addressable
 from tensorcalc.runtime.tape import Array
 
@@ -17,7 +17,8 @@ def as_numpy(name: str, value: object) -> Array:
     if type(value) is not np.ndarray:
         _refuse_special_arrays(name, [value, *(value if isinstance(value, list | tuple) else ())])
     try:
-        array = np.asanyarray(value)
+        with callers_code():
+            array = np.asanyarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         ragged = isinstance(value, list | tuple)
         cause = (

@@ -13,7 +13,7 @@ from tensorcalc import pipeline, transforms
 from tensorcalc.interop.torch_recording import guarded, is_recording
 from tensorcalc.interop.tracing import untraced
 from tensorcalc.pipeline import Job
-from tensorcalc.planning.resources import total_memory
+from tensorcalc.planning.machine import total_memory
 from tensorcalc.runtime.library import NUMPY, Library
 from tensorcalc.runtime.tape import Array
 

@@ -14,7 +14,7 @@ import torch
 
 from tensorcalc import transforms
 from tensorcalc.errors import InputError
-from tensorcalc.interop.array_api import ArrayApi
+from tensorcalc.interop.array_api import ArrayApi, for_the_device, in_available_type
 from tensorcalc.interop.framework import Framework
 from tensorcalc.interop.numpy_arrays import as_numpy, refuse_broadcast
 from tensorcalc.interop.snapshots import snapshot
@@ -111,6 +111,7 @@ class Torch(ArrayApi):
             array = as_numpy(name, value)
             if array.dtype not in _DTYPES.values():
                 raise InputError(f"{name} has the dtype {array.dtype}, which PyTorch lacks")
+            array = in_available_type(array, self.library)
             if torch.is_grad_enabled() or is_recording():
                 array = snapshot(array)
             # PyTorch takes neither negative strides nor read-only memory.
@@ -143,6 +144,7 @@ class Torch(ArrayApi):
         return array.to(self._half if dtype == _HALF else self.library.dtype(dtype))
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
+        job = for_the_device(job, self.library)
         if self._half != torch.bfloat16:
             return partial(apply, job, self.library)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 
 from tensorcalc.kernels.estimates import CACHE_BYTES, Work, is_contiguous
 from tensorcalc.kernels.nest import Blocking, Tiling, block_count
 from tensorcalc.language.expressions import Index
 from tensorcalc.language.statements import size
 from tensorcalc.planning.costs import bytes_of
+from tensorcalc.planning.machine import cores
 
 #: Less work than this is not worth waking a thread for.
 PARALLEL_CYCLES = 400_000
@@ -20,7 +20,7 @@ _SHORTEST_ROW = 384
 #: Threads that write closer together than this fight over cache lines.
 _PRIVATE_BYTES = 256
 # Fixed for the process, not read from the threads in use, so that their number never changes a result.
-_CORES = os.cpu_count() or 1
+_CORES = cores()
 
 
 def choose_blocking(work: Work, tiling: Tiling, cycles: float) -> Blocking:

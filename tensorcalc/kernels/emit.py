@@ -27,7 +27,7 @@ from tensorcalc.kernels.tiles import SINGLE_TERMS, prepare
 from tensorcalc.kernels.vectors import Vector
 from tensorcalc.language import build
 from tensorcalc.language.build import real_type
-from tensorcalc.language.expressions import INTEGER, DType, Expression, Index, Reduce, Tensor
+from tensorcalc.language.expressions import INTEGER, DType, Index, Reduce, Tensor
 from tensorcalc.language.statements import Scatter
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.layouts import index_strides
@@ -270,15 +270,14 @@ class _Nest:
                 is_new = self._is_new(output, tile, point, output.reduced, output.term.dtype)
                 if is_new is None:
                     total = point.combined(combine, total, output.term)
-                elif combine == "sum" and (factor := _shared_factor(output.term, copies)):
-                    # Zeroing one factor keeps the product fused. Had another been infinite, so is the total.
-                    zeroed = complexes.select(
-                        is_new, point.value(factor), identity(self.frame, "sum", factor.dtype)
-                    )
-                    others = {each: point.value(each) for each in output.term.children}
-                    total = replace(point, values={**others, factor: zeroed}).combined(
-                        combine, total, output.term
-                    )
+                elif combine == "sum" and build.is_call(output.term, "multiply"):
+                    # Zeroing the factors keeps the product fused. All of them, since 0 times infinity is NaN.
+                    zero = identity(self.frame, "sum", output.term.dtype)
+                    zeroed = {
+                        factor: complexes.select(is_new, point.value(factor), zero)
+                        for factor in output.term.children
+                    }
+                    total = replace(point, values=zeroed).combined(combine, total, output.term)
                 else:
                     term = complexes.select(
                         is_new, point.value(output.term), identity(self.frame, combine, output.term.dtype)
@@ -322,12 +321,6 @@ class _Nest:
             if combine and (is_new := self._is_new(output, tile, point, place.free, place.dtype)) is not None:
                 value = complexes.select(is_new, value, identity(self.frame, combine, place.dtype))
             access.store(place, point, value, combine)
-
-
-def _shared_factor(term: Expression, copies: Mapping[Index, int]) -> Expression | None:
-    """The factor of a product that the most copies of the body have in common."""
-    factors = [each for each in term.children if each.free] if build.is_call(term, "multiply") else []
-    return min(factors, key=lambda each: math.prod([copies.get(i, 1) for i in each.free]), default=None)
 
 
 def _across_lanes(reduction: str, value: Value) -> Value:

@@ -88,7 +88,12 @@ class Work:
             for root in output.expressions[1:]:
                 visit(root, frozenset(output.indices), ())
         writes = [
-            Access(each.place, frozenset(each.place.free), 1, index_strides(each.place, strides))
+            Access(
+                each.place,
+                frozenset(each.indices) & set(each.place.free),
+                1,
+                index_strides(each.place, strides),
+            )
             for each in outputs
         ]
         return cls(outputs, arithmetic, reads, writes)

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import threading
 import warnings
 import weakref
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
-# LLVM is not thread-safe, and a forked child must not inherit it half-way through a compilation.
-_compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-    )
+from tensorcalc.forks import LOADING
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,21 +29,29 @@ class Code:
 _retired: list[tuple[Any, Any]] = []
 
 
-@cache
 def host() -> Machine | None:
-    """The processor that kernels are written for; None, with one warning, if llvmlite cannot load."""
+    """The processor that kernels are written for; None, with a warning, if machine code cannot run here."""
     try:
-        with _compiling:
-            features = _llvm()[2].split(",")
+        with LOADING:
+            llvm, _, listed = _llvm()
+            # A process can give up its right to executable memory at any time, so this is asked afresh.
+            llvm.check_jit_execution()
     except (ImportError, OSError, RuntimeError) as error:
-        message = f"tensorcalc runs loops more slowly, as array operations, as llvmlite cannot load: {error}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        _warn_once(
+            f"tensorcalc runs loops more slowly, as array operations, as llvmlite cannot load or run: {error}"
+        )
         return None
+    features = listed.split(",")
     if "+avx512f" in features:
         return Machine(64, 32)
     if "+avx" in features:
         return Machine(32, 16)
     return Machine(16, 16 if "+sse2" in features else 32)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 @cache
@@ -76,12 +77,13 @@ def _target_machine() -> Any:
 @lru_cache(maxsize=256)
 def compiled(module: str) -> Code:
     """The machine code of the function `@kernel`. Sizes are arguments, so one text serves many calls."""
-    with _compiling:
+    with LOADING:
         while _retired:
             # The engine owns a module that lives in the context, so it has to go first.
             for resource in _retired.pop():
                 resource.close()
         llvm = _llvm()[0]
+        llvm.check_jit_execution()
         # A context and an engine of its own, since shared ones never give memory back.
         context = llvm.create_context()
         parsed = llvm.parse_assembly(module, context)
@@ -97,5 +99,5 @@ def compiled(module: str) -> Code:
 
 def assembly(module: str) -> str:
     """The assembly of a kernel, for people who tune the compiler."""
-    with _compiling:
+    with LOADING:
         return str(_target_machine().emit_assembly(_llvm()[0].parse_assembly(module)))

@@ -13,11 +13,12 @@ from tensorcalc.kernels.estimates import CACHE_LINE, CONFLICTING_STRIDE, Work, i
 from tensorcalc.kernels.machine import Machine, host
 from tensorcalc.kernels.nest import PART, Blocking, Kernel, Output, Tiling, block_count, output_of
 from tensorcalc.kernels.support import is_worth_compiling, worth_compiling
-from tensorcalc.kernels.tiles import SINGLE_TERMS, is_affine, outer_nodes
+from tensorcalc.kernels.tiles import SINGLE_TERMS, outer_nodes
 from tensorcalc.kernels.tiling import MOST_COPIES, Choice, choose_tiling
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.language.positions import is_padded, linear, unwrapped
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import (
     Block,
@@ -25,7 +26,6 @@ from tensorcalc.language.statements import (
     Scatter,
     Statement,
     axis_indices,
-    size,
     volume,
     with_tensors,
 )
@@ -245,25 +245,27 @@ def _all_indices(output: Output) -> tuple[Index, ...]:
 
 
 def _visits(output: Output, tiling: Tiling, blocking: Blocking) -> int:
-    """About how often the kernel may come back to one entry of the target."""
+    """The most times that the kernel may come back to one entry. An index array may send all points there."""
     if output.combine is None:
         return 1
     level = tiling.level(output.place.free)
-    visits = 1
+    counts = {index: count for index, count in tiling.copies.items() if index in output.place.free}
     for depth, index in enumerate(tiling.loops):
-        if not output.tells_apart(index):
-            tiles = (
-                tiling.lengths[index]
-                if index in output.place.free
-                else -(-tiling.lengths[index] // tiling.step(index))
-            )
-            blocks = block_count(index, tiling, blocking) if index in blocking.sizes else 1
-            visits *= tiles if depth < level else blocks
-    if isinstance(output.statement, Define):
-        return visits
-    # An index array may well be uneven, and send several times their share of the points to some entries.
-    unevenness = 1 if is_affine(output.place) else 8
-    return min(visits, -(-unevenness * volume(output.indices) // size(output.place.tensor)))
+        if index in output.place.free:
+            counts[index] = tiling.lengths[index]
+        elif depth < level:
+            counts[index] = -(-tiling.lengths[index] // tiling.step(index))
+        elif index in blocking.sizes:
+            counts[index] = block_count(index, tiling, blocking)
+    # In `y[i+k]`, an entry and `k` leave one value of `i`.
+    for subscript in output.place.subscripts:
+        form = linear(unwrapped(subscript) if is_padded(subscript) else subscript)
+        if form.is_affine and subscript.free:
+            elsewhere = free_indices([each for each in output.place.subscripts if each is not subscript])
+            own = [index for index in counts if index in form.terms and index not in elsewhere]
+            if own:
+                del counts[max(own, key=counts.__getitem__)]
+    return math.prod([count for index, count in counts.items() if not output.tells_apart(index)])
 
 
 def _can_share_a_pass(statements: Sequence[Statement]) -> bool:

@@ -12,7 +12,7 @@ from tensorcalc.language.expressions import Call, Load, Reduce, Tensor
 from tensorcalc.language.statements import Statement, size, volume
 from tensorcalc.language.traversal import may_round_differently, walk
 from tensorcalc.planning.costs import is_large
-from tensorcalc.planning.patterns import compared_nodes
+from tensorcalc.planning.patterns import compared_nodes, is_search
 from tensorcalc.planning.plan import Loop, Step
 
 #: Beyond these, compiling takes too long.
@@ -53,11 +53,7 @@ def is_worth_compiling(statement: Statement) -> bool:
         return False
     output = output_of(statement)
     nodes = walk(*output.expressions)
-    in_subscripts = walk(*[each for node in nodes if isinstance(node, Load) for each in node.subscripts])
-    searches = isinstance(statement.body, Reduce) and statement.body.reduction in ("argmax", "argmin")
-    if any(isinstance(node, Reduce) for node in in_subscripts) or (
-        searches and isinstance(statement.body.children[0], Load)
-    ):
+    if is_search(statement.body) and isinstance(statement.body.body, Load):
         return False
     is_empty = any(index.length == 0 for index in output.indices)
     return 0 < len(output.indices) <= _MOST_INDICES and len(nodes) <= _MOST_NODES and not is_empty

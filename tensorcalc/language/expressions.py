@@ -10,12 +10,13 @@ Binding replaces them with typed ones, which every later stage makes through `bu
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
+
+from tensorcalc.forks import INTERNING
 
 DType: TypeAlias = np.dtype[Any]
 Number: TypeAlias = bool | int | float | complex
@@ -27,11 +28,10 @@ COMPLEX: DType = np.dtype(np.complex128)
 
 _Key: TypeAlias = tuple[object, ...]
 _interned: dict[_Key, weakref.KeyedRef[_Key, _Interned]] = {}
-_interning = threading.RLock()
 
 
 def _forget(reference: weakref.KeyedRef[_Key, _Interned]) -> None:
-    with _interning:
+    with INTERNING:
         if _interned.get(reference.key) is reference:
             del _interned[reference.key]
 
@@ -49,7 +49,7 @@ class _Interned:
     def _make(cls, key: _Key, **fields: object) -> Self:
         node = object.__new__(cls)
         node.__dict__.update(fields)
-        with _interning:
+        with INTERNING:
             winner = cls._find(key)
             if winner is not None:
                 return winner

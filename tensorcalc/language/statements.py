@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar, TypeAlias
 
+from tensorcalc.forks import cached_property
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     Constant,

@@ -10,8 +10,9 @@ from tensorcalc.language.expressions import Call, DType, Expression, Load, Reduc
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.patterns import is_strided
+from tensorcalc.planning.patterns import is_search, is_strided
 from tensorcalc.planning.plan import (
+    Check,
     Factorisation,
     Loop,
     MatrixProduct,
@@ -27,8 +28,6 @@ from tensorcalc.planning.plan import (
 
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
-#: The most entries in a temporary array of whole-array operations, unless the result itself has more.
-BLOCK = 2**18
 _FEW_SLICES = 32
 #: For an n×n matrix, roughly: the multiply-adds in units of n³, and the working memory in matrices.
 _PASSES = {"svd": 11, "eigh": 5, "qr": 4 / 3, "solve": 1 / 3, "logdet": 1 / 3}
@@ -93,7 +92,7 @@ def peak_bytes(plan: Plan) -> int:
     held = peak = 0
     for number, step in enumerate(plan.steps):
         held += sum(map(bytes_of, writes_of(step)))
-        peak = max(peak, held + _scratch_bytes(step))
+        peak = max(peak, held + _scratch_bytes(step, plan.block))
         held -= sum(
             bytes_of(each) for each in reads_of(step) if last_read[each] == number and each not in kept
         )
@@ -111,7 +110,7 @@ def accumulator_bytes(step: Repeat[Any]) -> int:
     return sum([size(tensor) * dtype.itemsize for tensor, dtype in wide if dtype != tensor.dtype])
 
 
-def _scratch_bytes(step: Step) -> int:
+def _scratch_bytes(step: Step, block: int) -> int:
     if isinstance(step, Repeat):
         inside = max(map(peak_bytes, step.bodies.values()))
         return (
@@ -123,13 +122,15 @@ def _scratch_bytes(step: Step) -> int:
         return (
             -sum(map(bytes_of, step.in_place))
             if step.is_compiled
-            else max(map(_temporary_bytes, step.statements))
+            else max([_temporary_bytes(statement, block) for statement in step.statements])
         )
     if isinstance(step, Factorisation):
         # NumPy factorises in double precision.
         function, operands = step.statements[0].call
         wide = np.result_type(operands[0].dtype, np.float64)
         return _WORKSPACES[function] * sum(map(size, operands)) * wide.itemsize
+    if isinstance(step, Check) and not is_strided(step.position):
+        return 3 * min(block, volume(step.position.free)) * step.position.dtype.itemsize
     if isinstance(step, Scan):
         return 2 * bytes_of(step.statement.target)
     if isinstance(step, MatrixProduct):
@@ -140,11 +141,11 @@ def _scratch_bytes(step: Step) -> int:
     return 0
 
 
-def _temporary_bytes(statement: Statement) -> int:
+def _temporary_bytes(statement: Statement, block: int) -> int:
     """What whole-array operations hold besides the target. They work in blocks, which are then joined."""
     if is_copy(statement) and is_strided(statement.body):
         return 0
-    target, most = statement.target, max(BLOCK, size(statement.target))
+    target, most = statement.target, max(block, size(statement.target))
     nodes = [
         node for node in walk(*statement.subscripts, statement.body) if node.children and not is_strided(node)
     ]
@@ -156,6 +157,10 @@ def _temporary_bytes(statement: Statement) -> int:
         has_formula = (
             isinstance(node, Call) and FUNCTIONS[node.function].cost > 2 and FUNCTIONS[node.function].formula
         )
+        if is_search(node):
+            peak = max(
+                peak, sum(sizes.values()) + min(most, volume(node.body.free)) * node.body.dtype.itemsize
+            )
         peak = max(peak, sum(sizes.values()) + 3 * own * bool(has_formula or isinstance(node, Load)))
         for child in node.children:
             if last_parent[child] is node:

@@ -11,7 +11,7 @@ from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduc
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.patterns import (
     as_exclusive_product,
     as_matrix_product,
@@ -105,10 +105,19 @@ def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]]
     pair = as_matrix_product(statement)
     if (pair and pair.is_dense) or as_exclusive_product(statement.body):
         return False
+    # A position is worked out twice, for its check and for its use, and kernels reduce nothing on the way.
+    if any(isinstance(node, Reduce) for node in walk(statement.body)) and any(
+        load in _in_subscripts(consumer) for consumer, load in uses
+    ):
+        return False
     return all(
         load and can_inline(load.tensor, load.subscripts) and not as_exclusive_product(consumer.body)
         for consumer, load in uses
     )
+
+
+def _in_subscripts(statement: Statement) -> list[Load]:
+    return loads(*statement.subscripts, *[each for load in statement.loads for each in load.subscripts])
 
 
 def _must_inline(statement: Define, consumers: Sequence[Statement], budget: int) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tensorcalc.calculus.log_sums import shifted_terms
+from dataclasses import replace
+
+from tensorcalc.calculus.log_sums import shifted_terms, with_shifts_cancelled
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     Constant,
@@ -10,10 +12,11 @@ from tensorcalc.language.expressions import (
     Load,
     Reduce,
     Tensor,
+    free_indices,
 )
 from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine
+from tensorcalc.language.statements import Block, Define, Routine, Scatter, covers
 
 #: Higher powers lose too many digits by repeated multiplication.
 _HIGHEST_MULTIPLIED_POWER = 8
@@ -34,7 +37,24 @@ def lower_reductions(routine: Routine) -> Routine:
     for statement in routine.statements:
         lowered = statement.map(lambda expression: rewrite(expression, rule))
         block.statements.append(lowered)
-    return routine.with_statements(block.statements)
+    return with_shifts_cancelled(routine.with_statements(block.statements))
+
+
+def lower_scattered_maxima(routine: Routine) -> Routine:
+    """Reduce the indices that a scattered maximum does not address by. Only the deriver needed them apart."""
+    statements = []
+    for statement in routine.statements:
+        if isinstance(statement, Scatter) and statement.base and statement.combine in ("max", "min"):
+            addressing = free_indices(statement.subscripts)
+            others = [index for index in statement.indices if index not in addressing]
+            body = build.reduce(statement.combine, others, statement.body)
+            if addressing == statement.subscripts and covers(statement.target, addressing):
+                body = build.call(statement.combine, Load(statement.base, addressing), body)
+                statement = Define(statement.target, addressing, body)
+            elif others:
+                statement = replace(statement, indices=addressing, body=body)
+        statements.append(statement)
+    return routine.with_statements(statements)
 
 
 def inline_scalings(routine: Routine) -> Routine:

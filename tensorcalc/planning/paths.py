@@ -9,7 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from tensorcalc.errors import InputError
+from tensorcalc.errors import InputError, callers_code
+from tensorcalc.forks import LOADING
 from tensorcalc.planning.search.networks import Network, as_path, as_tree
 from tensorcalc.planning.search.portfolio import improved
 from tensorcalc.planning.search.starts import exact_path, greedy_tree
@@ -60,27 +61,34 @@ def find_path(
     sizes = [max(size, 1) for size in sizes]
     if optimize is None or optimize == THOROUGH:
         return _searched(Network(inputs, output, sizes), is_thorough=optimize is not None)
-    from opt_einsum import get_symbol
+    with LOADING:
+        from opt_einsum import get_symbol
 
     search = _named_search(optimize) if isinstance(optimize, str) else optimize
     symbols = [get_symbol(label) for label in range(len(sizes))]
     spelled = [frozenset(symbols[label] for label in labels) for labels in (output, *inputs)]
     product = spelled[1:], spelled[0], dict(zip(symbols, sizes, strict=True))
-    if getattr(search, "_first_call_args", product) != product:
-        search = _without_history(search)
-    return _checked(tuple(map(tuple, search(*product, None))), count)
+    has_history = getattr(search, "_first_call_args", product) != product or getattr(search, "scores", None)
+    search = _without_history(search) if has_history else search
+    with callers_code():
+        path = tuple(map(tuple, search(*product, None)))
+    return _checked(path, count)
 
 
 def _without_history(search: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy for another product: opt_einsum's optimisers keep their best path, and so refuse a second."""
+    """A copy for another product. The optimisers of opt_einsum and cotengra keep the best path that they
+    have seen, and would refuse a second product or give it the first one's path.
+    """
     fresh = copy.copy(search)
     state = vars(fresh)
-    del state["_first_call_args"]
+    state.pop("_first_call_args", None)
+    trials = ("costs", "sizes", "scores", "times", "costs_flops", "costs_write", "costs_size")
     blank = {
-        "best": {"flops": math.inf, "size": math.inf},
+        **{name: [] for name in (*trials, "method_choices", "param_choices")},
+        "best": dict.fromkeys(("flops", "size", "score"), math.inf),
+        "best_score": math.inf,
         "best_progress": defaultdict(lambda: math.inf),
-        "costs": [],
-        "sizes": [],
+        "trials_since_best": 0,
         "_managing_executor": False,  # or the copy would shut down the original's processes
     }
     state.update({name: value for name, value in blank.items() if name in state})
@@ -98,7 +106,8 @@ def _searched(network: Network, is_thorough: bool) -> Path:
 
 
 def _named_search(name: str) -> Callable[..., Any]:
-    from opt_einsum import paths
+    with LOADING:
+        from opt_einsum import paths
 
     try:
         search: Callable[..., Any] = paths.get_path_fn(name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Group, Index, Load, Reduce
@@ -128,6 +129,10 @@ def as_exclusive_product(expression: Expression) -> ExclusiveProduct | None:
     if not set(left_out).isdisjoint([*factor.free, *expression.indices]):
         return None
     return ExclusiveProduct(factor, expression.indices, tuple(left_out))
+
+
+def is_search(expression: Expression) -> TypeGuard[Reduce]:
+    return isinstance(expression, Reduce) and expression.reduction in ("argmax", "argmin")
 
 
 def inner_reductions(root: Expression) -> set[Expression]:

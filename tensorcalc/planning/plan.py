@@ -14,6 +14,7 @@ from tensorcalc.planning.patterns import ExclusiveProduct, Pair
 
 #: The distance, in entries, between neighbours along each axis.
 Strides: TypeAlias = tuple[int, ...]
+BLOCK = 2**18
 Body = TypeVar("Body")
 
 
@@ -132,6 +133,8 @@ class Plan:
     steps: tuple[Step, ...]
     outputs: tuple[Tensor, ...]  # distinct, and none is an input
     strides: Mapping[Tensor, Strides]
+    #: The most entries in a temporary array of whole-array operations, unless the result itself has more.
+    block: int = BLOCK
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:

@@ -2,38 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from tensorcalc.calculus.diagonals import on_its_diagonals
 from tensorcalc.calculus.flatten import flatten
 from tensorcalc.calculus.simplify import simplify
 from tensorcalc.calculus.zeros import without_variations
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Routine
+from tensorcalc.language.verifier import verified
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.inversion import lower_rotations
-from tensorcalc.planning.lowering import inline_scalings, lower_powers, lower_reductions
+from tensorcalc.planning.lowering import (
+    inline_scalings,
+    lower_powers,
+    lower_reductions,
+    lower_scattered_maxima,
+)
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.symmetry import symmetrise_factors
 
+#: What only the deriver needs, and no executor knows.
+PLACEHOLDERS = ("variation", "stop_gradient", "logsumexp", "mean")
+
+
+def _through(routine: Routine, passes: Sequence[Callable[[Routine], Routine]]) -> Routine:
+    for each in passes:
+        routine = verified(each(routine), getattr(each, "func", each).__name__)
+    return routine
+
 
 def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Path]]:
     """A flat routine whose products have two factors each, and the path of each product."""
-    ordered, paths = order_products(simplify(routine), optimize)
-    return simplify(store_operands(simplify(flatten(ordered)))), paths
+    ordered, paths = order_products(_through(routine, [simplify]), optimize)
+    return _through(verified(ordered, "ordering"), [flatten, simplify, store_operands, simplify]), paths
 
 
 def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
-    ordered = order(
-        inline_scalings(simplify(lower_rotations(lower_reductions(without_variations(routine)))))
-    )[0]
-    joined = symmetrise_factors(ordered)
-    return ordered if joined == ordered else simplify(joined)
+    passes = [without_variations, lower_reductions, lower_scattered_maxima, lower_rotations, simplify]
+    ordered = order(_through(routine, [*passes, inline_scalings]))[0]
+    joined = _through(ordered, [symmetrise_factors])
+    return verified(ordered if joined == ordered else simplify(joined), "lowering", PLACEHOLDERS)
 
 
 def fused(routine: Routine, budget: int) -> Routine:
     """A lowered routine with only the statements to store. Those beyond `budget` entries are avoided."""
-    routine = hoist(fuse(routine, budget), budget)
+    return _through(routine, [partial(fuse, budget=budget), partial(hoist, budget=budget), _finished])
+
+
+def _finished(routine: Routine) -> Routine:
     statements = [
         each.map(lambda expression: rewrite(expression, lower_powers)) for each in routine.statements
     ]

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from decimal import Decimal
-from functools import cache
-from pathlib import Path
 
 from tensorcalc.errors import LimitError
 from tensorcalc.language.statements import Routine
 from tensorcalc.limits import MOST_AXES, MOST_BYTES
 from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
+from tensorcalc.planning.machine import cores, total_memory
 from tensorcalc.planning.plan import Plan
 
 #: A generous rate for one core, in multiply-adds a second.
@@ -24,7 +19,7 @@ _MOST_DAYS = 30
 
 
 def rate() -> float:
-    return _CORE_RATE * (os.cpu_count() or 1)
+    return _CORE_RATE * cores()
 
 
 def most_work() -> float:
@@ -72,24 +67,3 @@ def check_feasible(plan: Plan) -> None:
             f"{total_memory() / 1e9:.1f} GB of this machine"
         )
         raise LimitError(cause, advice=f"Its results alone take {results:,} bytes. explain shows each step.")
-
-
-@cache
-def total_memory() -> int:
-    """The bytes of the machine, or of its container if those are fewer."""
-    knows = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if knows else sys.maxsize
-    return min([physical, *container_limits(Path("/"))])
-
-
-def container_limits(root: Path) -> Iterator[int]:
-    """The limits of this process's control group and of those above it, in either version of them."""
-    groups = []
-    with suppress(OSError):
-        groups = [line.split(":", 2)[1:] for line in (root / "proc/self/cgroup").read_text().splitlines()]
-    for controllers, group in groups:
-        if not controllers or "memory" in controllers.split(","):
-            folder, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-            for level in (Path(group), *Path(group).parents):
-                with suppress(OSError, ValueError):
-                    yield int((root / "sys/fs/cgroup" / folder / level.relative_to("/") / name).read_text())

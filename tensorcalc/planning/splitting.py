@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from tensorcalc.calculus.log_sums import log_sums
 from tensorcalc.calculus.simplify import without_dead_statements
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Factor, Routine, factors_by_call
@@ -36,6 +37,8 @@ def split(
         for statement in forward.statements
         if is_storable(statement, budget) or as_matrix_product(statement) or isinstance(statement, Factor)
     }
+    # A logsumexp is worked out again from its parts, which hold more digits than it does.
+    available.difference_update(log_sums(forward.statements))
     backward, needed = _backward(joint, results, available)
     if sum(map(bytes_of, available.intersection(needed))) > most_bytes:
         # All or nothing, since a maximum that is kept may not equal its terms when they are computed again.

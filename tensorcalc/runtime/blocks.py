@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
-from tensorcalc.language.positions import tidy
+from tensorcalc.language.positions import linear, tidy
 from tensorcalc.language.rewriting import fresh_index, substitute
 from tensorcalc.language.statements import volume
 from tensorcalc.language.traversal import loads, walk
-from tensorcalc.planning.patterns import as_pair, inner_reductions, is_strided
+from tensorcalc.planning.patterns import as_pair, inner_reductions, is_search, is_strided
 from tensorcalc.runtime.expressions import Evaluator
 from tensorcalc.runtime.library import Library
 from tensorcalc.runtime.tape import Array, Slot, Tape
-from tensorcalc.runtime.values import Recorder, Stored, Value, proper
+from tensorcalc.runtime.values import Recorder, Stored, Value, lengths, proper
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +26,15 @@ class Arrays:
     library: Library
     tensors: dict[Tensor, Stored]
     arrays: Sequence[Array]
+    block: int
 
     def run(self, record: Callable[..., Slot], *extra: Array) -> Array:
         """Record a short tape, and run it at once. `record` gets a recorder and the slots of `extra`."""
         count = len(self.arrays)
         tape = Tape(count + len(extra))
-        result = record(Recorder(self.library, tape, self.tensors), *range(count, count + len(extra)))
+        result = record(
+            Recorder(self.library, tape, self.tensors, self.block), *range(count, count + len(extra))
+        )
         return tape.finish([result])([*self.arrays, *extra])[0]
 
 
@@ -41,9 +44,9 @@ def deferred(
     """Record a call of `work` with the `Arrays` that `roots` read, then the arrays in `extra`."""
     read = {load.tensor: recorder.tensors[load.tensor] for load in loads(*roots)}
     tensors = {tensor: Stored(slot, stored.axes) for slot, (tensor, stored) in enumerate(read.items())}
-    library, count = recorder.library, len(read)
+    library, block, count = recorder.library, recorder.block, len(read)
     return recorder.tape.call(
-        lambda *arrays: work(Arrays(library, tensors, arrays[:count]), *arrays[count:]),
+        lambda *arrays: work(Arrays(library, tensors, arrays[:count], block), *arrays[count:]),
         *[stored.slot for stored in read.values()],
         *extra,
     )
@@ -51,9 +54,7 @@ def deferred(
 
 def record_expression(recorder: Recorder, expression: Expression, order: Sequence[Index]) -> Value:
     """`expression` over its free indices, in bounded memory."""
-    if volume(_widest(expression, bool(as_pair(expression)))) <= max(
-        recorder.library.block, volume(expression.free)
-    ):
+    if volume(_widest(expression, bool(as_pair(expression)))) <= max(recorder.block, volume(expression.free)):
         return Evaluator.of(recorder, order, expression).value(expression)
     axes = proper([index for index in dict.fromkeys([*order, *expression.free]) if index in expression.free])
     return Value(
@@ -65,6 +66,8 @@ def _widest(expression: Expression, as_matrices: bool) -> tuple[Index, ...]:
     """The indices of the largest array that evaluating `expression` makes."""
     roots = expression.children[0].children if as_matrices else (expression,)
     made = [node.free for node in walk(*roots) if not (isinstance(node, Load) and is_strided(node))]
+    # NumPy copies whatever it searches, unless that is contiguous and writable.
+    made += [node.body.free for node in walk(*roots) if is_search(node)]
     return max([expression.free, *made], key=volume)
 
 
@@ -81,7 +84,7 @@ def _in_blocks(arrays: Arrays, expression: Expression, axes: tuple[Index, ...], 
     """`expression` as an array with `axes`. `inner` says that it is inside a reduction or a comparison."""
     xp = arrays.library.xp
     widest = _widest(expression, not inner and bool(as_pair(expression)))
-    excess = -(-volume(widest) // arrays.library.block)
+    excess = -(-volume(widest) // arrays.block)
     if excess <= 1:
         return _directly(arrays, expression, axes, inner, {})
     if index := next((index for index in axes if index in widest and index in expression.free), None):
@@ -91,6 +94,8 @@ def _in_blocks(arrays: Arrays, expression: Expression, axes: tuple[Index, ...], 
             part = _in_blocks(arrays, substitute(expression, {index: position}), own, inner)
             parts.append(part if piece in own else xp.expand_dims(part, axis=place))
         return xp.concat(parts, axis=place)
+    if is_search(expression) and expression.indices[0] in widest:
+        return _search_in_blocks(arrays, expression, axes, excess)
     combine = isinstance(expression, Reduce) and REDUCTIONS[expression.reduction].combine
     if (
         isinstance(expression, Reduce)
@@ -117,6 +122,20 @@ def _in_blocks(arrays: Arrays, expression: Expression, axes: tuple[Index, ...], 
         if child.children and not isinstance(expression, Load)
     }
     return _directly(arrays, expression, axes, inner, computed)
+
+
+def _search_in_blocks(arrays: Arrays, search: Reduce, axes: tuple[Index, ...], excess: int) -> Array:
+    """An argmax or argmin, as the first winner among the winners of its blocks."""
+    xp, (index,) = arrays.library.xp, search.indices
+    find, bests, positions = getattr(xp, search.reduction), [], []
+    for piece, position in pieces(index, max(1, index.length // excess), [search, index, *axes]):
+        terms = _in_blocks(arrays, substitute(search.body, {index: position}), proper((*axes, piece)), True)
+        terms = xp.reshape(terms, (*lengths(axes), piece.length))
+        winners = find(terms, axis=-1, keepdims=True)
+        bests.append(xp.take_along_axis(terms, winners, axis=-1))
+        positions.append(winners + linear(position).offset)
+    winners = find(xp.concat(bests, axis=-1), axis=-1, keepdims=True)
+    return xp.take_along_axis(xp.concat(positions, axis=-1), winners, axis=-1)[..., 0]
 
 
 def _directly(

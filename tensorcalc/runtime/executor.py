@@ -8,11 +8,13 @@ from operator import itemgetter
 import numpy as np
 
 from tensorcalc.errors import InputError
+from tensorcalc.forks import LOADING
 from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Load, Tensor
 from tensorcalc.language.statements import Scatter, Statement, size
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.plan import (
+    BLOCK,
     Check,
     Factorisation,
     Loop,
@@ -43,10 +45,11 @@ def record_plan(plan: Plan, library: Library) -> Runner:
     tensors = {
         tensor: Stored(slot, tuple(range(len(tensor.shape)))) for slot, tensor in enumerate(plan.inputs)
     }
-    recorder = Recorder(library, tape, tensors)
+    recorder = Recorder(library, tape, tensors, library.block * plan.block // BLOCK)
     for step in plan.steps:
         if isinstance(step, Loop) and step.is_compiled:
-            from tensorcalc.runtime.launching import record_kernel  # loads the loop compiler
+            with LOADING:
+                from tensorcalc.runtime.launching import record_kernel  # loads the loop compiler
 
             tensors.update(record_kernel(recorder, plan, step))
             continue

@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
-from tensorcalc.planning.costs import BLOCK
-from tensorcalc.planning.plan import Strides, dense_strides
+from tensorcalc.planning.plan import BLOCK, Strides, dense_strides
 from tensorcalc.runtime.tape import Array, Slot, Tape
 
 Unary = Callable[[Array], Array]
@@ -30,8 +30,19 @@ class Library:
     #: The most entries in a temporary array, unless the result itself has more.
     block: ClassVar[int] = BLOCK
 
+    #: The names of the standard's dtypes that the device does not have, such as float64 on Apple's.
+    lacks: frozenset[str] = frozenset()
+
+    def available(self, dtype: DType) -> DType:
+        """`dtype`, or single precision on a device that has no double."""
+        if dtype.name not in self.lacks:
+            return dtype
+        if dtype.char not in "dD":
+            raise InputError(f"the program needs {dtype}, which the device {self.device} does not have")
+        return np.dtype({"d": "f", "D": "F"}[dtype.char])
+
     def dtype(self, dtype: DType) -> Any:
-        return getattr(self.xp, dtype.name)
+        return getattr(self.xp, self.available(dtype).name)
 
     def strides(self, array: Array) -> Strides:
         """The standard does not show layouts, so C order is assumed."""

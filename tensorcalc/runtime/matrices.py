@@ -12,7 +12,7 @@ from tensorcalc.language.expressions import DType, Index
 from tensorcalc.language.statements import volume
 from tensorcalc.planning.patterns import Pair
 from tensorcalc.runtime.library import Library
-from tensorcalc.runtime.reductions import accumulator_type
+from tensorcalc.runtime.reductions import accumulator_type, by_halving
 from tensorcalc.runtime.tape import Array
 from tensorcalc.runtime.values import Recorder, Value, lengths
 
@@ -81,7 +81,11 @@ def _in_pieces(library: Library, piece: int, dtype: DType, left: Array, right: A
     end = count * piece
     lefts = xp.moveaxis(xp.reshape(left[..., :end], (*left.shape[:-1], count, piece)), -2, -3)
     rights = xp.reshape(right[..., :end, :], (*right.shape[:-2], count, piece, right.shape[-1]))
-    total = xp.sum(xp.matmul(lefts, rights), axis=-3, dtype=wide)
+    sums = xp.matmul(lefts, rights)
+    if "float64" in library.lacks:
+        total = by_halving(xp, "sum", xp.moveaxis(sums, -3, 0))
+    else:
+        total = xp.sum(sums, axis=-3, dtype=wide)
     if end < left.shape[-1]:
         total = total + xp.astype(xp.matmul(left[..., end:], right[..., end:, :]), wide)
     return xp.astype(total, library.dtype(dtype))

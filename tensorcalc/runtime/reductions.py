@@ -40,19 +40,20 @@ def record_reduction(
         return Value(recorder.tape.call(library.cast(INTEGER), winners), kept)
     if not reduced:
         return terms
-    if repeatable and reduction in ("sum", "prod"):
+    is_long_sum = reduction == "sum" and volume(reduced) > _SHORT_SUM
+    if (repeatable and reduction in ("sum", "prod")) or (is_long_sum and "float64" in library.lacks):
         rows = recorder.reshaped(terms, (*reduced, *kept), (volume(reduced), *lengths(kept)))
-        return Value(recorder.tape.call(partial(_by_halving, xp, reduction), rows), kept)
+        return Value(recorder.tape.call(partial(by_halving, xp, reduction), rows), kept)
     terms = recorder.spread(terms, (*terms.axes, *[index for index in reduced if index not in terms.axes]))
     options: dict[str, Any] = {"axis": tuple([terms.axes.index(index) for index in reduced])}
-    wide = accumulator_type(dtype) if reduction == "sum" and volume(reduced) > _SHORT_SUM else dtype
+    wide = accumulator_type(dtype) if is_long_sum else dtype
     if reduction in ("sum", "prod"):
         options["dtype"] = library.dtype(wide)
     slot = recorder.tape.call(partial(getattr(xp, reduction), **options), terms.slot)
     return Value(slot if wide == dtype else recorder.tape.call(library.cast(dtype), slot), kept)
 
 
-def _by_halving(xp: Any, reduction: str, rows: Array) -> Array:
+def by_halving(xp: Any, reduction: str, rows: Array) -> Array:
     combine = partial(FUNCTIONS[REDUCTIONS[reduction].combine or ""].evaluate, xp)
     odd = []
     while (count := rows.shape[0]) > 1:
@@ -63,7 +64,7 @@ def _by_halving(xp: Any, reduction: str, rows: Array) -> Array:
     return (
         combine(rows[0, ...], *odd)
         if len(odd) < 2
-        else combine(rows[0, ...], _by_halving(xp, reduction, xp.stack(odd)))
+        else combine(rows[0, ...], by_halving(xp, reduction, xp.stack(odd)))
     )
 
 

@@ -35,7 +35,7 @@ def record_scatter(recorder: Recorder, statement: Scatter, strides: Strides) -> 
         base = record_expression(recorder, build.cast(Load(statement.base, entry), dtype), order)
         flat = tape.call(library.copy, recorder.reshaped(base, order, (entries,)))
     points = replace(statement, subscripts=(position,), body=build.cast(statement.body, dtype))
-    if volume(points.indices) > max(library.block, entries):
+    if volume(points.indices) > max(recorder.block, entries):
         flat = deferred(recorder, [position, points.body], partial(_in_blocks, points), flat)
     elif volume(points.indices):
         flat = _record_points(points, recorder, flat)
@@ -75,7 +75,7 @@ def _record_points(points: Scatter, recorder: Recorder, flat: Slot) -> Slot:
 
 
 def _in_blocks(points: Scatter, arrays: Arrays, flat: Array) -> Array:
-    excess = -(-volume(points.indices) // max(arrays.library.block, flat.shape[0]))
+    excess = -(-volume(points.indices) // max(arrays.block, flat.shape[0]))
     if excess <= 1:
         return arrays.run(partial(_record_points, points), flat)
     index = proper(points.indices)[0]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorcalc.forks import LOADING
 from tensorcalc.kernels.machine import compiled
 from tensorcalc.language.expressions import DType
 from tensorcalc.planning.direct import Direct, Labels
@@ -19,7 +20,8 @@ from tensorcalc.runtime.tape import Array, Runner, Slot, Tape
 
 @cache
 def _interpreter(dtype: DType) -> Any:
-    from tensorcalc.kernels.interpreter import interpreter_module
+    with LOADING:
+        from tensorcalc.kernels.interpreter import interpreter_module
 
     code = compiled(interpreter_module(dtype))
     # The call is too short for releasing the interpreter's lock to pay.
@@ -29,7 +31,8 @@ def _interpreter(dtype: DType) -> Any:
 
 
 def tiny_runner(tiny: Tiny) -> Runner:
-    from tensorcalc.kernels.interpreter import table_of  # loads the loop compiler
+    with LOADING:
+        from tensorcalc.kernels.interpreter import table_of  # loads the loop compiler
 
     function, table = _interpreter(tiny.dtype), table_of(tiny.operations).tobytes()
     shapes, dtype, empty = tiny.shapes, tiny.dtype, np.empty

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
+from tensorcalc.planning.machine import cores
+
 
 class _Share:
     """An offer to one worker to join a call. Whoever takes the lock first decides whether it runs."""
@@ -68,7 +70,7 @@ if hasattr(os, "register_at_fork"):
 
 def thread_count() -> int:
     """The processors that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = min(cores(), len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(allowed, int(asked)) if asked.isdecimal() and int(asked) > 0 else allowed
 

@@ -74,6 +74,7 @@ FUNCTIONS = {
     "acos": _ieee(np.arccos),
     "atan": _ieee(np.arctan),
     "atan2": _ieee(np.arctan2),
+    "hypot": _ieee(np.hypot),
     "sinh": _ieee(np.sinh),
     "cosh": _ieee(np.cosh),
     "tanh": _ieee(np.tanh),

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import TypeAlias
 
 from tensorcalc.errors import LimitError
 from tensorcalc.language.expressions import INTEGER, Tensor
 from tensorcalc.language.statements import Routine
-from tensorcalc.planning.costs import bytes_of, peak_bytes
-from tensorcalc.planning.memory.preparation import as_schedule
+from tensorcalc.planning.costs import bytes_of, is_copy, peak_bytes
+from tensorcalc.planning.memory.preparation import as_schedule, with_operands_stored
 from tensorcalc.planning.memory.schedules import Schedule
 from tensorcalc.planning.memory.search import fitted
-from tensorcalc.planning.plan import Plan, Port, Repeat, Strides, dense_strides
+from tensorcalc.planning.plan import BLOCK, Plan, Port, Repeat, Strides, dense_strides, statements_of
 from tensorcalc.planning.resources import free_memory, is_possible, most_work
 
 #: From a fused routine and the strides of its inputs to its plan.
@@ -23,15 +24,21 @@ Planner: TypeAlias = Callable[[Routine, Sequence[Strides]], Plan]
 #: The search counts only the routine's own tensors. Copies and temporaries may need the rest of the limit.
 _SHARES = (1, 0.6, 0.35, 0.2, 0.1)
 _PRECISION = 1.1
+#: Whole-array operations hold several temporary arrays at once, and should leave most of the limit free.
+_BYTES_PER_BLOCK_ENTRY = 128
+_SMALLEST_BLOCK = 2**10
 
 
-def plan_within_limit(routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int) -> Plan:
+def plan_within_limit(
+    routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int, saved: int
+) -> Plan:
+    """`saved` counts the outputs, at the end, that are kept for a backward pass."""
     plan = planner(routine, strides)
     if peak_bytes(plan) <= limit or not is_possible(plan):
         return plan
     if sliced := _within(routine, strides, planner, limit):
         return sliced
-    raise _too_little(routine, strides, planner, limit, peak_bytes(plan))
+    raise _too_little(routine, strides, planner, limit, peak_bytes(plan), saved)
 
 
 def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], planner: Planner) -> Plan:
@@ -45,6 +52,21 @@ def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], planner:
 
 
 def _within(routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int) -> Plan | None:
+    block = min(BLOCK, max(_SMALLEST_BLOCK, limit // _BYTES_PER_BLOCK_ENTRY))
+
+    def in_small_blocks(routine: Routine, strides: Sequence[Strides]) -> Plan:
+        return replace(planner(routine, strides), block=block)
+
+    if plan := _sliced(routine, strides, in_small_blocks, limit):
+        return plan
+    # An input that BLAS cannot read is copied. As a statement of its own, that copy can be sliced too.
+    steps = planner(routine, strides).steps
+    copied = {each.reads[0] for step in steps for each in statements_of(step) if is_copy(each)}
+    explicit = with_operands_stored(routine, copied.intersection(routine.inputs))
+    return None if explicit == routine else _sliced(explicit, strides, in_small_blocks, limit)
+
+
+def _sliced(routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int) -> Plan | None:
     schedule = as_schedule(routine)
     results, seen = sum(map(bytes_of, schedule.outputs)), set()
     for share in _SHARES if limit >= results else ():
@@ -60,7 +82,7 @@ def _within(routine: Routine, strides: Sequence[Strides], planner: Planner, limi
 
 
 def _too_little(
-    routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int, enough: int
+    routine: Routine, strides: Sequence[Strides], planner: Planner, limit: int, enough: int, saved: int
 ) -> LimitError:
     """The error for a `limit` that no plan meets, though one meets `enough`."""
     results = sum(map(bytes_of, routine.outputs))
@@ -71,9 +93,14 @@ def _too_little(
     cause = (
         f"memory_limit is {limit:,}, but the least that slicing and recomputation reach is {enough:,} bytes"
     )
-    return LimitError(
-        cause, advice=f"The results alone take {results:,}. explain shows the size of each step."
-    )
+    kept = sum(map(bytes_of, routine.outputs[len(routine.outputs) - saved :]))
+    advice = f"The results alone take {results - kept:,}."
+    if kept:
+        advice += (
+            f" The pullback keeps {kept:,} more, since it answers for the inputs as they were;"
+            " value_and_grad needs no such copies."
+        )
+    return LimitError(cause, advice=f"{advice} explain shows the size of each step.")
 
 
 def _planned(schedule: Schedule, input_strides: Sequence[Strides], planner: Planner) -> Plan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from tensorcalc.language import build
@@ -11,7 +12,7 @@ from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block, Define, Factor, Routine, Scatter, Statement, axis_indices
 from tensorcalc.language.traversal import loads, may_round_differently, walk
 from tensorcalc.planning.memory.schedules import Item, Schedule
-from tensorcalc.planning.patterns import inner_reductions
+from tensorcalc.planning.patterns import as_matrix_product, inner_reductions
 
 
 def as_schedule(routine: Routine) -> Schedule:
@@ -25,6 +26,21 @@ def as_schedule(routine: Routine) -> Schedule:
         is_taken = output in routine.inputs or output in outputs
         outputs.append(block.define(output.name, entry, Load(output, entry)) if is_taken else output)
     return Schedule(routine.inputs, tuple(block.statements), tuple(outputs))
+
+
+def with_operands_stored(routine: Routine, tensors: Collection[Tensor]) -> Routine:
+    """The routine in which matrix products read copies of `tensors`."""
+    block = Block.beside(routine)
+
+    def rule(node: Expression) -> Expression | None:
+        return (
+            block.store(node, node.tensor.name) if isinstance(node, Load) and node.tensor in tensors else None
+        )
+
+    for statement in routine.statements:
+        is_product = as_matrix_product(statement)
+        block.statements.append(statement.map(lambda body: rewrite(body, rule)) if is_product else statement)
+    return routine.with_statements(block.statements)
 
 
 def _with_sum_apart(statement: Statement, block: Block) -> Statement:

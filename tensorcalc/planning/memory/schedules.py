@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
+from tensorcalc.forks import cached_property
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Statement
 from tensorcalc.planning.costs import accumulator_bytes, bytes_of, points

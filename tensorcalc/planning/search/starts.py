@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tensorcalc.forks import LOADING
 from tensorcalc.planning.search.networks import Network, Tree
 
 #: The greedy search tries every pair of factors that share a summed label, so labels on more count as kept.
@@ -9,7 +10,8 @@ _MOST_HOLDERS = 100
 
 
 def exact_path(network: Network, outer_products: bool) -> tuple[tuple[int, ...], ...]:
-    from opt_einsum import paths
+    with LOADING:
+        from opt_einsum import paths
 
     # opt_einsum's `auto` and `optimal` can miss the cheapest order where an index is on three factors.
     search = paths.DynamicProgramming(search_outer=outer_products)
@@ -17,7 +19,8 @@ def exact_path(network: Network, outer_products: bool) -> tuple[tuple[int, ...],
 
 
 def greedy_tree(network: Network) -> Tree:
-    from opt_einsum import paths
+    with LOADING:
+        from opt_einsum import paths
 
     hubs = [label for label, holders in network.holders().items() if len(holders) > _MOST_HOLDERS]
     sizes = dict(enumerate(network.sizes))
