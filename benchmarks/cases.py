@@ -23,6 +23,8 @@ class Contestant:
     #: The call returns `(seconds, result)` and is made once a round, with no warm-up. This is for work
     #: that must be cold, which such a call does in a fresh process.
     times_itself: bool = False
+    #: False for a peer whose shortcut can lose accuracy. A race with one also reports the best exact peer.
+    exact: bool = True
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,10 @@ def _race_row(outcome: Outcome, names: Sequence[str]) -> Row:
     row = {"case": outcome.race.name}
     row |= {name: _duration(outcome.seconds[name]) if name in outcome.rounds else "" for name in names}
     if outcome.ratio is not None:
-        row["best peer / ours"] = f"{outcome.ratio:.2f}×"
+        row["best peer / ours"] = _ratio(outcome.ratio)
         row |= {heading: _at_least(outcome.ratio, target) for heading, target in outcome.race.targets.items()}
+    if outcome.has_shortcut and outcome.exact_ratio is not None:
+        row["best exact peer / ours"] = _ratio(outcome.exact_ratio)
     if OURS in outcome.over_yardstick:
         row["ours / yardstick"] = f"{outcome.over_yardstick[OURS]:.2f}"
     return row
@@ -32,8 +34,11 @@ def _race_row(outcome: Outcome, names: Sequence[str]) -> Row:
 def _mean_row(mean: Mean) -> Row:
     row = {"geometric mean": mean.group.name, "cases": str(mean.races)}
     if mean.ratio is not None:
-        row["best peer / ours"] = f"{mean.ratio:.2f}×"
+        row["best peer / ours"] = _ratio(mean.ratio)
         row["target"] = _at_least(mean.ratio, mean.group.target)
+        row["losses"] = str(mean.losses)
+    if mean.exact_ratio is not None:
+        row["best exact peer / ours"] = _ratio(mean.exact_ratio)
     row |= {f"{name} / yardstick": f"{ratio:.2f}" for name, ratio in mean.over_yardstick.items()}
     if OURS in mean.over_yardstick:
         row["limit"] = _at_most(mean.over_yardstick[OURS], mean.group.yardstick_limit, "")
@@ -49,12 +54,19 @@ def _figure_row(figure: Figure) -> Row:
     }
 
 
+def _ratio(ratio: float) -> str:
+    return f"{ratio:.2f}×" if ratio >= 0.1 else f"{ratio:.2g}×"
+
+
 def _at_least(ratio: float, target: float | None) -> str:
     return "" if target is None else f"{target:.3g}× {'met' if ratio >= target else 'missed'}"
 
 
 def _at_most(value: float, limit: float | None, unit: str) -> str:
-    return "" if limit is None else f"{limit:g}{unit} {'met' if value <= limit else 'missed'}"
+    if limit is None:
+        return ""
+    shown = _duration(limit) if unit == " s" else f"{limit:g}{unit}"
+    return f"{shown} {'met' if value <= limit else 'missed'}"
 
 
 def _duration(seconds: float) -> str:
@@ -69,7 +81,8 @@ def _rounded(value: float) -> str:
 
 
 def _table(rows: Sequence[Row]) -> str:
-    headings = list(dict.fromkeys(heading for row in rows for heading, cell in row.items() if cell))
+    offered = dict.fromkeys(heading for row in rows for heading in row)
+    headings = [heading for heading in offered if any(row.get(heading) for row in rows)]
     cells = [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])

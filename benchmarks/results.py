@@ -25,9 +25,16 @@ class Outcome:
     @property
     def ratio(self) -> float | None:
         """The best peer's time over ours: above 1, tensorcalc is ahead."""
-        if self.best_peer is None or OURS not in self.rounds:
-            return None
-        return self.seconds[self.best_peer] / self.seconds[OURS]
+        return self._over_ours(self.best_peer)
+
+    @property
+    def exact_ratio(self) -> float | None:
+        """The same without the peers whose shortcuts can lose accuracy."""
+        return self._over_ours(self._fastest("peer", only_exact=True))
+
+    @property
+    def has_shortcut(self) -> bool:
+        return any(not each.exact and each.name in self.rounds for each in self.race.contestants)
 
     @property
     def over_yardstick(self) -> dict[str, float]:
@@ -39,8 +46,12 @@ class Outcome:
             seconds["best peer"] = seconds[self.best_peer]
         return {name: time / seconds[yardstick] for name, time in seconds.items() if name != yardstick}
 
-    def _fastest(self, role: str) -> str | None:
-        names = [each.name for each in self.race.contestants if each.role == role]
+    def _over_ours(self, peer: str | None) -> float | None:
+        return None if peer is None or OURS not in self.rounds else self.seconds[peer] / self.seconds[OURS]
+
+    def _fastest(self, role: str, only_exact: bool = False) -> str | None:
+        allowed = [each for each in self.race.contestants if each.exact or not only_exact]
+        names = [each.name for each in allowed if each.role == role]
         return min((name for name in names if name in self.rounds), key=self.seconds.get, default=None)
 
 
@@ -51,6 +62,10 @@ class Mean:
     group: Group
     races: int
     ratio: float | None
+    #: The races in which some peer was faster.
+    losses: int
+    #: None unless a peer took a shortcut in some race.
+    exact_ratio: float | None
     over_yardstick: dict[str, float]
 
 
@@ -66,6 +81,8 @@ class SuiteResults:
     def _mean(self, group: Group) -> Mean:
         members = [outcome for outcome in self.outcomes if outcome.race.group == group]
         ratios = [outcome.ratio for outcome in members]
+        exact_ratios = [outcome.exact_ratio for outcome in members]
+        has_shortcut = any(outcome.has_shortcut for outcome in members)
         relative = [outcome.over_yardstick for outcome in members]
         # A mean over only some of the races could not be compared with the others.
         everywhere = [name for name in relative[0] if all(name in times for times in relative)]
@@ -73,6 +90,8 @@ class SuiteResults:
             group,
             len(members),
             None if None in ratios else geometric_mean(ratios),
+            sum(ratio < 1 for ratio in ratios if ratio is not None),
+            geometric_mean(exact_ratios) if has_shortcut and None not in exact_ratios else None,
             {name: geometric_mean(times[name] for times in relative) for name in everywhere},
         )
 
@@ -84,6 +103,7 @@ class SuiteResults:
                 "rounds": outcome.rounds,
                 "best_peer": outcome.best_peer,
                 "ratio": outcome.ratio,
+                "exact_ratio": outcome.exact_ratio,
                 "targets": dict(outcome.race.targets),
                 "over_yardstick": outcome.over_yardstick,
             }

@@ -27,6 +27,8 @@ class Formula:
     numpy: Sequence[Way] = ()
     jax: Sequence[Way] = ()
     torch: Sequence[Way] = ()
+    #: Ways through a matrix product that can lose accuracy, for any of the three libraries.
+    shortcuts: Sequence[Way] = ()
 
     def inputs(self, dtype: str, scale: float) -> Arrays:
         lengths = {name: scaled(length, scale) for name, length in self.lengths.items()}

@@ -16,6 +16,8 @@ BRIEF = Method(rounds=3, budget=0.9, pause=0.15)
 
 VALUE_TARGET = 1.5
 VALUE_FLOOR = 0.9
+#: Exact differences may cost something against a shortcut.
+SHORTCUT_FLOOR = 0.7
 GRADIENT_TARGET = 4.0
 
 
@@ -23,9 +25,9 @@ def races(formulas: Sequence[Formula], numba_module: str, dtype: str, scale: flo
     """`numba_module` has a function for each formula, of the same name but with underscores for hyphens."""
     for kind, gradient in (("value", False), ("with gradient", True)):
         group = Group(f"{dtype}, {kind}", GRADIENT_TARGET if gradient else VALUE_TARGET)
-        targets = {} if gradient else {"floor": VALUE_FLOOR}
         for formula in formulas:
-            contestants = _contestants(formula, numba_module, gradient)
+            targets = {} if gradient else {"floor": SHORTCUT_FLOOR if formula.shortcuts else VALUE_FLOOR}
+            contestants = _contestants(formula, numba_module, gradient) + _shortcuts(formula, gradient)
             inputs = partial(formula.inputs, dtype, scale)
             yield Race(f"{formula.name}, {group.name}", inputs, contestants, targets, group)
 
@@ -44,6 +46,19 @@ def _contestants(formula: Formula, numba_module: str, gradient: bool) -> list[Co
         Contestant("numpy", partial(with_numpy, formula.numpy)),
         Contestant("numba", partial(_with_numba, numba_module, formula.name), needs=["numba"]),
     ]
+
+
+def _shortcuts(formula: Formula, gradient: bool) -> list[Contestant]:
+    if not (ways := formula.shortcuts):
+        return []
+    with_compiler = partial(with_torch, ways, gradient=gradient, compiled=True)
+    differentiating = [
+        Contestant("jax.jit, matmul", partial(with_jax, ways, gradient=gradient), ["jax"], exact=False),
+        Contestant("torch.compile, matmul", with_compiler, ["torch"], exact=False),
+    ]
+    if gradient:
+        return differentiating
+    return [*differentiating, Contestant("numpy, matmul", partial(with_numpy, ways), exact=False)]
 
 
 def _with_numba(module: str, name: str, /, **arrays: np.ndarray) -> Call:

@@ -6,12 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from benchmarks.formulas import distances
 from benchmarks.formulas.formula import Arrays, Formula, in_blocks, normal
 from benchmarks.peers import load_jax
-
-
-def _distances(library: ModuleType, X: Any, Y: Any) -> Any:
-    return ((X[:, None] - Y) ** 2).sum(-1)
 
 
 def _distances_by_einsum(library: ModuleType, X: Any, Y: Any) -> Any:
@@ -26,8 +23,9 @@ DISTANCES = Formula(
     lambda random, points: normal(random, X=(points, 64), Y=(points, 64)),
     {"points": 1024},
     numpy=[in_blocks(_distances_by_einsum, 1)],
-    jax=[_distances],
-    torch=[_distances],
+    jax=[distances.by_differences],
+    torch=[distances.by_differences],
+    shortcuts=distances.SHORTCUTS,
 )
 
 
@@ -88,7 +86,7 @@ LOG_SPACE = Formula(
 
 
 def _kernel_sum(library: ModuleType, x: Any, z: Any, w: Any) -> Any:
-    return (library.exp(-_distances(library, x, z)) * w).sum(1)
+    return (library.exp(-distances.by_differences(library, x, z)) * w).sum(1)
 
 
 def _kernel_sum_by_coordinate(library: ModuleType, x: Any, z: Any, w: Any) -> Any:
