@@ -1,0 +1,1 @@
+"""The formulas of the suite `everyday`, by field."""
