@@ -58,7 +58,7 @@ def _parser(suites: Mapping[str, ModuleType]) -> ArgumentParser:
     add("--rounds", type=int, help="turns for each contestant (default: by suite)")
     add("--budget", type=float, help="seconds of timing a case (default: by suite)")
     add("--pause", type=float, help="seconds before each turn (default: by suite)")
-    add("--scale", type=float, default=1.0, help="a factor on the long axes of loops, layouts and batches")
+    add("--scale", type=float, default=1.0, help="a factor on the long axes of most cases")
     for name, suite in suites.items():
         group = parser.add_argument_group(f"suite {name}", suite.__doc__)
         if hasattr(suite, "add_options"):
