@@ -20,7 +20,6 @@ import tensorcalc as tc
 from benchmarks.cases import OURS, Call, Contestant, Figure, Probe, Race
 from benchmarks.harness import Method
 from benchmarks.peers import load_torch
-from tensorcalc.planning.paths import find_path
 
 METHOD = Method(rounds=3, budget=20)
 
@@ -68,14 +67,15 @@ def _sizes(entry: Entry) -> dict[int, int]:
 
 
 def _search(entry: Entry, optimize: str | None) -> tuple[float, float]:
-    """The log10 of the order's multiply-adds, and the processor's seconds that finding it took."""
+    """The log10 of the order's multiply-adds, and the processor's seconds that finding and planning it took."""
     sizes, output = _sizes(entry), frozenset(entry["output"])
     inputs = [frozenset(labels) for labels in entry["inputs"]]
     uses = Counter(label for labels in (output, *inputs) for label in labels)
-    # As in a call, the search does not see a label that one tensor sums alone.
-    shared = [frozenset(label for label in labels if uses[label] > 1) for labels in inputs]
+    program = tc.network(entry["inputs"], entry["output"])
+    shapes = [tuple(sizes[label] for label in labels) for labels in entry["inputs"]]
     start = process_time()
-    path = find_path(shared, output, [sizes.get(label, 1) for label in range(max(sizes) + 1)], optimize)
+    # Only the order is wanted, so the limit is one that needs no slices.
+    path = tc.explain(program, *shapes, optimize=optimize, memory_limit=2**62).path
     seconds = process_time() - start
     total = 0
     for step in path:
@@ -93,7 +93,7 @@ def _figures(title: str, entry: Entry, search: Call) -> list[Figure]:
         # The file's costs have two decimals.
         Figure(f"{title}: cost", round(cost, 2), "log10", limit=entry["greedy_log10_flops"]),
         Figure(f"{title}: excess", round(cost - entry["best_log10_flops"], 2), "log10"),
-        Figure(f"{title}: time", seconds, "s"),
+        Figure(f"{title}: time, with planning", seconds, "s"),
     ]
 
 

@@ -21,16 +21,14 @@ def cases(options: Namespace) -> Iterator[Probe]:
 
 
 def soak(calls: int) -> list[Figure]:
-    peaks, kernels = in_fresh_process(_peaks, calls)
+    peaks = in_fresh_process(_peaks, calls)
     figures = [Figure(f"peak after {done:,} calls", peak / 1e6, "MB") for done, peak in peaks.items()]
     first, *_, last = peaks.values()
     growth = Figure("growth after the first fifth", (last - first) / 1e6, "MB", GROWTH_LIMIT_MB)
-    return [*figures, growth, Figure("kernels compiled", kernels, "kernels")]
+    return [*figures, growth]
 
 
-def _peaks(calls: int) -> tuple[dict[int, int], int]:
-    from tensorcalc.kernels.machine import compiled
-
+def _peaks(calls: int) -> dict[int, int]:
     random, peaks = np.random.default_rng(0), {}
     for number in range(calls):
         rows, inner = random.integers(2, 40, 2)
@@ -46,4 +44,4 @@ def _peaks(calls: int) -> tuple[dict[int, int], int]:
             assert tc.contract(f"y[i] := A{number}[i,j]*x[j]", A, x)[0] == inner
         if (number + 1) % (calls // 5) == 0:
             peaks[number + 1] = peak_resident_bytes()
-    return peaks, compiled.cache_info().misses
+    return peaks
