@@ -67,7 +67,7 @@ def _sizes(entry: Entry) -> dict[int, int]:
 
 
 def _search(entry: Entry, optimize: str | None) -> tuple[float, float]:
-    """The log10 of the order's multiply-adds, and the processor's seconds that finding and planning it took."""
+    """The log10 of the order's multiply-adds, and the processor's seconds for its search and plan."""
     sizes, output = _sizes(entry), frozenset(entry["output"])
     inputs = [frozenset(labels) for labels in entry["inputs"]]
     uses = Counter(label for labels in (output, *inputs) for label in labels)
