@@ -31,16 +31,16 @@ def library_of(value: Array) -> Library | None:
 
     if not compat.is_array_api_obj(value):
         return None
-    library = Library(compat.array_namespace(value), compat.device(value))
-    return replace(library, lacks=_lacking(library))
+    return on_its_device(Library(compat.array_namespace(value), compat.device(value)))
 
 
 @lru_cache(maxsize=64)
-def _lacking(library: Library) -> frozenset[str]:
+def on_its_device(library: Library) -> Library:
+    """The library, knowing which dtypes its device lacks."""
     if not hasattr(library.xp, "__array_namespace_info__"):
-        return frozenset()
+        return library
     present = library.xp.__array_namespace_info__().dtypes(device=library.device)
-    return frozenset({"float64", "complex128", "int64"}.difference(present))
+    return replace(library, lacks=frozenset({"float64", "complex128", "int64"}.difference(present)))
 
 
 def in_available_type(array: Array, library: Library) -> Array:

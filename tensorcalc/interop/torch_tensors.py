@@ -14,7 +14,7 @@ import torch
 
 from tensorcalc import transforms
 from tensorcalc.errors import InputError
-from tensorcalc.interop.array_api import ArrayApi, for_the_device, in_available_type
+from tensorcalc.interop.array_api import ArrayApi, for_the_device, in_available_type, on_its_device
 from tensorcalc.interop.framework import Framework
 from tensorcalc.interop.numpy_arrays import as_numpy, refuse_broadcast
 from tensorcalc.interop.snapshots import snapshot
@@ -185,7 +185,9 @@ class Torch(ArrayApi):
 
 @cache
 def _framework(device: torch.device, dtype: torch.dtype) -> Torch:
-    return Torch(TorchLibrary(namespace, device), frozenset({dtype} & {torch.float16, torch.bfloat16}))
+    return Torch(
+        on_its_device(TorchLibrary(namespace, device)), frozenset({dtype} & {torch.float16, torch.bfloat16})
+    )
 
 
 def framework_for(tensor: torch.Tensor) -> Framework:
