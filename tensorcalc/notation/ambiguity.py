@@ -1,19 +1,23 @@
 """Where Tullio's sum of the whole right side and Einstein's sum of each term part ways.
 
-Every walk here carries all the indices down together, so a product of thousands of factors costs no
-more than its length.
+The walks over a product's plain factors carry all the indices down together, so a product of thousands
+of them costs no more than its length.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Index, Load, Reduce
 from tensorcalc.language.syntax import Assignment, Axis
+from tensorcalc.language.traversal import loads
 
 #: The functions that a sum can move through.
 _SUMMABLE = ("add", "multiply", "divide", "negative", "real", "imag", "conj", "stop_gradient")
+#: A reduction that stands for a sum which `sum_inside` has yet to move inward.
+_MARK = "apart"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,27 +56,96 @@ def colliding(statement: Assignment) -> tuple[Index, ...]:
 
 def sum_inside(node: Expression, indices: Sequence[Index]) -> Expression:
     """`node` with each term summed over those of `indices` that it has, and contractions where they stand."""
-    if not indices:
-        return node
+    while isinstance(node, Reduce) and _is_mark(node):
+        node, indices = node.body, [*node.indices, *indices]
     if not isinstance(node, Call | Reduce):
-        return Reduce("sum", tuple(indices), node)
+        return Reduce("sum", tuple(indices), node) if indices else node
     if _function(node) in ("add", "negative"):
         shares = _shares(node, indices, exclusive=False)
     else:
+        uses = Counter(_uses(node) if indices and not _is_plain(node) else ())
+        # Only a letter with four uses can be two dummies.
+        for index in [index for index in indices if uses[index] >= 4]:
+            parts: list[Expression] = []
+            marked = _marked(node, index, parts)
+            # A letter that also stands unpaired is no dummy, and keeps its one sum round the whole term.
+            remains = index in marked.free
+            if len(parts) + remains > 1 and (not remains or _is_paired(marked, index)):
+                node = marked
         contracted = {doubt.index for doubt in _inner_contractions(node, indices)}
         shares = {}
         for place, share in _shares(node, indices).items():
             # A sum stops short of a plain factor, so that the product stays in one piece.
-            passes = _passes_sums(node, place) and _function(node.children[place]) in _SUMMABLE
+            child = node.children[place]
+            passes = _passes_sums(node, place) and (_function(child) in _SUMMABLE or _is_mark(child))
             shares[place] = [index for index in share if passes or index in contracted]
-    children = tuple([sum_inside(child, shares.get(place, ())) for place, child in enumerate(node.children)])
-    if isinstance(node, Call):
-        node = Call(node.function, children)
+    left = set(node.free).difference(*shares.values())
+    children = [sum_inside(child, shares.get(place, ())) for place, child in enumerate(node.children)]
+    kept = tuple([index for index in indices if index in left])
+    return Reduce("sum", kept, _with_children(node, children)) if kept else _with_children(node, children)
+
+
+def holds_contractions(node: Expression, indices: Sequence[Index]) -> bool:
+    """Whether one of `indices` is paired in a part of `node` that `sum_inside` may sum alone."""
+    return any(_marked(node, index, []) is not node for index in indices)
+
+
+def _uses(node: Expression) -> list[Index]:
+    """Each index as often as it is written, and once more for each square round it."""
+    if isinstance(node, Index):
+        return [node]
+    uses = [index for child in node.children for index in _uses(child)]
+    return uses + list(node.free) if _is_square(node) else uses
+
+
+def _marked(node: Expression, index: Index, parts: list[Expression]) -> Expression:
+    """`node` with a mark on each argument, divisor and bracket that pairs `index`. These go into `parts`."""
+    if not isinstance(node, Call | Reduce) or index not in node.free:
+        return node
+    children = [_marked(child, index, parts) for child in node.children]
+    holders = [place for place, child in enumerate(children) if index in child.free]
+    if _function(node) == "multiply":
+        # `a*b/2*c` is one product, though it is read as `(a*b/2)*c`.
+        first = node.children[0]
+        goes_on = _function(first) == "divide" and index not in first.children[1].free
+        brackets = [place for place in holders if _is_bracket(children[place]) and (place or not goes_on)]
+        whole = [place for place in brackets if _is_paired(children[place], index)]
+        rest = Call("multiply", tuple([child for place, child in enumerate(children) if place not in whole]))
+        is_apart = len(whole) > 1 if whole in ([], holders) else _is_paired(rest, index)
     else:
-        node = Reduce(node.reduction, node.indices, children[0])
-    moved = {index for share in shares.values() for index in share}
-    kept = tuple([index for index in indices if index not in moved])
-    return Reduce("sum", kept, node) if kept else node
+        whole = [place for place in holders if not _is_linear(node) and not _passes_sums(node, place)]
+        is_apart = all(_is_paired(children[place], index) for place in whole)
+    for place in whole if is_apart else ():
+        parts.append(children[place])
+        children[place] = Reduce(_MARK, (index,), children[place])
+    return _with_children(node, children)
+
+
+def _is_paired(node: Expression, index: Index) -> bool:
+    """Whether every term of `node` that has `index` is a product over it, a trace or a square."""
+    reached: dict[Index, list[str]] = {}
+    _reach(node, [index], reached, through_sums=True)
+    return "other" not in reached[index] and any(index in load.free for load in loads(node))
+
+
+def _is_bracket(factor: Expression) -> bool:
+    if _function(factor) in ("add", "multiply", "divide") or _is_linear(factor):
+        return True
+    return _function(factor) in _SUMMABLE and _is_bracket(factor.children[0])
+
+
+def _is_linear(node: Expression) -> bool:
+    return isinstance(node, Reduce) and node.reduction in ("sum", "mean", _MARK)
+
+
+def _is_mark(node: Expression) -> bool:
+    return isinstance(node, Reduce) and node.reduction == _MARK
+
+
+def _with_children(node: Expression, children: Sequence[Expression]) -> Expression:
+    if isinstance(node, Reduce):
+        return Reduce(node.reduction, node.indices, children[0])
+    return Call(node.function, tuple(children)) if isinstance(node, Call) else node
 
 
 def _function(node: Expression) -> str | None:
@@ -124,10 +197,9 @@ def _missing_terms(node: Expression, indices: Sequence[Index]) -> Iterator[Doubt
 def _inner_contractions(node: Expression, indices: Sequence[Index]) -> Iterator[Doubt]:
     if not isinstance(node, Call | Reduce):
         return
-    linear = isinstance(node, Reduce) and node.reduction in ("sum", "mean")
     for place, share in _shares(node, indices).items():
         child = node.children[place]
-        if not linear and not _passes_sums(node, place):
+        if not _is_linear(node) and not _passes_sums(node, place):
             reached: dict[Index, list[str]] = {}
             _reach(child, share, reached)
             for index, terms in reached.items():
@@ -136,13 +208,17 @@ def _inner_contractions(node: Expression, indices: Sequence[Index]) -> Iterator[
         yield from _inner_contractions(child, share)
 
 
-def _reach(node: Expression, indices: Sequence[Index], reached: dict[Index, list[str]]) -> None:
+def _reach(
+    node: Expression, indices: Sequence[Index], reached: dict[Index, list[str]], through_sums: bool = False
+) -> None:
     """Move the sums inward, and note for each the kinds of term at which it stops."""
+    while _is_mark(node) or (through_sums and _is_linear(node)):
+        node = node.children[0]
     moved: set[Index] = set()
     if _function(node) in _SUMMABLE:
         for place, share in _shares(node, indices, exclusive=_function(node) != "add").items():
             if _passes_sums(node, place):
-                _reach(node.children[place], share, reached)
+                _reach(node.children[place], share, reached, through_sums)
                 moved.update(share)
     counts = {index: 0 for index in indices if index not in moved}
     if not counts:

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from tensorcalc.language.expressions import Call, Expression, Index, Reduce, free_indices
 from tensorcalc.language.syntax import Assignment, Axis
-from tensorcalc.language.traversal import walk
-from tensorcalc.notation.ambiguity import Doubt, colliding, find_doubts, sum_inside
+from tensorcalc.notation.ambiguity import Doubt, colliding, find_doubts, holds_contractions, sum_inside
 from tensorcalc.notation.formatting import format_statement, format_unmarked, index_names
 from tensorcalc.notation.operators import joined
 from tensorcalc.notation.refusals import LONGEST_OFFER, Offer, Refusal, Span, Spanned, listing
@@ -109,24 +108,13 @@ def _summed_inside(statement: Assignment, doubts: Sequence[Doubt]) -> list[Offer
     if len(indices) == 1 and statement.reduction == "sum":
         # The tag moves the other indices too, so it is offered only where that changes nothing.
         others = [index for index in statement.reduced if index is not indices[0]]
-        if not _splits_into_contractions(statement.body, others):
+        if not holds_contractions(statement.body, others):
             offers.append(Offer(f"@tensor {format_unmarked(statement)}", "the same as the line above"))
     elif 1 < len(indices) <= _MOST_MIXED:
         for index in indices:
             mixed = _reduced_outside(_moved_inside(statement, [index]))
             offers.append(Offer(format_statement(mixed), f"only the sum over {_names([index])} is inside"))
     return offers
-
-
-def _splits_into_contractions(body: Expression, indices: Sequence[Index]) -> bool:
-    """Whether summing each term alone would take one of `indices` inside a function."""
-    wanted = set(indices)
-    return any(
-        find_doubts(Assignment("y", (), ":=", term, reduced=tuple(wanted.intersection(term.free))))
-        for node in walk(body)
-        if isinstance(node, Call) and node.function == "add"
-        for term in node.arguments
-    )
 
 
 def _scattered_apart(statement: Assignment) -> list[Offer]:
