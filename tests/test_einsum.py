@@ -2,7 +2,9 @@
 
 import gc
 import itertools
+import pickle
 import weakref
+from fractions import Fraction
 
 import numpy as np
 import opt_einsum
@@ -18,6 +20,7 @@ DTYPES = [
     np.dtype(code)
     for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 ]
+KINDS = (ValueError, TypeError, IndexError, KeyError, RuntimeError)
 CHAIN = "ij,jk,kl,l->i"
 LINKS = (sample(2, 3), sample(3, 4), sample(4, 5), sample(5))
 A, B, x = sample(2, 3), sample(3, 4), sample(3)
@@ -26,7 +29,10 @@ A, B, x = sample(2, 3), sample(3, 4), sample(3)
 def assert_same(actual, expected):
     assert type(actual) is type(expected)
     assert actual.dtype == expected.dtype
-    assert_close(actual, expected)
+    if expected.dtype == object:
+        assert actual.tolist() == expected.tolist()
+    else:
+        assert_close(actual, expected)
 
 
 def assert_as_numpy(*arguments, **options):
@@ -151,14 +157,18 @@ def test_a_count_beyond_every_float_is_refused():
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("casting", ["no", "equiv", "safe", "same_kind", "unsafe"])
 def test_dtype_and_out_under_each_casting(casting):
-    for own, wanted, target in itertools.product("?bfD", [None, *"?Bfd"], [None, *"?hfD", ">f4"]):
+    for own, wanted, target in itertools.product("?bfDO", [None, *"?BfdO"], [None, *"?hfDO", ">f4"]):
         left, right = np.array([[0.5, 9, 11], [0, 0, 0]]).astype(own), np.array([2, 7, 5.5]).astype(own)
         ours, theirs = [target and np.ones(2, target) for _ in range(2)]
         options = {"dtype": wanted, "casting": casting}
         try:
             expected = np.einsum("ij,j", left, right, out=theirs, **options)
-        except TypeError:
-            with pytest.raises(tc.InputError, match="cannot be cast"):
+        except TypeError as error:
+            # Python's own refusal to make a complex object real passes unchanged.
+            kind, words = (
+                (TypeError, "complex") if "not 'complex'" in str(error) else (tc.InputError, "cannot be cast")
+            )
+            with pytest.raises(kind, match=words):
                 tc.einsum("ij,j", left, right, out=ours, **options)
             assert ours is None or (ours == 1).all()
         else:
@@ -237,6 +247,21 @@ def test_an_optimiser_is_asked():
         (("ij,ij", A, B), {}, tc.ShapeError, ["i", 2, 3, "x0", "x1"]),
         (("...,...", A, A.T), {}, tc.ShapeError, ["`...`", 2, 3]),
         (("i,i", x), {}, tc.InputError, [2, 1]),
+        ((), {}, tc.InputError, ["subscripts"]),
+        (("i", x), {"output": x}, tc.InputError, ["output"]),
+        ((x, [52]), {"optimize": True}, tc.InputError, ["range(52)"]),
+        (("i,i", x, list("abc")), {}, tc.InputError, ["x1"]),
+        (("i,ij", x, [[1], [1, 2]]), {}, tc.InputError, ["ragged"]),
+        (("i,", x, None), {}, tc.InputError, ["None"]),
+        (("i,i", x, np.ones(3, "m8[s]")), {}, tc.InputError, ["x1"]),
+        (("i,i", x, x), {"order": 1}, tc.InputError, ["order"]),
+        (("i,i", x, x), {"casting": 1}, tc.InputError, ["casting"]),
+        (("i,i", x, x), {"dtype": int, "optimize": True}, tc.InputError, ["'unsafe'"]),
+        (("i->", x), {"out": np.array(1), "optimize": True}, tc.InputError, ["'unsafe'"]),
+        (("i,i->i", x, x), {"out": np.ones(3, int), "optimize": True}, tc.InputError, ["'unsafe'"]),
+        (("i,i->i", x, x), {"out": np.ones(3, "f"), "optimize": True, "casting": "safe"}, tc.InputError, []),
+        (("ij,ij", A.astype(object), B), {}, tc.ShapeError, ["i", 2, 3]),
+        (("i,i", x.astype(object), x), {"out": np.ones(())}, tc.InputError, ["object", "'unsafe'"]),
         (("i",), {}, tc.InputError, [1, 0]),
         ((x,), {}, tc.InputError, ["sublist"]),
         ((x, 0), {}, tc.InputError, ["sublist"]),
@@ -267,17 +292,60 @@ def test_what_numpy_refuses_is_refused(arguments, options, error, words):
         tc.einsum(*arguments, **options)
     assert_mentions(caught.value, *words)
     assert np.all(np.equal(options.get("out", 1), 1))
-    with pytest.raises((ValueError, TypeError, LookupError, RuntimeError)):
+    with pytest.raises(KINDS) as theirs:
         np.einsum(*arguments, **options)
+    assert all(isinstance(caught.value, kind) for kind in KINDS if isinstance(theirs.value, kind))
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy)) == (caught.type, str(caught.value))
+    assert not str(copy).startswith(("'", '"'))
 
 
-@pytest.mark.parametrize(
-    ("operand", "options"),
-    [(x.astype(object), {}), (x, {"dtype": object}), (x, {"out": np.ones((), object)})],
-)
-def test_objects_are_refused(operand, options):
-    with pytest.raises(tc.InputError, match="object"):
-        tc.einsum("i,i", operand, x, **options)
+@pytest.mark.parametrize("optimize", [False, True, "dp", ["einsum_path", (0, 1)]])
+def test_objects_keep_their_own_arithmetic(optimize):
+    thirds, huge = [Fraction(1, 3), Fraction(2, 3)], np.array([2**62, 2**62])
+    assert tc.einsum("i,i", thirds, np.array(thirds), optimize=optimize) == Fraction(5, 9)
+    assert tc.einsum(",i", thirds[0], [3, 1], optimize=optimize).tolist() == [1, thirds[0]]
+    assert tc.einsum([2**70, 1], [0], huge, [0], optimize=optimize) == 2**132 + 2**62
+    assert tc.einsum("i,i", huge, huge, dtype=object, optimize=optimize) == 2**125
+    out = np.ones((), object)
+    assert tc.einsum("i,i", thirds, [1, 2], out=out, optimize=optimize) is out
+    assert out[()] == Fraction(5, 3)
+    assert tc.einsum("i,i", huge, huge, out=out, optimize=optimize)[()] == 2**125
+
+
+def test_objects_give_no_view_and_leave_out_alone_after_an_error():
+    objects, out = np.array([[1, 2], [3, None]]), np.ones(2, object)
+    transposed = tc.einsum("ij->ji", objects)
+    assert transposed.tolist() == [[1, 3], [2, None]]
+    assert not np.shares_memory(transposed, objects)
+    with pytest.raises(TypeError, match="NoneType"):
+        tc.einsum("ij,j", objects, [1, 1], out=out)
+    assert out.tolist() == [1, 1]
+
+
+def test_special_arrays_are_not_taken_for_objects():
+    sparse = pytest.importorskip("scipy.sparse")
+    for operand, word in (np.ma.array(A, object), "masked"), (sparse.csr_array(A), "sparse"):
+        with pytest.raises(tc.InputError, match=word):
+            tc.einsum("ij,j", operand, x)
+
+
+def test_it_can_be_put_in_the_place_of_numpys(monkeypatch):
+    monkeypatch.setattr(np, "einsum", tc.einsum)
+    assert np.einsum("i,i", [Fraction(1, 2)], [3]) == Fraction(3, 2)
+
+
+@pytest.mark.parametrize("optimize", [True, "greedy", ("optimal", 100)])
+def test_what_numpy_accepts_only_when_it_optimises(optimize):
+    assert_as_numpy("a...->a", sample(2, 3, 4), optimize=optimize)
+    assert_as_numpy("...i,...i->i", sample(2, 1, 3), sample(4, 3), optimize=optimize)
+    assert tc.einsum("ij,jk", A, B, dtype="f", optimize=optimize).dtype == np.float32
+    assert_close(tc.einsum("ij,jk", A, B, out=np.ones((2, 4), "f"), optimize=optimize), A @ B, 1e-6)
+    out = np.array(0)
+    assert tc.einsum("i,i", [0.5, 1.5], [1.0, 3.0], out=out, optimize=optimize) == 5
+    with pytest.raises(tc.InputError, match="cannot be cast"):
+        tc.einsum("i,i", [0.5, 1.5], [1.0, 2.0], out=out, optimize=optimize)
+    assert out == 5
 
 
 @pytest.mark.parametrize("options", [{}, {"order": "F"}, {"optimize": ["einsum_path", *[(0, 1)] * 3]}])

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorcalc.compatibility.errors import InputTypeError
 from tensorcalc.compatibility.options import Casting
-from tensorcalc.errors import InputError, LimitError
+from tensorcalc.errors import LimitError
 from tensorcalc.language.expressions import DType
 
 #: Powers of two that a count may reach in a floating type, with room to spare for rounding.
@@ -16,23 +17,27 @@ _COUNTERS: Sequence[tuple[int, DType]] = ((120, np.dtype(np.float32)), (1016, np
 
 
 def result_type(
-    operands: Sequence[DType], out: DType | None, wanted: DType | None, casting: Casting
+    operands: Sequence[DType], out: DType | None, wanted: DType | None, casting: Casting, is_loose: bool
 ) -> DType:
     """The type in which NumPy multiplies and adds. Unless one is `wanted`, `out` takes part in promotion."""
     given = {f"x{number}": dtype for number, dtype in enumerate(operands)}
     if out is not None:
         given["out"] = out
     for name, each in [*given.items(), ("dtype", wanted)]:
-        if each is not None and each.kind not in "biufc":
-            raise InputError(f"einsum works on numbers and booleans, but {name} is of the type {each}")
+        if each is not None and each.kind not in "biufcO":
+            raise InputTypeError(
+                f"einsum works on numbers, booleans and objects, but {name} is of the type {each}"
+            )
     dtype = np.result_type(*given.values()) if wanted is None else wanted
-    # NumPy adds into `out`, so that has to convert both ways.
-    casts = [(name, own, dtype) for name, own in given.items()]
-    for name, source, target in casts if out is None else [("the result", dtype, out), *casts]:
+    casts = [(name, own, dtype) for name, own in given.items() if name != "out"]
+    # NumPy's own loop adds into `out`, so that has to convert both ways.
+    if out is not None and not is_loose:
+        casts = [("the result", dtype, out), *casts, ("out", out, dtype)]
+    for name, source, target in casts:
         if not np.can_cast(source, target, casting):
             cause = f"{name} cannot be cast from {source} to {target} with casting={casting!r}"
             needed = "same_kind" if np.can_cast(source, target, "same_kind") else "unsafe"
-            raise InputError(cause, advice=f"casting={needed!r} allows it.")
+            raise InputTypeError(cause, advice=f"casting={needed!r} allows it.")
     return dtype
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from tensorcalc.compatibility.errors import InputIndexError, InputKeyError, InputRuntimeError, InputTypeError
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import DType
 from tensorcalc.planning.paths import Optimize, Path, normalise_optimize
@@ -22,14 +23,15 @@ def checked_casting(casting: object) -> Casting:
         for known in _CASTINGS:
             if casting == known:
                 return known
-    raise InputError(f"casting must be one of {', '.join(map(repr, _CASTINGS))}, not {casting!r:.40}")
+    kind = InputError if isinstance(casting, str) else InputTypeError
+    raise kind(f"casting must be one of {', '.join(map(repr, _CASTINGS))}, not {casting!r:.40}")
 
 
 def checked_dtype(dtype: Any) -> DType:
     try:
         checked: DType = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
-        raise InputError(f"dtype must be a NumPy dtype, not {dtype!r:.60}") from None
+        raise InputTypeError(f"dtype must be a NumPy dtype, not {dtype!r:.60}") from None
     return checked
 
 
@@ -37,7 +39,8 @@ def checked_order(order: object, operands: Sequence[Any]) -> str:
     """One of "C", "F" and "K"."""
     letter = "K" if order is None else order.upper() if isinstance(order, str) else ""
     if letter not in ("C", "F", "A", "K"):
-        raise InputError(f"order must be one of 'C', 'F', 'A', 'K', not {order!r:.40}")
+        kind = InputError if isinstance(order, str) else InputTypeError
+        raise kind(f"order must be one of 'C', 'F', 'A', 'K', not {order!r:.40}")
     if letter != "A":
         return letter
     return (
@@ -45,16 +48,19 @@ def checked_order(order: object, operands: Sequence[Any]) -> str:
     )
 
 
-def checked_optimize(optimize: Any) -> Optimize:
-    # NumPy's False stores nothing between factors. Going from left to right could store a huge outer product.
-    if optimize is False:
-        return None
+def checked_optimize(optimize: Any) -> Optimize | bool:
+    # Both leave the order to the planner: going from left to right could store a huge outer product.
+    if isinstance(optimize, bool):
+        return optimize
     if isinstance(optimize, tuple | list) and len(optimize) == 2:
         name, limit = optimize
         # Past its limit NumPy falls back on one loop over many factors, and the planner multiplies in pairs.
         if isinstance(name, str) and name != "einsum_path" and isinstance(limit, Real):
-            return normalise_optimize(name)
-    return normalise_optimize(optimize)
+            optimize = name
+    try:
+        return normalise_optimize(optimize)
+    except InputError as error:
+        raise (InputKeyError if isinstance(optimize, str) else InputTypeError)(str(error)) from None
 
 
 def check_path(path: Path, operands: int) -> None:
@@ -62,7 +68,7 @@ def check_path(path: Path, operands: int) -> None:
     left = operands
     for step in path:
         if not step or len(set(step).intersection(range(left))) < len(step):
-            raise InputError(f"the path's step {step} does not fit the {left} operands at that point")
+            raise InputIndexError(f"the path's step {step} does not fit the {left} operands at that point")
         left -= len(step) - 1
     if left != 1:
-        raise InputError(f"the path leaves {left} of the {operands} operands unmultiplied")
+        raise InputRuntimeError(f"the path leaves {left} of the {operands} operands unmultiplied")

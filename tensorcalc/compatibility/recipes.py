@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tensorcalc.calls import requests
 from tensorcalc.calls.repeats import Request
 from tensorcalc.compatibility.dtypes import operand_casts, result_type
@@ -23,7 +25,10 @@ ArrayType: TypeAlias = tuple[Shape, DType]
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """Cast some operands, run `program` through `prepare`, and cast its result to `dtype`."""
+    """Cast some operands, run `program` through `prepare`, and cast its result to `dtype`.
+
+    If `dtype` is that of objects, the call is NumPy's to run.
+    """
 
     casts: Sequence[tuple[int, DType]]
     program: Parsed
@@ -31,6 +36,8 @@ class Recipe:
     dtype: DType
     #: The program gives the axes in reverse and in C order, so its transpose is in Fortran order.
     is_reversed: bool
+    #: `out` is of a narrower kind, and may take the result only if that changes no entry.
+    must_fit: bool
 
 
 @lru_cache(maxsize=1024)
@@ -40,24 +47,30 @@ def recipe_for(
     out: ArrayType | None,
     wanted: DType | None,
     order: str,
-    casting: Casting,
-    optimize: Optimize,
+    casting: Casting | None,
+    optimize: Optimize | bool,
 ) -> Recipe:
     shapes, dtypes = [shape for shape, _ in operands], [dtype for _, dtype in operands]
-    product = broadcast(text, shapes)
+    product = broadcast(text, shapes, sums_ellipsis=optimize is not False)
     if out is not None:
         _check_out_shape(out[0], product.shape)
     if isinstance(optimize, tuple):
         check_path(optimize, len(operands))
-    dtype = result_type(dtypes, None if out is None else out[1], wanted, casting)
+    # When it optimises, NumPy multiplies pairs with ufuncs, whose casting is looser.
+    is_loose = casting is None and optimize is not False and len(operands) > 1
+    dtype = result_type(
+        dtypes, out and out[1], wanted, casting or ("same_kind" if is_loose else "safe"), is_loose
+    )
+    must_fit = is_loose and out is not None and not np.can_cast(dtype, out[1], "same_kind")
     has_layout = order != "K" and out is None and bool(product.output)
     is_reversed = has_layout and order == "F"
     return Recipe(
         operand_casts(dtypes, dtype, product.summed_lengths),
         _program(product.operands, product.output[::-1] if is_reversed else product.output),
-        _preparer(optimize if len(operands) > 2 else None, has_layout),
+        _preparer(optimize if len(operands) > 2 and not isinstance(optimize, bool) else None, has_layout),
         dtype,
         is_reversed,
+        must_fit,
     )
 
 

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from tensorcalc.binding.values import count_axes
+from tensorcalc.compatibility.errors import InputIndexError, InputTypeError
 from tensorcalc.errors import InputError, Location, ParseError, ShapeError
 from tensorcalc.notation.einsum import Labelling, einsum_labels
 
@@ -56,7 +57,7 @@ def _spelled(sublist: Any) -> str:
     try:
         return "".join([_letter(label) for label in sublist])
     except TypeError:
-        raise InputError(f"a sublist must hold integers and Ellipsis, unlike {sublist!r:.60}") from None
+        raise InputTypeError(f"a sublist must hold integers and Ellipsis, unlike {sublist!r:.60}") from None
 
 
 def _letter(label: Any) -> str:
@@ -64,7 +65,8 @@ def _letter(label: Any) -> str:
         return "..."
     if type(label) is bool or not 0 <= operator.index(label) < len(_LETTERS):
         cause = f"a label in a sublist must be an integer in range({len(_LETTERS)}), not {label!r}"
-        raise InputError(cause, advice="tensorcalc.network takes any labels.")
+        kind = InputTypeError if type(label) is bool else InputIndexError
+        raise kind(cause, advice="tensorcalc.network takes any labels.")
     letter: str = _LETTERS[label]
     return letter
 
@@ -84,7 +86,7 @@ def _labelling(text: str) -> Labelling:
     return labelling
 
 
-def broadcast(text: str, shapes: Sequence[Shape]) -> Broadcast:
+def broadcast(text: str, shapes: Sequence[Shape], sums_ellipsis: bool) -> Broadcast:
     written = _labelling(text)
     if len(shapes) != len(written.operands):
         cause = f"the subscripts name {len(written.operands)} operands, but the call passes {len(shapes)}"
@@ -92,7 +94,7 @@ def broadcast(text: str, shapes: Sequence[Shape]) -> Broadcast:
     operands = [_labels_of(written, number, shape) for number, shape in enumerate(shapes)]
     lengths = _lengths(operands, shapes, written.places)
     rank = sum([isinstance(label, int) for label in lengths])
-    if rank and "..." not in written.output:
+    if rank and "..." not in written.output and not sums_ellipsis:
         cause = f"`...` stands for {count_axes(rank)}, but the output has no `...`"
         raise ShapeError(cause, written.result, "Add `...` to keep those axes, or name them to sum them.")
     unstretched = [
@@ -119,7 +121,7 @@ def _labels_of(written: Labelling, number: int, shape: Shape) -> tuple[Label, ..
     for label, length in zip(expanded, shape, strict=True):
         # A diagonal is taken before broadcasting, so here not even 1 is stretched.
         if seen.setdefault(label, length) != length:
-            cause = f"x{number} has no diagonal along {label}, whose lengths are {seen[label]} and {length}"
+            cause = f"x{number} has no diagonal along {label!r}, of lengths {seen[label]} and {length}"
             raise ShapeError(cause, place)
     return expanded
 

@@ -57,7 +57,7 @@ def colliding(statement: Assignment) -> tuple[Index, ...]:
 def sum_inside(node: Expression, indices: Sequence[Index]) -> Expression:
     """`node` with each term summed over those of `indices` that it has, and contractions where they stand."""
     while isinstance(node, Reduce) and _is_mark(node):
-        node, indices = node.body, [*node.indices, *indices]
+        indices, node = [*node.indices, *indices], node.body
     if not isinstance(node, Call | Reduce):
         return Reduce("sum", tuple(indices), node) if indices else node
     if _function(node) in ("add", "negative"):
