@@ -29,6 +29,7 @@ from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation import format_statement
+from tensorcalc.notation.einsum import advice_on_words
 from tensorcalc.notation.hints import RECURRENCE
 
 
@@ -108,7 +109,10 @@ def _check_ranks(environment: Environment, statement: Assignment, nodes: Sequenc
             written = f"{count - dots} subscript{'s' * (count - dots != 1)}"
             cause = f"{name} has {count_axes(len(shape))}{described}, but is written with {written}"
             advice = "Write one subscript for each axis; `...` stands for any number of them."
-            if not count:
+            if words := statement.location and advice_on_words(statement.location.text):
+                cause = f"{name} has {count_axes(len(shape))}{described}, but its letters name {count - dots}"
+                advice = words
+            elif not count:
                 advice = f"A bare name is a scalar, or the position of an index. {advice}"
             elif _is_run_together(load, len(shape)):
                 advice = "Put commas between the indices: `A[ij]` has one index, called ij."

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from tensorcalc.binding.values import count_axes
 from tensorcalc.compatibility.errors import InputIndexError, InputTypeError
 from tensorcalc.errors import InputError, Location, ParseError, ShapeError
-from tensorcalc.notation.einsum import Labelling, einsum_labels
+from tensorcalc.notation.einsum import Labelling, advice_on_words, einsum_labels
 
 Shape: TypeAlias = tuple[int, ...]
 #: A letter, or the place of an axis under `...`, counted from the last.
@@ -74,14 +74,14 @@ def _letter(label: Any) -> str:
 @lru_cache(maxsize=1024)
 def _labelling(text: str) -> Labelling:
     if stray := _STRAY.search(text):
-        advice = "tensorcalc.contract takes any character as an index."
+        advice = advice_on_words(text) or "tensorcalc.contract takes any character as an index."
         raise ParseError(
             f"The index {stray[0]!r} is not an ASCII letter.", Location(text, *stray.span()), advice
         )
     labelling = einsum_labels(text)
     for label in labelling.output:
         if labelling.output.count(label) > 1:
-            advice = "To write a diagonal, use tensorcalc.contract."
+            advice = advice_on_words(text) or "To write a diagonal, use tensorcalc.contract."
             raise ParseError(f"The output has the index {label!r} twice.", labelling.result, advice)
     return labelling
 
@@ -115,7 +115,8 @@ def _labels_of(written: Labelling, number: int, shape: Shape) -> tuple[Label, ..
     named = len(labels) - ("..." in labels)
     if len(shape) < named or (len(shape) > named and "..." not in labels):
         cause = f"x{number} has the shape {shape}, but its subscripts name {count_axes(named)}"
-        raise ShapeError(cause, place, "Write `...` for the other axes." if len(shape) > named else "")
+        advice = "Write `...` for the other axes." if len(shape) > named else advice_on_words(place.text)
+        raise ShapeError(cause, place, advice)
     expanded = _expanded(labels, len(shape) - named)
     seen: dict[Label, int] = {}
     for label, length in zip(expanded, shape, strict=True):

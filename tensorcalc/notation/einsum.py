@@ -12,7 +12,7 @@ from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Inde
 from tensorcalc.language.syntax import Assignment, Axis, Source
 from tensorcalc.limits import MOST_TENSORS
 from tensorcalc.notation.operators import joined
-from tensorcalc.notation.refusals import brief
+from tensorcalc.notation.refusals import LONGEST_OFFER, brief
 from tensorcalc.notation.words import is_index_name
 
 _LABEL = re.compile(r"\.\.\.|[^ \t\r\n]")
@@ -53,6 +53,21 @@ def einsum_labels(text: str) -> Labelling:
         output = ["..."] * ("..." in counts)
         output += sorted([label for label, count in counts.items() if count == 1 and label != "..."])
     return Labelling(operands, output, places, result)
+
+
+def advice_on_words(text: str) -> str:
+    """What to say of an einsum string that has failed, if it names its axes with words, as einops does."""
+    inputs, arrow, result = text.partition("->")
+    *operands, output = [part.split() for part in (*inputs.split(","), result)]
+    words = {word for operand in operands for word in operand}
+    is_named = all(word == "..." or is_index_name(word) for word in words) and words.issuperset(output)
+    is_spaced = any(len(part) > 1 for part in (*operands, output))
+    if not (arrow and is_named and is_spaced and any(len(word.strip(".")) > 1 for word in words)):
+        return ""
+    factors = " * ".join([f"x{number}[{','.join(operand)}]" for number, operand in enumerate(operands)])
+    line = f"y[{','.join(output)}] := {factors}".replace("[]", "")
+    advice = "In an einsum string each letter is an index. To name axes with words, use tensorcalc.contract"
+    return f"{advice}:\n    {line}" if len(line) <= LONGEST_OFFER else f"{advice}."
 
 
 def einsum_source(text: str) -> Source:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 
 from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.notation.juxtaposition import missing_operator
 from tensorcalc.notation.refusals import Offer, Refusal, Span, brief
 from tensorcalc.notation.text import Text
-from tensorcalc.notation.words import BOUNDARIES, CALLABLE, stray_character
+from tensorcalc.notation.words import is_tensor_like, stray_character
 
 _SHAPE = "A statement looks like `C[i,k] := A[i,j] * B[j,k]`."
 _WHERE = "Write `where(condition, a, b)`."
 _FOR = "Loops are implied. For a range, end with `(i in range(n))`."
+_EXTREMES = "The larger of two values is `max(a, b)`, and the largest along an axis is `max[j](A[i,j])`."
+_FLOAT = "Write its exponent with `e`. It takes the precision of the arrays that it meets."
+_ONE_PAIR = "All of a tensor's subscripts go in one pair of brackets."
+_LIBRARY = r"\b(?:np|numpy|jnp|torch|math|Base)\."
 _NEARBY = 200
 
 RECURRENCE = "There are no recurrences: call the program once for each step, or write a statement for each."
@@ -25,12 +30,17 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
     (r"!(?!=)|\bnot +\S", "Negation is written `~`.", "Write `~c`, or `~(a < b)`.", None),
     (r"~=", "There is no `~=`.", "Write `!=`.", "!="),
     (r"\bif\b|\?", "There is no `{}`.", _WHERE, None),
-    (r"\b(?:np|numpy|jnp|torch|math|Base)\.(?=\w)", "Names are written without `{}`.", "", ""),
-    (r"\.(?!\.)([-+*/^%&|<>(]|[:=!]?=)", "Everything works entry by entry, so `{}` needs no dot.", "", r"\1"),
+    (rf"{_LIBRARY}(?=(?:max|min)\()", "Names are written without `{}`.", _EXTREMES, None),
+    (rf"{_LIBRARY}(?=(?!size)\w+\(|pi\b|inf\b)", "Names are written without `{}`.", "", ""),
+    (rf"{_LIBRARY}(?=\w)", "Names are written without `{}`.", "", None),
+    (r"(?<![\w.])(\d+\.?\d*|\.\d+)f([-+]?\d+)", "`{}` is a number as Julia writes it.", _FLOAT, r"\1e\2"),
+    (r"\.(?:%|//)", "There is no `{}`.", "Here `%` and `//` are Python's, which round down.", None),
+    (r"\.(?!\.)([-+*/^&|<>(]|[:=!]?=)", "Everything works entry by entry, so `{}` needs no dot.", "", r"\1"),
     (r"\b(\w+)\.shape\[(-?\d+)\]", "The length of an axis is written with `size`.", "", r"size(\1, \2)"),
     (r"\b(\w+)\.size\((-?\d+)\)", "The length of an axis is written with `size`.", "", r"size(\1, \2)"),
     (r"""\bfloat\(['"](-?inf)['"]\)""", "Infinity is written `inf`.", "", r"(\1)"),
-    (r"\] *\[", "All of a tensor's subscripts go in one pair of brackets.", "", ","),
+    (r"\.\.\.[^][]*\] *\[", _ONE_PAIR, "", None),
+    (r"\] *\[", _ONE_PAIR, "", ","),
     (r"(?<=[\w\])]) *@", "There is no `@`.", "A matrix product is `A[i,j] * B[j,k]`.", None),
     (r"\]'|\.[TH]\b", "There is no transpose.", "Swap the indices, and use `conj` to conjugate.", None),
     (r"(?<!/)/=", "There is no `/=`.", "Multiply by the reciprocal: `y[i] *= 1 / x[i]`.", None),
@@ -42,7 +52,7 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
 )
 
 _COLON_RANGE = re.compile(r"\bin +([^,:]+?) *:(?!=) *((?:[^,():]|\([^()]*\))+)")
-_ROUND_SUBSCRIPTS = re.compile(r"\b([^\W\d]\w*)\(([\w', +$-]+)\)")
+_ROUND_SUBSCRIPTS = re.compile(r"\b([^\W\d]\w*)\(( *[^\W\d]\w?'*(?: *, *[^\W\d]\w?'*)* *)\)")
 _WORD = re.compile(r"[\w.]+'*|[:+*^<>=!-]=|\|>|<\||[^ ]")
 
 
@@ -51,11 +61,13 @@ def explain_syntax(text: Text, offset: int) -> Refusal:
     statement = text.statement_at(offset)
     first, last = max(statement.start, offset - _NEARBY), min(statement.stop, offset + _NEARBY)
     for pattern, cause, advice, repair in _HABITS:
-        habit = re.compile(pattern)
-        for match in habit.finditer(text.code, first, last):
+        for match in re.compile(pattern).finditer(text.code, first, last):
             if match.start() <= offset < match.end():
-                offers = [] if repair is None else [Offer(_tidy(habit.sub(repair, text.at(statement))))]
-                return Refusal(cause.replace("{}", match[0]), Span(*match.span()), advice, offers)
+                where = Span(*match.span())
+                # `&` binds more tightly than `|`, and `and` less.
+                regroups = repair == "&" and re.search(r"(?<![|<])\|(?![|>])", text.at(statement))
+                offers = [] if repair is None or regroups else [text.offer(where, match.expand(repair))]
+                return Refusal(cause.replace("{}", match[0]), where, advice, offers)
     for match in _COLON_RANGE.finditer(text.code, first, last):
         if match.start() <= offset < match.end():
             return _colon_range(text, match)
@@ -69,10 +81,10 @@ def square_brackets(text: Text, offset: int) -> Offer:
     """The statement at `offset`, with every `A(i,j)` written `A[i,j]`."""
 
     def repair(match: re.Match[str]) -> str:
-        known = match[1] in (*CALLABLE, *BOUNDARIES, *REDUCTIONS, "range")
-        return match[0] if known else f"{match[1]}[{match[2]}]"
+        return f"{match[1]}[{match[2]}]" if is_tensor_like(match[1]) else match[0]
 
-    return Offer(_tidy(_ROUND_SUBSCRIPTS.sub(repair, text.at(text.statement_at(offset)))))
+    statement = text.at(text.statement_at(offset))
+    return Offer(_tidy(_ROUND_SUBSCRIPTS.sub(repair, statement)), "if these are tensors, and not functions")
 
 
 def _tidy(statement: str) -> str:
@@ -88,9 +100,11 @@ def _colon_range(text: Text, match: re.Match[str]) -> Refusal:
     where = Span(match.start(1), match.end(2))
     statement = _tidy(text.at(text.statement_at(where.start)))
     offers = [
-        Offer(_COLON_RANGE.sub(closed, statement), "with the end, as in Julia"),
+        Offer(_COLON_RANGE.sub(closed, statement), "the same numbers as in Julia"),
         Offer(_COLON_RANGE.sub(r"in range(\1, \2)", statement), "without the end, as in Python"),
     ]
+    if all(found[1] == "1" for found in _COLON_RANGE.finditer(statement)):
+        offers.insert(0, Offer(_COLON_RANGE.sub(r"in range(\2)", statement), "the same entries as in Julia"))
     advice = "Use `range`, which leaves out its end. Positions count from 0."
     return Refusal(f"Julia and Python read {text.quote(where)} differently.", where, advice, offers)
 
@@ -111,7 +125,9 @@ def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
     in_subscript = before.count("[") > before.count("]")
     if word in '"`\\' or not word[0].isprintable() or not (word[0].isascii() or word[0].isidentifier()):
         return stray_character(word[0], where.start)
-    if re.search(rf"\b(?:{'|'.join(REDUCTIONS)})\[[^][]*\]\Z", before[-_NEARBY:]) and word[0].isalnum():
+    if re.search(rf"\b(?:{'|'.join(REDUCTIONS)})\[[^][]*\]\Z", before[-_NEARBY:]) and re.match(
+        r"[\w$]", word
+    ):
         return Refusal("A reduction needs round brackets.", where, "Write it like `sum[j](A[i,j] * x[j])`.")
     if word == ":" and in_subscript:
         advice = "Give the axis an index. For a part of it, end with a clause such as `(i in range(2))`."
@@ -142,11 +158,7 @@ def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
     if re.search(r"\bin\Z", before[-3:]):
         return Refusal("Expected `range(…)`.", where, "Write `range(stop)` or `range(start, stop)`.")
     if re.match(r"[\w($]", word) and re.match(r"[\w\])'.]", before[-1:]):
-        end = statement.start + len(text.code[statement.start : where.start].rstrip())
-        comma = [text.offer(Span(end, where.start), ",")] if in_subscript else []
-        offers = comma or [text.offer(Span(end, where.start), " * ")]
-        advice = "A product needs its `*`, and a new statement needs a new line or a `;`."
-        return Refusal(f"An operator or a comma is missing before `{brief(word)}`.", where, advice, offers)
+        return missing_operator(text, where, in_subscript)
     if in_subscript:
         advice = "A subscript is a sum of indices, integers, `$` scalars and index arrays, like `2*i+k-1`."
         return Refusal(f"`{brief(word)}` cannot stand here in a subscript.", where, advice)

@@ -20,7 +20,7 @@ from tensorcalc.notation.values import check_size, read_value
 
 _Result = TypeVar("_Result")
 
-_MOST_REPAIRS = 6
+_MOST_REPAIRS = 20
 
 
 def parse(text: str) -> Source:
@@ -62,7 +62,7 @@ def _refuse_formula(text: Text) -> Source:
         "This is neither a statement nor an einsum string." if formula else "The program is empty.",
         Span(start, len(text.code.rstrip())),
         "A statement has a target, like `C[i,k] := A[i,j] * B[j,k]`. An einsum string is like `ij,jk->ik`.",
-        [Offer(f"result := {formula}", "summed over every index")],
+        [] if "\n" in text.code.strip() else [Offer(f"result := {formula}", "summed over every index")],
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tensorcalc.language.expressions import Call, Expression, Index, Reduce, free_indices
 from tensorcalc.language.syntax import Assignment, Axis
+from tensorcalc.language.traversal import loads
 from tensorcalc.notation.ambiguity import Doubt, colliding, find_doubts, holds_contractions, sum_inside
 from tensorcalc.notation.formatting import format_statement, format_unmarked, index_names
 from tensorcalc.notation.operators import joined
@@ -128,7 +129,8 @@ def _scattered_apart(statement: Assignment) -> list[Offer]:
         return []
     varying = [term for term in body.arguments if scattered.intersection(term.free)]
     steady = [term for term in body.arguments if not scattered.intersection(term.free)]
-    if not steady:
+    # A second statement would read what the first has written.
+    if not steady or any(load.tensor.name == statement.target for load in loads(*steady)):
         return []
     taken = index_names(statement)
     axes = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tensorcalc.errors import Location
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
-from tensorcalc.notation.refusals import Refusal
+from tensorcalc.notation.refusals import Offer, Refusal, Span
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Node
 from tensorcalc.notation.words import read_name
@@ -53,12 +53,19 @@ class Scope(NamedTuple):
             raise Refusal(f"{self.index_free} cannot depend on the index {node.word}.", node, advice, offers)
         if node.word == "end":
             advice = "The last position is `-1`. To count back from it, use a scalar: `x[$n-1-i]`."
-            raise Refusal("There is no `end`.", node, advice, [self.text.offer(node, "-1")])
+            raise Refusal("There is no `end`.", node, advice, self._if_fixed(node, -1))
         if node.word == "_":
             cause = "`_` makes an axis of length 1, so it belongs in a target, alone or as `i+_`."
-            raise Refusal(cause, node, "To read such an axis, write `0`.", [self.text.offer(node, "0")])
+            raise Refusal(cause, node, "To read such an axis, write `0`.", self._if_fixed(node, 0))
         self.usage.indices.setdefault(node.word, []).append(node)
         return Index(node.word)
+
+    def _if_fixed(self, node: Node, position: int) -> list[Offer]:
+        """The offer of `position`, if the name is a whole subscript, or stands like `end` in `x[end-1]`."""
+        back = re.match(r"(?: *- *([0-9]{1,18}))?(?= *[],])", self.text.code[node.stop :])
+        if not back or not self.text.code[: node.start].rstrip().endswith(("[", ",")):
+            return []
+        return [self.text.offer(Span(node.start, node.stop + back.end()), str(position - int(back[1] or 0)))]
 
     def _is_offset(self, node: Node) -> bool:
         """Whether the name stands like n in `x[n+a]`, where a scalar is as likely as an index."""

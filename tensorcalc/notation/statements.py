@@ -17,17 +17,26 @@ from tensorcalc.language.syntax import (
 )
 from tensorcalc.notation.ambiguity import find_doubts, sum_inside
 from tensorcalc.notation.decompositions import read_decomposition
+from tensorcalc.notation.formatting import format_statement
 from tensorcalc.notation.readings import two_readings
-from tensorcalc.notation.refusals import Refusal, Span, brief, closest, listing
+from tensorcalc.notation.refusals import Offer, Refusal, Span, brief, listing
 from tensorcalc.notation.scope import Scope, Usage, find_indices, tensor_name
 from tensorcalc.notation.subscripts import check_together, read_integer, read_subscript
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Node, Statement
 from tensorcalc.notation.updates import check_target
-from tensorcalc.notation.values import apply_function, check_size, read_value, unknown_function
-from tensorcalc.notation.words import CALLABLE, DECOMPOSITIONS
+from tensorcalc.notation.values import (
+    apply_function,
+    check_size,
+    read_value,
+    unknown_function,
+    unknown_reduction,
+)
+from tensorcalc.notation.words import CALLABLE, DECOMPOSITIONS, slip_for
 
 _PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (row.prefix, row.name)}
+#: Julia's other macros that sum as one of ours does.
+_OTHER_TAGS = {"@einsum": "", "@tensoropt": "@tensor"}
 
 
 def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Usage]:
@@ -38,6 +47,8 @@ def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Usage]
     if first.kind == "call" and first.word in DECOMPOSITIONS:
         return read_decomposition(tree, scope), usage
     if len(tree.targets) > 1:
+        if first.kind == "call" and first.word not in (*CALLABLE, *REDUCTIONS):
+            raise unknown_function(first, scope)
         advice = "Write a statement for each. Only `svd`, `eigh` and `qr` have several."
         raise Refusal("A statement has one target.", tree.targets[1], advice)
     if first.kind == "call" and first.word == "zeros_like":
@@ -50,11 +61,23 @@ def _read_zeros_like(tree: Statement, scope: Scope) -> ZerosLike:
     extras = tree.tag or tree.prefix or tree.clauses or tree.pipeline.operators or target.children
     if extras or tree.operator.word != ":=" or [child.kind for child in call.children] != ["name"]:
         offers = [
-            scope.text.offer(tree, f"{target.word} := zeros_like({model.word})") for model in call.children
+            scope.text.offer(tree, f"{target.word} := zeros_like({model.word})")
+            for model in call.children
+            if len(call.children) == 1 and tree.operator.word in (":=", "=") and not tree.clauses
+            if not tree.pipeline.operators and _has_same_axes(target, model)
         ]
         advice = "Write it like `Z := zeros_like(A)`."
-        raise Refusal("`zeros_like` takes `:=` and bare names, and nothing else.", tree, advice, offers[:1])
+        raise Refusal("`zeros_like` takes `:=` and bare names, and nothing else.", tree, advice, offers)
     return ZerosLike(tensor_name(target), scope.read_tensor(call.children[0]).name, scope.text.locate(tree))
+
+
+def _has_same_axes(target: Node, model: Node) -> bool:
+    indices = [child.word for child in target.children]
+    is_bare = all([child.kind in ("index", "ellipsis") for child in (*target.children, *model.children)])
+    is_alike = model.kind == "name" or (
+        model.kind == "load" and indices == [child.word for child in model.children]
+    )
+    return is_bare and is_alike and len(set(indices) - {"_"}) == len(indices)
 
 
 def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
@@ -103,7 +126,7 @@ def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
                 f"`@tensor` cannot sum a term alone over {doubts[0].index.name}, which the target scatters."
             )
             advice = "Scatter the terms that have it, and add the others in a second statement."
-            offers = [scope.text.offer(tree.tag or tree, "@tullio", "every term counts for each point")]
+            offers = [Offer(format_statement(statement), "every term counts for each point")]
             raise Refusal(cause, right_side, advice, offers)
         raise two_readings(statement, doubts, scope, right_side)
     return statement
@@ -114,16 +137,19 @@ def _read_marks(tree: Statement, scope: Scope) -> tuple[str, str]:
     tag = tree.tag.word if tree.tag else ""
     if tree.tag and tag not in ("@tullio", "@tensor"):
         advice = "The tags are `@tullio` and `@tensor`, and most statements need neither."
-        raise Refusal(f"There is no tag `{brief(tag)}`.", tree.tag, advice, [scope.text.offer(tree.tag, "")])
+        if meant := slip_for(tag, ("@tullio", "@tensor")):
+            advice = f"Did you mean `{meant}`? {advice}"
+        offers = [scope.text.offer(tree.tag, _OTHER_TAGS[tag])] if tag in _OTHER_TAGS else []
+        raise Refusal(f"There is no tag `{brief(tag)}`.", tree.tag, advice, offers)
     if tree.prefix is None:
         return tag, "prod" if tag == "@tullio" and tree.operator.word == "*=" else "sum"
     spelling = tree.prefix.word.strip("( )")
     reduction = _PREFIXES.get(ALIASES.get(spelling, spelling))
     if reduction is None:
-        meant = closest(spelling, _PREFIXES)
-        offers = [scope.text.offer(tree.prefix, f"({meant})")] if meant else []
-        advice = f"The prefixes are {' '.join([f'({row.prefix})' for row in REDUCTIONS.values()])}."
-        raise Refusal(f"There is no reduction `({brief(spelling)})`.", tree.prefix, advice, offers)
+        start = scope.text.code.index(spelling, tree.prefix.start)
+        cause, where = f"There is no reduction `({brief(spelling)})`.", Span(start, start + len(spelling))
+        listed = f"The prefixes are {' '.join([f'({row.prefix})' for row in REDUCTIONS.values()])}."
+        raise unknown_reduction(spelling, cause, where, scope, listed)
     if tag == "@tensor" and reduction != "sum":
         advice = f"Drop the tag, and write any sums as `sum[j](…)`; or write `{reduction}[j](…)`."
         raise Refusal(f"`@tensor` only sums, so it cannot take `({spelling})`.", tree.prefix, advice)

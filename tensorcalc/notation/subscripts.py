@@ -20,7 +20,7 @@ from tensorcalc.notation.operators import multiplied, negated, summed
 from tensorcalc.notation.refusals import Excess, Refusal
 from tensorcalc.notation.scope import Scope, split_count
 from tensorcalc.notation.tree import Node
-from tensorcalc.notation.words import BOUNDARIES, COMPARISONS, read_number, unused_name
+from tensorcalc.notation.words import BOUNDARIES, COMPARISONS, read_number
 
 #: Values hold subscripts, and margins and fills hold values, so the reader of values is passed in.
 ValueReader: TypeAlias = Callable[[Node, Scope], Expression]
@@ -29,7 +29,10 @@ _INTEGER_FUNCTIONS = {
     *("add", "negative", "multiply", "floor_divide", "remainder", "power", "abs", "min", "max", "where"),
     *("logical_and", "logical_or", "logical_not", *COMPARISONS.values()),
 }
-_USE_AN_ARRAY = "Compute the positions as an index array in an earlier statement, and read `x[I[i]]`."
+_USE_AN_ARRAY = (
+    "Pass the positions as an index array of integers, and read `x[I[i]]`. "
+    "An earlier statement can compute them from integers, but not from floats: even `floor` gives a float."
+)
 
 
 def read_load(node: Node, scope: Scope, read_value: ValueReader) -> Load:
@@ -124,10 +127,10 @@ def _varies(factor: Expression) -> bool:
 
 def _misplaced_call(node: Node, scope: Scope) -> Refusal:
     if node.word in BOUNDARIES:
-        advice = f"Move the rest inside it, as in `{node.word}(i+1)`."
+        advice = f"Arithmetic can stand only inside it, as in `{node.word}(2*i+1)`."
         return Refusal(f"`{node.word}` must be the whole subscript.", node, advice)
     if node.word == "size":
-        name = unused_name("n", {*scope.outer, *scope.usage.local_indices, *scope.usage.scalars}, "_")
+        name = scope.text.unused("n")
         offer = scope.text.offer(node, f"${name}")
         offer = offer._replace(
             statement=f"{name} := {' '.join(scope.text.at(node).split())}; {offer.statement}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
@@ -64,6 +65,13 @@ class Text:
         start = max(self.code.rfind(separator, 0, offset) for separator in ";\n") + 1
         stops = [self.code.find(separator, offset) for separator in ";\n"]
         return Span(start, min([stop for stop in stops if stop >= 0], default=len(self.code)))
+
+    def unused(self, name: str) -> str:
+        """`name`, lengthened until no statement has it."""
+        taken = set(re.findall(r"[^\W\d]\w*", unicodedata.normalize("NFKC", self.code)))
+        while name in taken:
+            name += "_"
+        return name
 
     def offer(self, where: Spanned, replacement: str, comment: str = "") -> Offer:
         """The user's own statement with one part replaced."""

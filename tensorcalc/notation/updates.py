@@ -14,7 +14,6 @@ from tensorcalc.notation.refusals import Offer, Refusal, Span, listing
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.tree import Statement
 from tensorcalc.notation.values import name_of
-from tensorcalc.notation.words import unused_name
 
 #: A position as its terms: the coefficient of each product of indices and loads.
 _Terms: TypeAlias = dict[frozenset[Expression], complex]
@@ -36,7 +35,7 @@ def _check_axes(statement: Assignment, tree: Statement, scope: Scope) -> None:
                 cause = f"`{axis.subscript.kind}` needs the length of an axis, and {name} is new."
                 raise Refusal(cause, node, f"Make {name} first, or pass it in, and update it with `+=`.")
             if axis.length is None and any(load.subscripts for load in loads(axis.subscript)):
-                length = unused_name("length", {*scope.usage.indices, *scope.usage.scalars}, "_")
+                length = scope.text.unused("length")
                 offer = scope.text.offer(
                     Span(node.stop, node.stop), f" in range({length})", "a number or a scalar"
                 )
@@ -47,10 +46,9 @@ def _check_axes(statement: Assignment, tree: Statement, scope: Scope) -> None:
         elif operator != "=" and (axis.from_first or node.kind == "sized"):
             what = "`+_`" if axis.from_first else "A length"
             cause = f"{what} shapes a new array, but `{operator}` updates {name} as it is."
-            offers = [
-                scope.text.offer(node, scope.text.at(node.children[0]), f"update {name}"),
-                scope.text.offer(tree.operator, ":=", f"make a new {name}"),
-            ]
+            offers = [scope.text.offer(node, scope.text.at(node.children[0]), f"update {name}")]
+            if operator == "+=":
+                offers.append(scope.text.offer(tree.operator, ":=", f"make a new {name}"))
             raise Refusal(cause, node, offers=offers)
 
 
@@ -113,14 +111,14 @@ def _check_recurrence(statement: Assignment, scope: Scope) -> None:
                 index = _shifted_index(_terms(subscript), written, hidden)
                 if index is None:
                     continue
-                old = unused_name(f"{name}_old", {node.word for node in scope.usage.reads}, "_")
+                old = scope.text.unused(f"{name}_old")
                 update = scope.text.offer_all([(name_of(node, scope), old) for node in reads]).statement
                 place = statement.locations[load]
                 raise Refusal(
                     f"This update reads {name} shifted along {index.name}, which looks like a recurrence.",
                     Span(place.start, place.stop),
                     "No statement sees its own results. To read the old values, write two statements.",
-                    [Offer(f"{old}[...] := {name}[...]; {update}")],
+                    [Offer(f"{old}[...] := {name}[...]; {update}", "from the old values: not a recurrence")],
                 )
 
 

@@ -9,9 +9,10 @@ from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.hints import square_brackets
+from tensorcalc.notation.juxtaposition import trailing_condition
 from tensorcalc.notation.operators import multiplied, negated, nested, summed
-from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, closest, too_deep
-from tensorcalc.notation.scope import Scope
+from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, listing, too_deep
+from tensorcalc.notation.scope import Scope, find_indices
 from tensorcalc.notation.subscripts import ValueReader, read_load
 from tensorcalc.notation.tree import Node
 from tensorcalc.notation.words import (
@@ -21,10 +22,20 @@ from tensorcalc.notation.words import (
     CONSTANTS,
     DECOMPOSITIONS,
     SUGAR,
+    is_tensor_like,
     read_number,
+    slip_for,
 )
 
-_OTHER_NAMES = {"ln": "log", "logistic": "sigmoid", "expit": "sigmoid", "detach": "stop_gradient"}
+#: Names that mean exactly one of ours.
+_OTHER_NAMES = {
+    "ln": "log",
+    "logistic": "sigmoid",
+    "expit": "sigmoid",
+    "sgn": "sign",
+    "detach": "stop_gradient",
+}
+_OTHER_REDUCTIONS = {"amax": "max", "maximum": "max", "amin": "min", "minimum": "min", "product": "prod"}
 _INSTEAD = {
     **dict.fromkeys(("len", "length", "shape", "axes"), "The length of an axis is `size(A, 0)`."),
     **dict.fromkeys(("dot", "matmul", "einsum"), "A repeated index is summed: `A[i,j] * x[j]`."),
@@ -35,7 +46,17 @@ _INSTEAD = {
     "log_softmax": "Write `x[i] - logsumexp[k](x[k])`.",
     "logaddexp": "Write `logsumexp[k](where(k == 0, a, b))`, and end the statement with `(k in range(2))`.",
     **dict.fromkeys(("delta", "δ", "eye"), "The Kronecker delta is a comparison: `(i == j)`."),
-    **dict.fromkeys(("tril", "triu", "masked_fill"), "Mask by position: `where(j <= i, A[i,j], 0)`."),
+    "tril": "Mask by position: `where(j <= i, A[i,j], 0)`.",
+    "triu": "Mask by position: `where(j >= i, A[i,j], 0)`.",
+    "masked_fill": "Write `where(mask[i], value, x[i])`.",
+    "rsqrt": "Write `1 / sqrt(x)`.",
+    "exp2": "Write `2.0^x`.",
+    **dict.fromkeys(("silu", "swish"), "Write `x * sigmoid(x)`."),
+    **dict.fromkeys(("logsigmoid", "log_sigmoid"), "Write `-softplus(-x)`."),
+    "cumsum": "Write `y[i] := sum[j](where(j <= i, x[j], 0)) (i in range(size(x, 0)))`, in quadratic time.",
+    **dict.fromkeys(
+        ("eig", "eigen", "eigvals"), "It is not available. `eigh` is for Hermitian matrices only."
+    ),
     "clip": "Write `min(max(x, low), high)`.",
     "inv": "For a reciprocal, write `1 / x`. For a matrix, write `x[j] := solve(A[i,j], b[i])`.",
     "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
@@ -77,7 +98,8 @@ def apply_function(name: str, arguments: list[Expression], node: Node) -> Expres
         if function == "atan" and len(arguments) == 2:
             raise Refusal(cause, node, "Write `atan2(y, x)`.")
         example = "condition, a, b" if arity == 3 else "a, b" if arity == 2 else "x"
-        raise Refusal(cause, node, f"Write `{name}({example})`.")
+        base = " For another base, divide by the logarithm of that." if function == "log" else ""
+        raise Refusal(cause, node, f"Its form is `{name}({example})`.{base}")
     if function == "negative":
         return negated(arguments[0])
     if function == "square":
@@ -98,21 +120,42 @@ def unknown_function(node: Node, scope: Scope) -> Refusal:
     if name in _INSTEAD:
         return Refusal(cause, node, _INSTEAD[name])
     reduction, _, index = name.partition("_")
-    if reduction in REDUCTIONS and len(index) == 1:
+    if reduction in REDUCTIONS and index in find_indices([node], set()):
         offers = [scope.text.offer(name_of(node, scope), f"{reduction}[{index}]")]
         return Refusal(cause, node, "A reduction names its indices in square brackets.", offers)
-    meant = _OTHER_NAMES.get(name) or closest(name, CALLABLE)
-    like_subscripts = all(child.kind == "name" and len(child.word) <= 2 for child in node.children)
-    if node.children and like_subscripts and (meant is None or len(name) <= 2):
-        return Refusal(
-            cause, node, "Subscripts go in square brackets.", [square_brackets(scope.text, node.start)]
-        )
-    if meant:
-        return Refusal(
-            cause, node, f"Did you mean `{meant}`?", [scope.text.offer(name_of(node, scope), meant)]
-        )
+    if name in _OTHER_NAMES:
+        offers = [scope.text.offer(name_of(node, scope), _OTHER_NAMES[name])]
+        return Refusal(cause, node, f"Here it is called `{_OTHER_NAMES[name]}`.", offers)
+    if meant := slip_for(name, (*CALLABLE, *DECOMPOSITIONS, *REDUCTIONS)):
+        return Refusal(cause, node, f"Did you mean `{meant}`?")
+    opener = name_of(node, scope).stop
+    if scope.text.code.startswith(" (", opener) and (refusal := trailing_condition(scope.text, opener + 1)):
+        return refusal
     functions = ", ".join([known for known in CALLABLE if known not in ALIASES and known not in SUGAR])
-    return Refusal(cause, node, f"The functions are {functions}.")
+    advice = f"It is not available. The functions are {functions}."
+    names = [child.word for child in node.children if child.kind == "name"]
+    if len(names) == len(node.children) and any(
+        [scope.has_index(each) or each in set("ijklmn") for each in names]
+    ):
+        subscripted = f"If {brief(name)} is a tensor, its subscripts go in square brackets."
+        if is_tensor_like(name):
+            return Refusal(cause, node, subscripted, [square_brackets(scope.text, node.start)])
+        advice += f" {subscripted}"
+    elif is_tensor_like(name):
+        advice = (
+            f"A product needs its `*`, and subscripts go in square brackets. The functions are {functions}."
+        )
+    return Refusal(cause, node, advice)
+
+
+def unknown_reduction(name: str, cause: str, where: Spanned, scope: Scope, listed: str) -> Refusal:
+    """The refusal of the name at `where`, before square brackets or as a prefix."""
+    if name in _OTHER_REDUCTIONS:
+        offers = [scope.text.offer(where, _OTHER_REDUCTIONS[name])]
+        return Refusal(cause, where, f"Here it is called `{_OTHER_REDUCTIONS[name]}`.", offers)
+    meant = slip_for(name, REDUCTIONS)
+    advice = f"Did you mean `{meant}`?" if meant else _INSTEAD.get(name, "It is not available.")
+    return Refusal(cause, where, f"{advice} {listed}")
 
 
 def name_of(node: Node, scope: Scope) -> Span:
@@ -129,21 +172,23 @@ def _read_number(node: Node, scope: Scope) -> Expression:
         digits = node.word[:-1]
         for letter in (node.word[-1], "j"):
             if scope.has_index(letter):
-                brackets = "({})" if node.bracketed or _binds_tightly(node, scope) else "{}"
+                is_divisor, is_base = _binds_tightly(node, scope)
+                brackets = "({})" if node.bracketed or is_divisor or is_base else "{}"
+                # `2j^2` is `2*j^2`, but `(2*im)^2`.
+                multiple = ("{}" if is_base else brackets).format(f"{digits}*{letter}")
                 offers = [
-                    scope.text.offer(
-                        node, brackets.format(f"{digits}*{letter}"), f"the position of {letter}"
-                    ),
+                    scope.text.offer(node, multiple, f"the position of {letter}"),
                     scope.text.offer(node, brackets.format(f"{digits}*im"), "the imaginary number"),
-                ]
+                ][is_divisor and is_base :]
                 cause = f"`{node.word}` could be imaginary, or a multiple of the index {letter}."
                 raise Refusal(cause, node, offers=offers)
     return Constant(value)
 
 
-def _binds_tightly(node: Node, scope: Scope) -> bool:
+def _binds_tightly(node: Node, scope: Scope) -> tuple[bool, bool]:
+    """Whether a `/` or a `^` comes before the number, and whether a `^` follows it."""
     before, after = scope.text.code[: node.start].rstrip(), scope.text.code[node.stop :].lstrip()
-    return before.rstrip("+- ").endswith(("/", "%", "^")) or after.startswith("^")
+    return before.rstrip("+- ").endswith(("/", "%", "^")), after.startswith("^") and not node.bracketed
 
 
 def _read_name(node: Node, scope: Scope) -> Expression:
@@ -222,10 +267,7 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
     if name in ("softmax", "log_softmax"):
         raise _softmax(node, scope)
     if name not in REDUCTIONS:
-        meant = ALIASES[name] if ALIASES.get(name) in REDUCTIONS else closest(name, REDUCTIONS)
-        offers = [scope.text.offer(name_of(node, scope), meant)] if meant and len(name) > 2 else []
-        advice = f"The reductions are {', '.join(REDUCTIONS)}. For a product, write `*` before the bracket."
-        raise Refusal(f"There is no reduction `{brief(name)}`.", node, advice, offers)
+        raise _not_a_reduction(node, scope)
     if scope.index_free:
         advice = "Compute it in an earlier statement."
         raise Refusal(f"{scope.index_free} cannot hold a reduction.", node, advice)
@@ -249,6 +291,19 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
     )
 
 
+def _not_a_reduction(node: Node, scope: Scope) -> Refusal:
+    name, body = node.word, node.children[-1]
+    opener = scope.text.code.rfind("(", node.start, body.start)
+    listed = f"The reductions are {', '.join(REDUCTIONS)}. For a product, write `*` before the bracket."
+    is_spaced = scope.text.code[opener - 1] == " "
+    if is_tensor_like(name) or (is_spaced and not (name in _OTHER_REDUCTIONS or slip_for(name, REDUCTIONS))):
+        cause = f"An operator is missing after {scope.text.quote(Span(name_of(node, scope).start, opener))}."
+        return trailing_condition(scope.text, opener) or Refusal(cause, Span(opener, opener + 1), listed)
+    return unknown_reduction(
+        name, f"There is no reduction `{brief(name)}`.", name_of(node, scope), scope, listed
+    )
+
+
 def _softmax(node: Node, scope: Scope) -> Refusal:
     """The reductions that are spelled most like it, `max` and `logsumexp`, mean something else."""
     *heads, body = node.children
@@ -256,7 +311,10 @@ def _softmax(node: Node, scope: Scope) -> Refusal:
     minuend = scores if body.kind == "load" else f"({scores})"
     function = "exp" if node.word == "softmax" else ""
     offer = scope.text.offer(node, f"{function}({minuend} - logsumexp[{indices}]({scores}))")
-    return Refusal(f"There is no reduction `{node.word}`.", node, _INSTEAD[node.word], [offer])
+    # An implied sum in the scores would end up outside the exponential.
+    known = {*scope.targeted, *scope.local, *[head.word for head in heads]}
+    offers = [offer] if find_indices([body], set()) <= known else []
+    return Refusal(f"There is no reduction `{node.word}`.", node, _INSTEAD[node.word], offers)
 
 
 def _read_call(node: Node, scope: Scope) -> Expression:
@@ -279,9 +337,10 @@ def _reduction_without_indices(node: Node, reduction: str, scope: Scope) -> Refu
     offers = []
     if len(node.children) == 1:
         free = [index.name for index in read_value(node.children[0], scope).free]
-        names = [name for name in free if name not in scope.targeted and name not in scope.local] or free[-1:]
-        if names:
-            offers.append(scope.text.offer(name_of(node, scope), f"{reduction}[{','.join(names)}]"))
+        implied = [name for name in free if name not in scope.targeted and name not in scope.local]
+        for names in filter(None, [implied] if implied else [free[-1:], free]):
+            named = f"{reduction}[{','.join(names)}]"
+            offers.append(scope.text.offer(name_of(node, scope), named, f"over {listing(names)}"))
     advice = f"Name them in square brackets, as in `{reduction}[j](A[i,j])`."
     return Refusal(f"`{node.word}` does not say which indices it reduces.", node, advice, offers)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from tensorcalc.language.expressions import Constant, Expression, Number
 from tensorcalc.language.functions import ALIASES, FUNCTIONS
@@ -76,6 +77,38 @@ def stray_character(character: str, start: int) -> Refusal:
 
 
 _SIGNS = {"÷": "/` or `//", "√": "sqrt(…)", "∑": "sum[j](…)", "∏": "prod[j](…)", "∞": "inf", "—": "-"}
+
+
+#: Functions of other libraries that would pass for a slip.
+_LOOKALIKES = {
+    *("arcsinh", "arccosh", "arctanh", "arcosh", "arcsine", "arccot", "arcsind", "arccosd", "arctand"),
+    *("exp1", "logsubexp", "rq", "rrelu", "sd", "sgn", "slogdet"),
+}
+
+
+def slip_for(name: str, known: Iterable[str]) -> str | None:
+    """The word that `name` misspells. A letter added to a short word, as in `sinc`, makes another one."""
+    name = name[:100].lower()
+    if name in _LOOKALIKES:
+        return None
+    swapped = [name[:n] + name[n + 1] + name[n] + name[n + 2 :] for n in range(len(name) - 1)]
+    for word in known:
+        if name == word or word in swapped or word == re.sub(r"([a-z])\1", r"\1", name):
+            return word
+        if name in _shortened(word)[1:-1] or (
+            len(word) > 5 and {name, *_shortened(name)} & {word, *_shortened(word)}
+        ):
+            return word
+    return None
+
+
+def _shortened(word: str) -> list[str]:
+    return [word[:n] + word[n + 1 :] for n in range(len(word))]
+
+
+def is_tensor_like(name: str) -> bool:
+    """Whether `name` is spelled like `x`, `A` or `W1`, as no function of a library is."""
+    return name not in "ΣΠΓ" and (len(name) == 1 or (name[0].isupper() and len(name) <= 2))
 
 
 def is_index_name(name: str) -> bool:
