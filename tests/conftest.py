@@ -1,5 +1,6 @@
 import gc
 import os
+import tempfile
 
 import pytest
 
@@ -15,6 +16,13 @@ os.environ["TENSORCALC_VERIFY"] = "1"
 gc.set_threshold(20_000, 20, 50)
 
 pytest.register_assert_rewrite("tests.support", "tests.reference.differences")
+
+
+def pytest_configure(config):
+    """The tests neither read nor fill the user's cache."""
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["TENSORCALC_CACHE"] = folder.name
 
 
 @pytest.fixture(params=["numpy", "array-api-strict"])

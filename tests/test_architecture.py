@@ -17,6 +17,7 @@ LAYERS = [
     "errors",
     "limits",
     "forks",
+    "caches",
     "progress",
     "language",
     "notation",

@@ -6,10 +6,10 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib.util import cache_from_source
-from pathlib import Path
+from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tensorcalc import caches
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.hints import explain_syntax
 from tensorcalc.notation.refusals import too_deep
@@ -80,29 +80,31 @@ def _parse(text: Text, start: str) -> Any:
 
 @cache
 def _parser() -> Lark:
-    from lark import Lark
+    from lark import Lark, __version__
 
-    here = Path(__file__).resolve().parent
-    grammar = here / "tensorcalc.lark"
-    if not grammar.exists():  # a checkout: only the wheel has the grammar inside the package
-        grammar = here.parents[1] / "grammar" / "tensorcalc.lark"
-    return Lark(
-        grammar.read_text(encoding="utf-8"),
-        parser="lalr",
-        start=["program", "expression"],
-        transformer=_Builder(),
-        cache=_tables_path(),
-    )
+    grammar = _grammar()
+    # The tables take long to build, so they are kept. They name `_Builder`, but hold none of its code.
+    options: dict[str, Any] = {"parser": "lalr", "start": ["program", "expression"]}
+    key = repr((grammar, options, _Builder, __version__, sys.version)).encode()
+    if tables := caches.fetch("parser", key):
+        return Lark.load(BytesIO(tables))
+    parser = Lark(grammar, transformer=_Builder(), **options)
+    parser.save(saved := BytesIO())
+    caches.store("parser", key, saved.getvalue())
+    return parser
 
 
-def _tables_path() -> str | bool:
-    """Where Lark keeps its tables, which take long to build: beside this module's bytecode, and as trusted.
-
-    Lark builds them anew if the grammar, its options or any version has changed.
-    """
-    path = Path(cache_from_source(__file__)).with_suffix(".lark")
-    can_write = not sys.dont_write_bytecode and os.access(path.parent, os.W_OK)
-    return str(path) if can_write or path.exists() else False
+def _grammar() -> str:
+    """Read through this module's loader, which also reads from a zip file."""
+    loader: Any = __spec__.loader
+    try:
+        content = loader.get_data(os.path.join(os.path.dirname(__file__), "tensorcalc.lark"))
+    except OSError:  # a checkout: only the wheel has the grammar inside the package
+        root = __file__ if hasattr(loader, "archive") else os.path.realpath(__file__)
+        for _ in range(3):
+            root = os.path.dirname(root)
+        content = loader.get_data(os.path.join(root, "grammar", "tensorcalc.lark"))
+    return str(content, "utf-8").replace("\r\n", "\n")
 
 
 def _leaf(kind: str, token: Token) -> Node:
