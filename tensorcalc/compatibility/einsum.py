@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from inspect import Parameter
 from typing import Any, Never
 
 import numpy as np
@@ -21,15 +22,22 @@ from tensorcalc.language.expressions import DType
 from tensorcalc.runtime.tape import Array
 
 
+class _Default(str):
+    """A keyword's value when the caller has not chosen one."""
+
+
+_SAFE = _Default("safe")
+
+
 @entry_point
 def einsum(
-    subscripts: Any = None,
+    subscripts: Any = Parameter.empty,  # required, but its absence is a ValueError in NumPy
     /,
     *operands: Any,
     out: Any = None,
     dtype: Any = None,
     order: str | None = "K",
-    casting: str | None = None,
+    casting: str = _SAFE,
     optimize: Any = None,
     **unknown: Never,
 ) -> Any:
@@ -57,7 +65,7 @@ def einsum(
         None if out is None else _type_of_out(framework, out),
         None if dtype is None else checked_dtype(dtype),
         order if framework is PLAIN else "K",
-        None if casting is None else checked_casting(casting),
+        None if casting is _SAFE else checked_casting(casting),
         optimize,
     )
     if framework is not PLAIN and recipe.dtype.kind == "O":
