@@ -10,6 +10,7 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcalc import caches
+from tensorcalc.forks import LOADING
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.hints import explain_syntax
 from tensorcalc.notation.refusals import too_deep
@@ -68,10 +69,12 @@ def expression_tree(text: Text) -> Node:
 
 
 def _parse(text: Text, start: str) -> Any:
-    from lark import UnexpectedInput, UnexpectedToken
+    with LOADING:
+        parser = _parser()
+        from lark import UnexpectedInput, UnexpectedToken
 
     try:
-        return _parser().parse(text.code, start=start)
+        return parser.parse(text.code, start=start)
     except UnexpectedInput as error:
         at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         offset = len(text.code.rstrip(" ;\n")) if at_end else error.pos_in_stream or 0
