@@ -176,3 +176,18 @@ def test_a_device_with_no_double_precision(text, expected):
     s, gradients = tc.value_and_grad(text, inputs)
     assert {each.dtype for each in (s, *gradients.values())} == {array_api_strict.float32}
     assert float(array_api_strict.max(s)) == pytest.approx(expected, rel=3e-6)
+
+
+@pytest.mark.parametrize("text", ["(max) y[m] := x[m]*u[l]", "D[j,j] := x[j]; (max) y[m] := D[l,m]*u[l]"])
+def test_a_derived_maximum_of_single_precision_and_small_integers(text):
+    x, u = np.array([0.1, 0.7], np.float32), np.array([3, 3], np.uint8)
+    assert_close(tc.derive(text, "x")(x=x, u=u, dy=np.ones(2, np.float32)), [3, 3], 1e-6)
+
+
+def test_the_derived_logsumexp_of_nothing():
+    assert tc.derive("(logsumexp) s := x[i]")(np.ones(0), 1.0).shape == (0,)
+
+
+def test_a_cotangent_that_is_not_finite_passes_through_solve():
+    text, cotangent = "X[j] := solve(A[i,j], b[i])", np.full(2, np.nan)
+    assert np.isnan(tc.contract_grad(text, A=np.eye(2), b=np.ones(2), cotangent=cotangent)["b"]).all()

@@ -57,7 +57,8 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
     indices = _bound_indices(settled.ranges)
     # `s := (x[i] - y[i])^2` widens uint8, so its derivative `2*ds*(x[i] - y[i])` must not wrap either.
     exact = (environment.real or environment.is_gradient) and _reads_floats(environment, statement)
-    widens = _widens(statement) or (environment.is_gradient and not exact)
+    # All statements of a gradient promote alike, or a maximum would not equal the term that it came from.
+    widens = not exact if environment.is_gradient else _widens(statement)
     typer = Typer(environment, statement, widens, indices, exact)
     subscripts = tuple(
         indices[axis.subscript.free[0]][0] if axis.from_first else typer.subscript(axis.subscript, length)

@@ -258,7 +258,10 @@ class Typer:
     def reduce(self, reduction: str, written: Sequence[Index], body: Typed) -> Typed:
         reduction, body = self.reducible(reduction, body)
         indices = [self.indices[index][0] for index in written]
-        if reduction in ("max", "min", "argmax", "argmin"):
+        # The gradient of a logsumexp takes a maximum, although the logsumexp of nothing is fine.
+        if reduction in ("min", "argmax", "argmin") or (
+            reduction == "max" and not self.environment.is_gradient
+        ):
             for index, name in zip(indices, written, strict=True):
                 if index.extent is build.ZERO:
                     cause = f"index {written_name(name)} has an empty range, and so no {reduction}"

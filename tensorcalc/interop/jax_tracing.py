@@ -26,6 +26,7 @@ from tensorcalc.runtime.tape import Array, Slot, Tape
 
 #: This many terms can be added one by one in single precision.
 _SINGLE_TERMS = 128
+_GROUP = 32
 _SCATTERS = {
     "set": "set",
     "sum": "add",
@@ -87,15 +88,27 @@ class JaxLibrary(Library):
     def scatter(self, target: Array, positions: Array, values: Array, combine: str) -> Array:
         result = getattr(target.at[positions], _SCATTERS[combine])(values, mode="drop")
         if combine == "sum" and target.dtype.char in "fF" and positions.shape[0] > _SINGLE_TERMS:
-            # There is no double precision to add in, so a crowded entry gets its terms pairwise.
+            # There is no double precision to add in, so a crowded entry gets its terms in groups.
             counts = jnp.zeros(target.shape, jnp.int32).at[positions].add(1, mode="drop")
-            pairwise = partial(Library.scatter, self, target, positions, values, combine)
-            return self.mended(result, counts.max(initial=0) > _SINGLE_TERMS, pairwise)
+            grouped = partial(_added_in_groups, target, positions, values)
+            return self.mended(result, counts.max(initial=0) > _SINGLE_TERMS, grouped)
         if combine not in ("max", "min") or target.dtype.kind != "f":
             return result
         # XLA drops NaN when it joins the maxima of several devices.
         has_nan = jnp.isnan(target).at[positions].max(jnp.isnan(values), mode="drop")
         return jnp.where(has_nan, jnp.nan, result)
+
+
+def _added_in_groups(target: Array, positions: Array, values: Array) -> Array:
+    """A scattered sum in which the terms of one entry are added a few at a time, and then those sums."""
+    order, count = jnp.argsort(positions), positions.shape[0]
+    positions, values, crowd = positions[order], values[order], count
+    while crowd > _GROUP:
+        groups = jnp.cumsum((positions != jnp.roll(positions, 1)) | (jnp.arange(count) % _GROUP == 0)) - 1
+        values = jnp.zeros_like(values).at[groups].add(values)
+        positions = jnp.full_like(positions, target.shape[0]).at[groups].set(positions)
+        crowd = crowd // _GROUP + 2
+    return target.at[positions].add(values, mode="drop")
 
 
 def unchecked(job: Job, *arrays: Array) -> tuple[list[Array], list[Requirement]]:

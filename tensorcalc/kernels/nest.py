@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import is_padded, linear, unwrapped
@@ -78,7 +79,8 @@ def _opened(reduction: Reduce, outer: Sequence[Index]) -> tuple[tuple[Index, ...
     local = (
         fresh_indices(reduction.indices, outer) if set(outer) & set(reduction.indices) else reduction.indices
     )
-    return (*outer, *local), substitute(reduction.body, dict(zip(reduction.indices, local, strict=True)))
+    values = [build.ZERO if index.length == 1 else index for index in local]
+    return (*outer, *local), substitute(reduction.body, dict(zip(reduction.indices, values, strict=True)))
 
 
 def _proper(indices: Sequence[Index]) -> tuple[Index, ...]:

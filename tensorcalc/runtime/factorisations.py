@@ -42,8 +42,7 @@ def record_factorisation(recorder: Recorder, step: Factorisation) -> dict[Tensor
 
 def _factors(library: Library, statements: Sequence[Factor], *matrices: Array) -> list[Array]:
     xp, function, operands = library.xp, statements[0].function, statements[0].operands
-    for tensor, matrix in zip(operands, matrices, strict=True):
-        library.require(xp.all(xp.isfinite(matrix)), partial(_not_finite, function, tensor.name))
+    library.require(xp.all(xp.isfinite(matrices[0])), partial(_not_finite, function, operands[0].name))
     parts, failure = [each.part for each in statements], partial(_failure, function, operands[0].name)
     try:
         factors = _computed(library, function, parts, *matrices)
@@ -53,7 +52,8 @@ def _factors(library: Library, statements: Sequence[Factor], *matrices: Array) -
             raise
         raise failure() from None
     for factor in factors if function != "logdet" else ():
-        library.require(xp.all(xp.isfinite(factor)), failure)
+        # NaN on the right side of `solve`, such as a cotangent, passes through as it does anywhere else.
+        library.require(xp.all(xp.isfinite(factor)) | ~xp.all(xp.isfinite(matrices[-1])), failure)
     return factors
 
 
