@@ -5,7 +5,7 @@ ARGS ?=
 # The tests that `make test-arm` runs. They must need neither PyTorch nor JAX.
 ARM_TESTS ?= tests/test_kernels.py tests/test_elementary.py tests/test_products.py tests/test_threads.py
 
-.PHONY: example test test-arm lint benchmark fuzz-parser fuzz-programs clean
+.PHONY: example test test-arm lint benchmark fuzz-parser fuzz-programs fuzz-large clean
 
 example: .venv-example/installed
 	.venv-example/bin/python examples/four_tensor_step.py
@@ -29,6 +29,9 @@ fuzz-parser: .venv-fuzz/installed
 
 fuzz-programs: .venv-test/installed
 	.venv-test/bin/python -m tests.fuzz.programs $(ARGS)
+
+fuzz-large: .venv-test/installed
+	.venv-test/bin/python -m tests.large $(ARGS)
 
 clean:
 	rm -rf .venv-example .venv-test .venv-arm .venv-lint .venv-benchmark .venv-fuzz build dist
