@@ -143,6 +143,8 @@ def test_weak_integers_that_fit_keep_the_type():
     [
         "s := (x[i] - y[i])^2",
         "s := x[i]*x[i]*y[i]",
+        "s := sum[j](x[j]*y[j])*y[i]",
+        "s := sum[j](where(x[j]/2 > 2, x[j], 0) + y[j])^2",
         "d[i] := x[i]/1 - y[i]; s := d[i]^3",
         "s := abs(x[i] - y[i])*x[i+1]",
         "s := exp(-abs(x[i] - y[i])/100)",

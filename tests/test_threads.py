@@ -62,6 +62,7 @@ def test_a_scatter_loses_no_update():
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
 def test_the_count_follows_affinity_and_the_environment(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 2, 4, 6})
+    monkeypatch.setattr("tensorcalc.runtime.threads.cores", lambda: 8)
     for asked, expected in [("", 4), ("3", 3), ("2,1", 2), ("64", 4), ("0", 4), ("many", 4)]:
         monkeypatch.setenv("OMP_NUM_THREADS", asked)
         assert thread_count() == expected

@@ -143,7 +143,7 @@ def _create(typer: Typer, target: _Target) -> Variable:
         body = build.cast(combined.value, combined.dtype)
         return Variable(block.define(target.name, axis_indices(target.shape), body))
     value = _right_side(typer)
-    body = build.cast(value.value, value.dtype)
+    body = build.cast(value.value, typer.computed_in(value.dtype) if environment.is_gradient else value.dtype)
     if not target.is_covered:
         return Variable(
             block.scatter(target.name, target.shape, target.subscripts, target.indices, body, "set")

@@ -200,16 +200,16 @@ class Typer:
             known = self.environment.before_the_run(rough)
             if isinstance(known, Constant) and not abs(known.value) < 2**63:
                 return Typed(rough, REAL, weak)
-        return Typed(assemble(self._computed_in(dtype)), dtype, weak)
+        return Typed(assemble(self.computed_in(dtype)), dtype, weak)
 
-    def _computed_in(self, dtype: DType) -> DType:
+    def computed_in(self, dtype: DType) -> DType:
         return widened_type(dtype) if self.exact else dtype
 
     def call(self, function: str, *operands: Typed) -> Typed:
         row = FUNCTIONS[function]
         if function == "where":
             dtype, weak = self._common_type(operands[1:], counting=False)
-            branches = [self.convert(operand, self._computed_in(dtype)) for operand in operands[1:]]
+            branches = [self.convert(operand, self.computed_in(dtype)) for operand in operands[1:]]
             return Typed(build.where(operands[0].value, *branches), dtype, weak)
         if row.typing == "logical":
             self._require_boolean("& | ~ work", operands)
@@ -224,7 +224,7 @@ class Typer:
         if function == "power" and dtype.kind in "iu" and self._is_negative(operands[1], weak):
             dtype = REAL
         if row.typing == "inexact":
-            dtype = inexact_type(self._computed_in(dtype))
+            dtype = inexact_type(self.computed_in(dtype))
         result = self._without_overflow(
             lambda common: build.call(function, *[self.convert(operand, common) for operand in operands]),
             dtype,
@@ -282,6 +282,7 @@ class Typer:
             self._require_boolean(f"{reduction} works", [body])
             return reduction, Typed(build.cast(body.value, BOOLEAN), BOOLEAN)
         dtype, weak = common_type([body], counting=True)
+        dtype = self.computed_in(dtype) if self.environment.is_gradient else dtype
         if reduction not in ("sum", "prod", "mean"):
             dtype = self._require_real(reduction, dtype)
         if reduction in ("mean", "logsumexp") and dtype.kind in "iu":

@@ -15,7 +15,7 @@ from tensorcalc.compatibility.objects import as_objects, object_product
 from tensorcalc.compatibility.options import checked_casting, checked_dtype, checked_optimize, checked_order
 from tensorcalc.compatibility.recipes import ArrayType, recipe_for
 from tensorcalc.compatibility.subscripts import as_text
-from tensorcalc.errors import InputError
+from tensorcalc.errors import InputError, callers_code
 from tensorcalc.interop.detection import framework_of
 from tensorcalc.interop.framework import PLAIN, Framework
 from tensorcalc.language.expressions import DType
@@ -120,4 +120,7 @@ def _converted(framework: Framework, array: Array, dtype: DType) -> Array:
     own = framework.dtype_of("the result", array)
     if own == dtype:
         return array
+    if own.kind == "O":
+        with callers_code():  # objects convert themselves
+            return framework.cast(array, dtype)
     return framework.cast(framework.real(array) if own.kind == "c" and dtype.kind in "iuf" else array, dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import einsum  # bound now, since a caller may put ours in its place
 
 from tensorcalc.compatibility.errors import InputTypeError
-from tensorcalc.errors import InputError
+from tensorcalc.errors import InputError, callers_code
 from tensorcalc.planning.paths import Optimize
 from tensorcalc.runtime.tape import Array
 
@@ -36,5 +36,6 @@ def object_product(
     if isinstance(optimize, tuple):
         search = ["einsum_path", *optimize]
     scratch = None if out is None else np.zeros(out.shape, object)
-    result = einsum(text, *operands, out=scratch, dtype=object, order=order, optimize=search)
+    with callers_code():
+        result = einsum(text, *operands, out=scratch, dtype=object, order=order, optimize=search)
     return result.copy(order) if len(operands) == 1 and type(result) is np.ndarray else result

@@ -58,7 +58,7 @@ def kernels(case):
 def sliced(case):
     with patched(
         planning__memory__search___SMALLEST_SLICED_BYTES=1,
-        planning__costs___temporary_bytes=lambda statement: 0,
+        planning__costs___temporary_bytes=lambda statement, block: 0,
         planning__planner__fuse=lambda routine, budget: routine,
     ):
         try:
