@@ -136,6 +136,8 @@ class Trial:
         is_complex = is_complex or self.random.random() < 0.2
         text = str(tc.derive(self.text, wrt=self.case.wrt, complex=is_complex))
         values = [*map(self.inputs.get, tc.compile(self.text).inputs), *cotangents.values()]
+        # Each of its statements would round to float16, as those of the package's own gradient do not.
+        values = [each.astype(np.float32) if np.asarray(each).dtype.char == "e" else each for each in values]
         gradients = _arrays_in(self._call(partial(tc.contract, text, *values), self.variables))
         expected = self.oracle.gradients(cotangents, self.case.wrt)
         for name, gradient, variable in zip(self.case.wrt, gradients, self.variables, strict=True):
