@@ -1,5 +1,6 @@
 """What must hold of any answer: its entries, its memory, and the refusal of a limit."""
 
+import gc
 import itertools
 import re
 
@@ -62,12 +63,16 @@ def allocation_of(array):
 def check_peak(function, limit, inputs):
     arrays = [each for each in inputs if isinstance(each, np.ndarray)]
     converted = sum(each.nbytes for each in arrays if not (each.dtype.isnative and each.flags.aligned))
-    # One run may happen to be that in which a large table of Python's grows, but not two.
-    for _ in range(2):
-        _, peak = peak_bytes(function)
-        if peak <= limit + converted + _UNCOUNTED_BYTES:
-            return
-    raise Fault(f"the call held {peak:,} bytes")
+    allowed, thresholds = limit + converted + _UNCOUNTED_BYTES, gc.get_threshold()
+    if peak_bytes(function)[1] > allowed:
+        # That may have been Python's own garbage, or one of its large tables growing. So look again,
+        # and collect young objects often.
+        gc.set_threshold(100, 10, 10**6)
+        try:
+            _, peak = peak_bytes(function)
+        finally:
+            gc.set_threshold(*thresholds)
+        require(peak <= allowed, f"the call held {peak:,} bytes")
 
 
 def limit_named_by(error, limit, entries):

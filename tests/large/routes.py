@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
+import numpy as np
+
 from tests.support import forget_plans
 
 __all__ = ["ENVIRONMENT", "ROUTES", "forget_plans", "watching"]
@@ -50,16 +52,21 @@ def _sums_integers(kernel):
     return any(each.target.dtype.kind == "i" and len(each.reads) > 1 for each in kernel.statements)
 
 
+def _meets_nan(terms, fast, careful, *arrays):
+    return any(np.isnan(arrays[place]).any() for place, _ in terms)
+
+
 _ROUTES = {
     "tiny plan": Route("small products", "pipeline.tiny_runner"),
-    "direct product": Route("matrices", "pipeline.direct_runner"),
+    "direct product": Route("small products", "pipeline.direct_runner"),
     "BLAS": _product("products", lambda pair, *_: not pair.batch),
     "BLAS, batched": _product("products", lambda pair, *_: pair.batch),
     "BLAS, looped": _product("looped products", _is_looped),
     "BLAS, times its transpose": _product("symmetric products", lambda pair, is_symmetric, *_: is_symmetric),
     "BLAS, half the rows": Route("symmetric products", "runtime.matrices._by_half_the_rows"),
     "BLAS, in float32 pieces": Route("long sums", "runtime.matrices._in_pieces"),
-    "BLAS, guarded against NaN": Route("chains", "runtime.matrices._without_zero_times_nan"),
+    "BLAS, guarded against NaN": Route("masked products", "runtime.matrices._without_zero_times_nan"),
+    "BLAS, mended after a NaN": Route("masked products", "runtime.matrices._mend"),
     "search for an order": Route("networks", "planning.paths.improved"),
     "LAPACK": Route("decompositions", "runtime.executor.record_factorisation"),
     "whole arrays": Route("formulas", "runtime.executor.record_expression"),
@@ -86,6 +93,8 @@ _ROUTES = {
     "kernel, packed operand": Route("tropical products", "kernels.scheduling._Scheduler._packed"),
     "kernel, totals in scratch": Route("histograms", "kernels.scheduling._Scheduler._through_scratch"),
     "kernel, chosen by contents": Route("tropical products", "runtime.launching._by_contents"),
+    "kernel, careful of NaN": Route("tropical products", "runtime.launching._by_contents", _meets_nan),
+    "kernel, finds a position": Route("searches", "kernels.tiles._keep_winners"),
     "kernel, scatter as a gather": Route("convolutions", "runtime.executor._record_redo"),
 }
 ROUTES = {

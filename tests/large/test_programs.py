@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+from collections import Counter
 from concurrent.futures.process import BrokenProcessPool
 
 import pytest
@@ -13,9 +14,11 @@ from tests.large.generator import FAMILIES, family_of
 from tests.large.routes import ROUTES
 from tests.large.workers import outcomes
 
-_PROGRAMS_FOR_A_SHARE = 2.5
+_PROGRAMS_FOR_A_SHARE = 2
+#: One program alone may take a route with inputs that cannot show its faults.
+_PROGRAMS_FOR_A_ROUTE = 2
 #: Which routes a program takes depends on the processor, so a family may go on this long to reach its own.
-_MOST_FURTHER_PROGRAMS = 60
+_MOST_FURTHER_PROGRAMS = 120
 
 
 @pytest.mark.skipif(bool(os.environ.get("TENSORCALC_TEST_KERNELS")), reason="it needs the real thresholds")
@@ -23,14 +26,17 @@ _MOST_FURTHER_PROGRAMS = 60
 def test_a_family_agrees_with_the_oracle_and_reaches_its_routes(family):
     least = scaled(_PROGRAMS_FOR_A_SHARE * FAMILIES[family].share)
     seeds = (seed for seed in itertools.count() if family_of(seed) == family)
-    missing, faults = {name for name, route in ROUTES.items() if route.family == family}, []
+    missing = Counter(
+        {name: _PROGRAMS_FOR_A_ROUTE for name, route in ROUTES.items() if route.family == family}
+    )
+    faults = []
     for count, seed in enumerate(itertools.islice(seeds, least + _MOST_FURTHER_PROGRAMS)):
         if count >= least and not missing:
             break
         # If the process dies, the last line says where.
         print("seed", seed)
         report = trials.run(seed)
-        missing -= report.routes
+        missing -= Counter(report.routes)
         faults += report.faults[:1]
     if faults:
         pytest.fail("\n\n".join(faults), pytrace=False)

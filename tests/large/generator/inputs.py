@@ -151,7 +151,7 @@ SPREADS = ("one", "one", "nearly one", "ends", "skewed", "sorted", "even", "even
 
 
 def matrices(order, batch, rows, is_complex, is_hermitian):
-    """Matrices whose singular values are evenly spaced between 1 and 2, times a scale.
+    """Matrices whose singular values are evenly spaced from about 1 to about 2, times a scale.
 
     The first `batch` axes count the matrices and the next `rows` their rows, before all are put in `order`.
     Of a Hermitian one, only the Hermitian part has those values.
@@ -166,7 +166,7 @@ def matrices(order, batch, rows, is_complex, is_hermitian):
             return random.normal(size=shape) + (1j * random.normal(size=shape) if is_complex else 0)
 
         left, right = (np.linalg.qr(normal(count, length, side)).Q for length in (height, width))
-        values = np.linspace(1, 2, side) * random.choice([-1, 1], (count, 1, side))
+        values = np.linspace(1, 2, side) * (np.pi / 3) * random.choice([-1, 1], (count, 1, side))
         result = (left * values) @ (left if is_hermitian else right).conj().mT
         if is_hermitian:
             noise = normal(count, side, side) / side

@@ -26,6 +26,10 @@ class ProgramWriter(StatementWriter):
     def any_product(self):
         return self.product(self.start(1, 4))
 
+    def plain_product(self):
+        self.has_plain_layouts = self.chance(0.8)
+        return self.product(self.start(1, 3), self.random.choice([1, 1, 2, 3]))
+
     def any_scatter(self):
         return self.scatter(self.start())
 
@@ -114,6 +118,7 @@ class ProgramWriter(StatementWriter):
             body = table[found[points]]
             body = body if self.chance(0.5) else body - values[points]
             return self.assign(points, body)
+        self.usual_contents = self.random.choice(["whole", "uniform"])
         scores = self.new_load(self.shuffled([*points, slot]))
         body = scores if self.chance(0.5) else (scores - self.new_load([slot])) ** 2
         found = self.assign(points, body, self.random.choice(["argmax", "argmin"]))
@@ -248,6 +253,18 @@ class ProgramWriter(StatementWriter):
         self.add(Decomposition(function, *groups, selection, count), *[load.array for load in targets])
         return self.random.choice(targets).array
 
+    def masked_product(self):
+        """A matrix product in which zeros, or a branch that is not taken, have to stop NaN and infinity."""
+        i, j, k = (self.index(self.variable(least=8)) for _ in range(3))
+        if self.chance(0.5):
+            left, right = (
+                self.new_load(self.shuffled([each, k]), "f", inputs.whole(-1, 1)) for each in (i, j)
+            )
+            return self.assign([i, j], call("mul_no_nan", left, right))
+        left, right = (self.new_load(self.shuffled([each, k])) for each in (i, j))
+        is_taken = self.new_load(self.random.choice([[i], [i], [j], [i, j]]), "b")
+        return self.assign([i, j], call("where", is_taken, reduce("sum", [k], left * right), 0))
+
     def tropical(self):
         """A maximum of sums, which has a fast kernel for inputs without NaN."""
         i, k = (self.index(self.variable(32, 33, 37, 41, 48)) for _ in range(2))
@@ -277,7 +294,7 @@ class ProgramWriter(StatementWriter):
     def symmetric(self):
         """Products that equal a transpose of themselves, and some that only look as if they did."""
         if self.chance(0.4):
-            side = self.variable(127, 128, 255, 256, 257, 512)
+            side = self.variable(127, 128, 255, 256, 256, 257, 512)
             i, j, k = self.index(side), self.index(side), self.index(self.variable(1, 9, 40, 128))
             left = self.new_load(self.shuffled([i, k]))
             right = left.array[[j if each is i else each for each in left.children]]
@@ -300,7 +317,9 @@ class ProgramWriter(StatementWriter):
         """Many small matrices, with the batch on any axis."""
         self.has_plain_layouts = self.chance(0.7)
         many = self.shuffled([self.index(), *[self.index(self.variable(1, 1, 2))] * self.chance(0.5)])
-        sides = [self.variable(2, 3, 3, 4, 5, 6, 8, 9, 9, 12, 16) for _ in range(self.random.choice([1, 3]))]
+        sides = [
+            self.variable(2, 3, 3, 3, 4, 5, 6, 8, 9, 9, 12, 16) for _ in range(self.random.choice([1, 1, 3]))
+        ]
         i, j, k = (self.index(self.random.choice(sides)) for _ in range(3))
         place = self.random.choice([0, 0, 1, 2])
 
