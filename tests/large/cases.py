@@ -10,7 +10,6 @@ from tests.large.formulas import Assignment, Index, walk
 from tests.large.generator import FAMILIES, Program, family_of, generate
 
 _DERIVATIVES = ("value_and_grad", "contract_grad", "vjp", "jvp", "derive", "derive", None)
-_SPECIALS = (np.nan, np.inf, -np.inf, 0)
 #: A point of a matrix product costs the oracle about this much less than one of another loop.
 _DISCOUNT = 32
 
@@ -90,7 +89,7 @@ def cases(seed, is_small=False):
         specials = {}
         for _ in range(choices.choice([1, 1, 1, 3]) if spoilable and choices.random() < family.spoilt else 0):
             # A lone one shows a position that is skipped. Several are likelier to hit one that is mishandled.
-            copies = [choices.choice(_SPECIALS)] * choices.choice([1, 1, 6])
+            copies = [choices.choice(family.specials)] * choices.choice([1, 1, 6])
             specials.setdefault(choices.choice(spoilable), []).extend(copies)
         inputs = {
             # The stream that lays an array out is the same at every size.

@@ -1,5 +1,6 @@
 """The kinds of program, and the dtypes, sizes and options that each runs with."""
 
+import math
 from dataclasses import dataclass
 
 from tests.large.generator.terms import PALETTES
@@ -29,6 +30,7 @@ class Family:
     limited: float = 0.15
     #: The chance that inputs hold NaN, infinities or stray zeros.
     spoilt: float = 0.35
+    specials: tuple = (math.nan, math.inf, -math.inf, 0)
     #: A way to differentiate that it takes more often than others do.
     favoured: str = "value_and_grad"
 
@@ -46,6 +48,7 @@ FAMILIES = {
     "stencils": Family("any_stencil", 2),
     "convolutions": Family("convolution", 2, _BLAS, (2**14, 2**14, 2**15), (0, 0, 0, 1), spoilt=0.6),
     "reductions": Family("plain_reduction", 4, _REAL * 2 + _ANY, _USUAL[-7:] + _LARGE, (0,), 0.25, 0.75),
+    "infinite sums": Family("weighted_sum", 2, _REAL, _USUAL[-6:], (0,), 0.05, 1, (math.inf, 0)),
     "searches": Family("search", 2, _REAL),
     "softmaxes": Family("softmax", 2, _REAL, limited=0.4),
     "distances": Family("distance", 2, _BLAS),

@@ -102,6 +102,12 @@ class ProgramWriter(StatementWriter):
         body = self.random.choice([load, load, self.function_of(load), load * self.risky(scope, 0), entropy])
         return self.assign(kept, self.reducible(reduction, body, reduced), reduction)
 
+    def weighted_sum(self):
+        """The weights are positive, so an infinite term makes the sum infinite, in any order, and not NaN."""
+        scope = self.indices(self.random.choice([1, 1, 2]))
+        term = call(self.random.choice(["log", "log", "sqrt", "exp"]), self.positive_load(scope))
+        return self.assign(self.some(scope, 0, len(scope) - 1), self.positive_load(scope) * term)
+
     def search(self):
         """A reduction whose result is a subscript."""
         points, slot = self.indices(self.random.choice([1, 1, 2])), self.index(self.variable(least=1))

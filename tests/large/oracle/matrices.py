@@ -115,9 +115,9 @@ def _eigh(M, selection, count):
     phases, pivots, error = _turned(vectors, slack)
     U = A.known(vectors * phases, error)
     # A vector's phase cancels in the change of its value, so a doubt about it must not count there.
-    plain = A.known(U.value, slack)
+    plain = A.known(vectors * phases, slack)
     P = plain.H @ A @ plain
-    dU = _keeping_pivots_real(plain @ (P * A.known(gaps, np.abs(gaps) * slack)), U, pivots)
+    dU = _keeping_pivots_real(plain @ (P * A.known(gaps, np.abs(gaps) * slack)), plain, pivots)
     dU = dU * A.known(np.ones_like(values), error)
 
     ranks = {"keep": -np.abs(values), "highest": -values}.get(selection, values)
