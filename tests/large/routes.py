@@ -63,6 +63,7 @@ _ROUTES = {
     "BLAS, batched": _product("products", lambda pair, *_: pair.batch),
     "BLAS, looped": _product("looped products", _is_looped),
     "BLAS, times its transpose": _product("symmetric products", lambda pair, is_symmetric, *_: is_symmetric),
+    "BLAS, symmetric in bands": Route("symmetric products", "runtime.library.pairwise"),
     "BLAS, half the rows": Route("symmetric products", "runtime.matrices._by_half_the_rows"),
     "BLAS, in float32 pieces": Route("long sums", "runtime.matrices._in_pieces"),
     "BLAS, guarded against NaN": Route("masked products", "runtime.matrices._without_zero_times_nan"),

@@ -124,9 +124,11 @@ class ProgramWriter(StatementWriter):
             body = table[found[points]]
             body = body if self.chance(0.5) else body - values[points]
             return self.assign(points, body)
-        self.usual_contents = self.random.choice(["whole", "uniform"])
+        self.usual_contents = self.random.choice(["whole", "whole", "uniform"])
         scores = self.new_load(self.shuffled([*points, slot]))
-        body = scores if self.chance(0.5) else (scores - self.new_load([slot])) ** 2
+        # The oracle knows that `abs` of whole numbers is exact, and so which of equal terms comes first.
+        gap = scores - self.new_load([slot])
+        body = self.random.choice([scores, gap**2, call("abs", gap), call("abs", gap)])
         found = self.assign(points, body, self.random.choice(["argmax", "argmin"]))
         self.readable.remove(found)
         match self.random.choice(["score", "table", "count"]):
