@@ -3,7 +3,7 @@
 PYTHON ?= python3
 ARGS ?=
 # The tests that `make test-arm` runs. They must need neither PyTorch nor JAX.
-ARM_TESTS ?= tests/test_kernels.py tests/test_elementary.py tests/test_products.py tests/test_threads.py
+ARM_TESTS ?= tests/targets/test_kernels.py tests/targets/test_elementary.py tests/targets/test_products.py tests/targets/test_threads.py
 
 .PHONY: example test test-arm lint benchmark fuzz-parser fuzz-programs fuzz-large clean
 

@@ -3,7 +3,9 @@
 The names below are the public interface. Every submodule is internal.
 """
 
-from tensorcalc.api import (
+from tensorcalc.errors import InputError, LimitError, ParseError, ShapeError, TensorCalcError
+from tensorcalc.interface.einsum.function import einsum
+from tensorcalc.interface.functions import (
     compile,
     contract,
     contract_grad,
@@ -15,10 +17,8 @@ from tensorcalc.api import (
     value_and_grad,
     vjp,
 )
-from tensorcalc.compatibility.einsum import einsum
-from tensorcalc.errors import InputError, LimitError, ParseError, ShapeError, TensorCalcError
-from tensorcalc.inspection import explain, graph
-from tensorcalc.program import Program
+from tensorcalc.interface.inspection import explain, graph
+from tensorcalc.interface.program import Program
 
 __all__ = [
     "InputError",

@@ -12,10 +12,9 @@ import numpy as np
 from tensorcalc.binding.bind import Bound, bind
 from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
-from tensorcalc.calculus.derivatives import jacobians, with_gradients_of_sum, with_tangents
+from tensorcalc.calculus.modes import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.forks import LOADING, cached_property
-from tensorcalc.kernels.machine import host
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
@@ -32,10 +31,11 @@ from tensorcalc.planning.planner import fused, lower, order
 from tensorcalc.planning.resources import check_feasible, check_shapes
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.tiny import Tiny, as_tiny
-from tensorcalc.runtime.executor import record_plan
-from tensorcalc.runtime.library import NUMPY, Library, is_addressable, keep_in_heap
-from tensorcalc.runtime.small import direct_runner, tiny_runner
-from tensorcalc.runtime.tape import Array, Runner
+from tensorcalc.targets.arrays.executor import record_plan
+from tensorcalc.targets.arrays.library import NUMPY, Library, is_addressable, keep_in_heap
+from tensorcalc.targets.arrays.tape import Array, Runner
+from tensorcalc.targets.cpu.machine_code import host
+from tensorcalc.targets.cpu.small import direct_runner, tiny_runner
 
 Goal: TypeAlias = Literal["value", "gradient", "value and gradient", "vjp", "jvp", "jacobian", "hessian"]
 
@@ -165,7 +165,9 @@ def _laid_out(c_order: bool, library: Library, routine: Routine, strides: Sequen
     plan = lay_out(verified(routine, "slicing"), strides, c_order, compiles=library is NUMPY)
     if library is NUMPY and has_large_loops(plan):
         with LOADING:
-            from tensorcalc.kernels.scheduling import with_kernels  # loaded on first need, like llvmlite
+            from tensorcalc.targets.cpu.kernels.scheduling import (
+                with_kernels,  # loaded on first need, like llvmlite
+            )
 
         plan = with_kernels(plan)
     statements = [statement for step in plan.steps for statement in statements_of(step)]

@@ -44,7 +44,7 @@ def contract(request):
 @pytest.fixture
 def compile_every_loop(monkeypatch):
     """Loops of any size become kernels, and those with more than a few points are cut into tasks."""
-    from tensorcalc.kernels import blocking
+    from tensorcalc.targets.cpu.kernels import blocking
     from tests.support import forget_plans
 
     monkeypatch.setattr("tensorcalc.planning.tiny.POINTS_PER_OPERATION", 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 import tensorcalc as tc
 from tensorcalc import pipeline
-from tensorcalc.calls import repeats
+from tensorcalc.interface import shortcuts
 from tests.reference import differences, interpret
 
 STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
@@ -131,4 +131,4 @@ def peak_bytes(action):
 def forget_plans():
     """Empty the caches of plans, so that a changed threshold takes effect."""
     pipeline.runner.cache_clear()
-    repeats._repeats.clear()
+    shortcuts._shortcuts.clear()

@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import sys
+from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -24,14 +25,11 @@ LAYERS = [
     "binding",
     "calculus",
     "planning",
-    "kernels",
-    "runtime",
+    "targets",
     "pipeline",
-    "transforms",
-    "interop",
-    "calls",
-    "compatibility",
+    "frameworks",
     "views",
+    "interface",
 ]
 LOADED_ON_DEMAND = ["torch", "jax", "autograd", "dask", "llvmlite"]
 
@@ -71,15 +69,21 @@ def test_imports_point_one_way():
     "source",
     [
         "import tensorcalc",
-        "import tensorcalc.runtime.arrays",
+        "import tensorcalc.targets.arrays.arrays",
         "from tensorcalc import contract",
-        "from tensorcalc.api import contract",
+        "from tensorcalc.interface.functions import contract",
         "from .. import planning",
         "def late():\n    from ..pipeline import run",
     ],
 )
 def test_the_check_sees_every_form_of_import(source):
     assert upward_imports("tensorcalc.calculus.reverse", source)
+
+
+def test_a_class_name_means_one_thing():
+    trees = [ast.parse(path.read_bytes()) for path in PACKAGE.rglob("*.py")]
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_every_subpackage_has_a_place_in_the_order():

@@ -49,7 +49,7 @@ class Spelling:
 
     def scope(
         self, statement: Statement, outer: Sequence[Index], body: Expression, target: Load | None
-    ) -> Scope:
+    ) -> Speller:
         """The scope of a statement. `target` is given if its subscripts count for ranges."""
         values = set(_outside_subscripts(body))
         written: dict[Index, Index] = {}
@@ -70,7 +70,7 @@ class Spelling:
                     i for i in node.indices if not i.is_ellipsis and not _has_evident_range(i, [node.body])
                 ]
         dots = [index for index in vague if index.is_ellipsis]
-        return Scope(
+        return Speller(
             self, written, [index for index in vague if not index.is_ellipsis], _spanning(dots, body)
         )
 
@@ -127,7 +127,7 @@ def _spanning(dots: Sequence[Index], body: Expression) -> Expression:
 
 
 @dataclass(slots=True)
-class Scope:
+class Speller:
     spelling: Spelling
     written: dict[Index, Index]
     needing_clauses: Sequence[Index]

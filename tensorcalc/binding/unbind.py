@@ -65,7 +65,7 @@ def unbind(routine: Routine, output_names: Sequence[str], real: bool) -> Source:
         if target in in_place:
             names[in_place[target].name] = names[target.name]
     index_names = {index.name for statement in routine.statements for index in indices_of(statement)}
-    writer = _Writer(
+    writer = _Unbinder(
         Spelling(
             names,
             scalars={names[tensor.name] for tensor in routine.tensors if not tensor.shape},
@@ -125,7 +125,7 @@ def _base_and_rest(statement: Statement) -> tuple[Tensor | None, Expression]:
 
 
 @dataclass(slots=True)
-class _Writer:
+class _Unbinder:
     spelling: Spelling
     #: For each shape, an input that has it.
     models: dict[tuple[Expression, ...], Tensor] = field(default_factory=dict)

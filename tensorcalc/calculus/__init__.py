@@ -1,1 +1,1 @@
-"""Derivatives and simplification: a routine in, a routine out."""
+"""Derivatives: a routine in, a routine out."""

@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from tensorcalc.binding.bind import bind_tensors
 from tensorcalc.calculus.matrix_rules import FACTOR_NAMES, PHASES, PULLBACKS, RESIDUALS
-from tensorcalc.calculus.zeros import without_zeros
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.statements import Block, Routine, axis_indices, is_ellipsis_extent
+from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import parse
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from tensorcalc.binding.promotion import gradient_type, working_type
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
-from tensorcalc.calculus.flatten import flatten, shallow
 from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.calculus.matrices import cotangents_of_matrices
 from tensorcalc.calculus.matrix_rules import FACTOR_NAMES
@@ -25,6 +24,7 @@ from tensorcalc.language.expressions import (
     Tensor,
     free_indices,
 )
+from tensorcalc.language.flatten import flatten, shallow
 from tensorcalc.language.positions import inside, is_padded, resolved, without_fill
 from tensorcalc.language.rewriting import fresh_indices, substitute
 from tensorcalc.language.statements import (

@@ -1,1 +1,1 @@
-"""The intermediate representation: expressions, statements, and the table of functions."""
+"""The intermediate representation, its tables of functions, its simplification and its verifier."""

@@ -13,7 +13,7 @@ from tensorcalc.limits import MOST_CHARACTERS
 from tensorcalc.notation.einsum import einsum_source
 from tensorcalc.notation.programs import read_program
 from tensorcalc.notation.refusals import LONGEST_OFFER, Excess, Offer, Refusal, Span
-from tensorcalc.notation.scope import Scope, Usage
+from tensorcalc.notation.scope import Mentions, Scope
 from tensorcalc.notation.text import Text, clean, join_lines
 from tensorcalc.notation.tree import expression_tree
 from tensorcalc.notation.values import check_size, read_value
@@ -43,7 +43,7 @@ def parse_expression(text: str) -> Expression:
 
 def _read_expression(text: Text) -> Expression:
     tree = expression_tree(text)
-    expression = read_value(tree, Scope(text, Usage()))
+    expression = read_value(tree, Scope(text, Mentions()))
     check_size(expression, tree)
     return expression
 

@@ -17,7 +17,7 @@ from tensorcalc.language.syntax import (
 )
 from tensorcalc.notation.formatting import assigned_scalars, expressions_of, hidden_constants
 from tensorcalc.notation.refusals import Refusal, Span, closest, listing
-from tensorcalc.notation.scope import Usage, tensor_name
+from tensorcalc.notation.scope import Mentions, tensor_name
 from tensorcalc.notation.statements import read_statement
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Declaration, Node, Statement, program_tree
@@ -27,7 +27,7 @@ from tensorcalc.notation.words import CONSTANTS, unused_name
 class _Line(NamedTuple):
     tree: Statement
     statement: SourceStatement
-    usage: Usage
+    usage: Mentions
 
 
 def read_program(text: Text) -> Source:

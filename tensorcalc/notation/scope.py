@@ -18,7 +18,7 @@ _COEFFICIENT = re.compile(r"0[xX][0-9a-fA-F]+\Z|0[oO][0-7]+\Z|0[bB][01]+\Z|[0-9]
 
 
 @dataclass(slots=True)
-class Usage:
+class Mentions:
     """Where one statement uses each name. Its readers fill this in."""
 
     reads: list[Node] = field(default_factory=list)  # of tensors and scalars
@@ -32,7 +32,7 @@ class Usage:
 
 class Scope(NamedTuple):
     text: Text
-    usage: Usage
+    usage: Mentions
     outer: frozenset[str] = frozenset()  # the indices of the statement itself
     local: frozenset[str] = frozenset()  # those of the reductions round this place
     targeted: frozenset[str] = frozenset()  # those of the target

@@ -20,7 +20,7 @@ from tensorcalc.notation.decompositions import read_decomposition
 from tensorcalc.notation.formatting import format_statement
 from tensorcalc.notation.readings import two_readings
 from tensorcalc.notation.refusals import Offer, Refusal, Span, brief, listing
-from tensorcalc.notation.scope import Scope, Usage, find_indices, tensor_name
+from tensorcalc.notation.scope import Mentions, Scope, find_indices, tensor_name
 from tensorcalc.notation.subscripts import check_together, read_integer, read_subscript
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Node, Statement
@@ -39,8 +39,8 @@ _PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (
 _OTHER_TAGS = {"@einsum": "", "@tensoropt": "@tensor"}
 
 
-def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Usage]:
-    usage = Usage()
+def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Mentions]:
+    usage = Mentions()
     outer = find_indices((*tree.targets, tree.pipeline, *tree.clauses), usage.local_indices)
     scope = Scope(text, usage, outer)
     first = tree.pipeline.children[0]

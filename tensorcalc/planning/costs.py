@@ -14,12 +14,12 @@ from tensorcalc.planning.patterns import is_search, is_strided
 from tensorcalc.planning.plan import (
     Check,
     Factorisation,
-    Loop,
     MatrixProduct,
+    OthersProduct,
     Plan,
+    Pointwise,
     Port,
     Repeat,
-    Scan,
     Step,
     reads_of,
     statements_of,
@@ -51,7 +51,7 @@ def is_large(statement: Statement) -> bool:
 
 
 def has_large_loops(plan: Plan) -> bool:
-    return any(isinstance(step, Loop) and is_large(step.statements[0]) for step in plan.steps)
+    return any(isinstance(step, Pointwise) and is_large(step.statements[0]) for step in plan.steps)
 
 
 def flops(step: Step) -> int:
@@ -63,7 +63,7 @@ def flops(step: Step) -> int:
         function, operands = step.statements[0].call
         side = min(operands[0].lengths[-2:])
         return int(side * (_PASSES[function] * size(operands[0]) + sum(map(size, operands[1:]))))
-    if isinstance(step, Scan):
+    if isinstance(step, OthersProduct):
         return 3 * size(step.statement.target)
     return sum(points(statement) for statement in statements_of(step) if not is_copy(statement))
 
@@ -118,7 +118,7 @@ def _scratch_bytes(step: Step, block: int) -> int:
             if step.count > 1
             else inside - sum(map(bytes_of, writes_of(step)))
         )
-    if isinstance(step, Loop):
+    if isinstance(step, Pointwise):
         return (
             -sum(map(bytes_of, step.in_place))
             if step.is_compiled
@@ -131,7 +131,7 @@ def _scratch_bytes(step: Step, block: int) -> int:
         return _WORKSPACES[function] * sum(map(size, operands)) * wide.itemsize
     if isinstance(step, Check) and not is_strided(step.position):
         return 3 * min(block, volume(step.position.free)) * step.position.dtype.itemsize
-    if isinstance(step, Scan):
+    if isinstance(step, OthersProduct):
         return 2 * bytes_of(step.statement.target)
     if isinstance(step, MatrixProduct):
         pair, target = step.pair, step.statement.target

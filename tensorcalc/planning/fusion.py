@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tensorcalc.calculus.simplify import can_inline
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
+from tensorcalc.language.simplify import can_inline
 from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.patterns import (

@@ -25,11 +25,11 @@ from tensorcalc.planning.checks import checks_for
 from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
 from tensorcalc.planning.plan import (
     Factorisation,
-    Loop,
     MatrixProduct,
+    OthersProduct,
     Plan,
+    Pointwise,
     Redo,
-    Scan,
     Step,
     Strides,
     axes_in_memory,
@@ -138,7 +138,7 @@ class _Layouts:
         target = self.block.tensor(load.tensor.name, [index.extent for index in indices], load.dtype)
         statement = Define(target, indices, load)
         self._place(statement, order)
-        self.steps.append(Loop((statement,)))
+        self.steps.append(Pointwise((statement,)))
         return target
 
     def _place(self, statement: Define, order: _Order) -> None:
@@ -159,9 +159,9 @@ class _Layouts:
         else:
             self._place(statement, self._loop_order(statement))
         if isinstance(statement, Define) and (product := as_exclusive_product(statement.body)):
-            self.steps.append(Scan(statement, product))
+            self.steps.append(OthersProduct(statement, product))
         else:
-            self.steps.append(Loop((statement,)))
+            self.steps.append(Pointwise((statement,)))
 
     def _loop_order(self, statement: Define) -> _Order:
         """Follow the data that the loop reads, unless a matrix product needs something else."""

@@ -19,7 +19,7 @@ Body = TypeVar("Body")
 
 
 @dataclass(frozen=True, slots=True)
-class Loop:
+class Pointwise:
     """Statements that run point by point. None reads the target of another."""
 
     statements: tuple[Statement, ...]
@@ -51,7 +51,7 @@ class MatrixProduct:
 
 
 @dataclass(frozen=True, slots=True)
-class Scan:
+class OthersProduct:
     """An exclusive product, as prefix products times suffix products."""
 
     statement: Define
@@ -124,7 +124,7 @@ class Repeat(Generic[Body]):
         return -(-self.length // self.chunk)
 
 
-Step: TypeAlias = "Loop | MatrixProduct | Factorisation | Scan | Check | Redo | Repeat[Plan]"
+Step: TypeAlias = "Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo | Repeat[Plan]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,7 +140,7 @@ class Plan:
 def statements_of(step: Step) -> tuple[Statement, ...]:
     if isinstance(step, Check | Redo | Repeat):
         return ()
-    return step.statements if isinstance(step, Loop | Factorisation) else (step.statement,)
+    return step.statements if isinstance(step, Pointwise | Factorisation) else (step.statement,)
 
 
 def writes_of(step: Step) -> tuple[Tensor, ...]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tensorcalc.calculus.diagonals import on_its_diagonals
-from tensorcalc.calculus.flatten import flatten
-from tensorcalc.calculus.simplify import simplify
-from tensorcalc.calculus.zeros import without_variations
+from tensorcalc.language.diagonals import on_its_diagonals
+from tensorcalc.language.flatten import flatten
 from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.simplify import simplify
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.verifier import verified
+from tensorcalc.language.zeros import without_variations
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.inversion import lower_rotations
 from tensorcalc.planning.lowering import (

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tensorcalc.calculus.log_sums import log_sums
-from tensorcalc.calculus.simplify import without_dead_statements
 from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.simplify import without_dead_statements
 from tensorcalc.language.statements import Factor, Routine, factors_by_call
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.fusion import is_storable

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tensorcalc.calculus.diagonals import on_its_diagonals
 from tensorcalc.language import build
+from tensorcalc.language.diagonals import on_its_diagonals
 from tensorcalc.language.expressions import Constant, DType, Expression, Index, Load, Number, Reduce, Tensor
 from tensorcalc.language.positions import linear
 from tensorcalc.language.statements import Define, Factor, Routine, Scatter, Statement, axis_indices, size

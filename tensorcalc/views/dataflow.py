@@ -19,18 +19,18 @@ from tensorcalc.language.traversal import walk
 
 
 @dataclass(frozen=True, eq=False)
-class Version:
+class Generation:
     """A tensor between two assignments of its name."""
 
     name: str
     statement: SourceStatement | None = None  # None for an input
-    reads: tuple[Version, ...] = ()
+    reads: tuple[Generation, ...] = ()
     backward: bool = False
 
 
-def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Version], set[Version]]:
+def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Generation], set[Generation]]:
     """Every version in order, and the results. `derived` adds the backward part."""
-    current = {name: Version(name) for name in source.inputs}
+    current = {name: Generation(name) for name in source.inputs}
     versions = list(current.values())
     inputs = dict(current)
     for statement in source.statements:
@@ -42,7 +42,7 @@ def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Ver
         return versions, results
     counts = Counter(version.name for version in versions)
     forward = {version.name: version for version in versions if counts[version.name] == 1}
-    current = {name: inputs.get(name) or Version(name, backward=True) for name in derived.inputs}
+    current = {name: inputs.get(name) or Generation(name, backward=True) for name in derived.inputs}
     versions += [version for version in current.values() if version.backward]
     for statement in derived.statements:
         for version in _assigned(statement, current, backward=True):
@@ -58,7 +58,7 @@ def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Ver
     return [version for version in versions if version in needed or not version.backward], results
 
 
-def _assigned(statement: SourceStatement, current: dict[str, Version], backward: bool) -> list[Version]:
+def _assigned(statement: SourceStatement, current: dict[str, Generation], backward: bool) -> list[Generation]:
     if isinstance(statement, Decomposition):
         names = [load.tensor.name for load in statement.arguments]
     elif isinstance(statement, ZerosLike):
@@ -68,10 +68,10 @@ def _assigned(statement: SourceStatement, current: dict[str, Version], backward:
         names = [node.tensor.name for node in nodes if isinstance(node, Load) and node is not REDUCED_VALUE]
         names += [statement.target] if statement.operator != ":=" else []
     reads = tuple({current[name]: None for name in names if name in current})
-    return [Version(name, statement, reads, backward) for name in target_names(statement)]
+    return [Generation(name, statement, reads, backward) for name in target_names(statement)]
 
 
-def ancestors(versions: Iterable[Version]) -> set[Version]:
+def ancestors(versions: Iterable[Generation]) -> set[Generation]:
     """The versions, and all that they are made from."""
     found = set(versions)
     pending = list(found)
@@ -82,11 +82,11 @@ def ancestors(versions: Iterable[Version]) -> set[Version]:
     return found
 
 
-def _origins(version: Version) -> set[Version]:
+def _origins(version: Generation) -> set[Generation]:
     return {each for each in ancestors([version]) if each.statement is None}
 
 
-def on_paths_between(versions: Sequence[Version], names: Collection[str]) -> list[Version]:
+def on_paths_between(versions: Sequence[Generation], names: Collection[str]) -> list[Generation]:
     """The versions with these names, and those on a path from one of them to another."""
     ends = [version for version in versions if version.name in names]
     upstream, downstream = ancestors(ends), set(ends)

@@ -19,12 +19,12 @@ from tensorcalc.planning.paths import Path
 from tensorcalc.planning.plan import (
     Check,
     Factorisation,
-    Loop,
     MatrixProduct,
+    OthersProduct,
     Plan,
+    Pointwise,
     ReachCheck,
     Repeat,
-    Scan,
     Step,
     axes_in_memory,
     statements_of,
@@ -122,7 +122,7 @@ def _hides_products(statement: Statement) -> bool:
 
 def explain_tiny(source: Source, bound: Bound, paths: Sequence[Path], routine: Routine) -> Explanation:
     rows = [
-        Row("loop, in one call", costs.flops(Loop((each,))), costs.bytes_of(each.target), _written(each))
+        Row("loop, in one call", costs.flops(Pointwise((each,))), costs.bytes_of(each.target), _written(each))
         for each in routine.statements
     ]
     return _explanation(source, bound, paths, rows, sum(row.bytes for row in rows))
@@ -180,10 +180,10 @@ def _route(step: Step, statement: Statement) -> str:
         return ", ".join(["matmul", *[kind for kind, holds in kinds.items() if holds][:1]])
     if isinstance(step, Factorisation):
         return "LAPACK"
-    if isinstance(step, Scan):
+    if isinstance(step, OthersProduct):
         return "loop, prefix and suffix"
     kind = "copy" if costs.is_copy(statement) else "loop"
-    return f"{kind}, compiled" if isinstance(step, Loop) and step.is_compiled else kind
+    return f"{kind}, compiled" if isinstance(step, Pointwise) and step.is_compiled else kind
 
 
 def _written(statement: Statement) -> str:

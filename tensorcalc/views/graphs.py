@@ -11,7 +11,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce
 from tensorcalc.language.syntax import Assignment
 from tensorcalc.notation import format_expression, format_statement
-from tensorcalc.views.dataflow import Version
+from tensorcalc.views.dataflow import Generation
 from tensorcalc.views.dot import BACKWARD_COLOURS, FORWARD_COLOURS, Picture, attributes
 
 _LINE_WIDTH = 56
@@ -19,11 +19,11 @@ _MOST_LINES = 12
 _FONT = "Helvetica"
 
 
-def _colours(version: Version) -> dict[str, str]:
+def _colours(version: Generation) -> dict[str, str]:
     return BACKWARD_COLOURS if version.backward else FORWARD_COLOURS
 
 
-def flow(versions: Sequence[Version], results: Collection[Version]) -> Picture:
+def flow(versions: Sequence[Generation], results: Collection[Generation]) -> Picture:
     """Tensors are filled, and results outlined twice. The backward part is orange and dashed."""
     numbers = {version: number for number, version in enumerate(versions)}
     lines = [f"node {attributes(fontname=_FONT, fontsize='11')}", f"graph {attributes(ranksep='0.3')}"]
@@ -51,7 +51,7 @@ def flow(versions: Sequence[Version], results: Collection[Version]) -> Picture:
     return _picture("digraph", lines)
 
 
-def network(versions: Sequence[Version]) -> Picture:
+def network(versions: Sequence[Generation]) -> Picture:
     """One diagram for each product: factors are nodes, and indices are edges."""
     products = [
         (version, factors)
@@ -90,7 +90,7 @@ def _products(body: Expression) -> Iterator[list[Expression]]:
 
 
 def _diagram(
-    version: Version, factors: Sequence[Expression], numbers: Iterator[int], titled: bool
+    version: Generation, factors: Sequence[Expression], numbers: Iterator[int], titled: bool
 ) -> Iterator[str]:
     assert isinstance(version.statement, Assignment)
     colours = _colours(version)

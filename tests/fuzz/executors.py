@@ -42,7 +42,7 @@ def value_alone(case):
 
 
 def whole_arrays(case):
-    with patched(planning__tiny__POINTS_PER_OPERATION=0, runtime__library__Library__block=16):
+    with patched(planning__tiny__POINTS_PER_OPERATION=0, targets__arrays__library__Library__block=16):
         return plain(case)
 
 
@@ -50,7 +50,7 @@ def kernels(case):
     with patched(
         planning__tiny__POINTS_PER_OPERATION=0,
         planning__costs__LEAST_COMPILED_POINTS=1,
-        kernels__blocking__PARALLEL_CYCLES=200,
+        targets__cpu__kernels__blocking__PARALLEL_CYCLES=200,
     ):
         return plain(case)
 
@@ -97,7 +97,7 @@ def torch_kernels(case):
 
 
 def torch_operations(case):
-    with patched(interop__torch_function__has_memory=lambda tensor: False):
+    with patched(frameworks__torch__function__has_memory=lambda tensor: False):
         return torch_kernels(case)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 import tensorcalc as tc
-from tensorcalc.program import as_parsed
+from tensorcalc.interface.program import as_parsed
 
 _MOST_WORK = 10**5
 

@@ -31,11 +31,13 @@ class Route:
 
 
 def _product(family, condition):
-    return Route(family, "runtime.executor.record_product", lambda _, pair, *rest: condition(pair, *rest[2:]))
+    return Route(
+        family, "targets.arrays.executor.record_product", lambda _, pair, *rest: condition(pair, *rest[2:])
+    )
 
 
 def _kernel(family, condition, needs_threads=False):
-    function = "runtime.launching.record_kernel"
+    function = "targets.cpu.launching.record_kernel"
     return Route(family, function, lambda recorder, plan, kernel: condition(kernel), needs_threads)
 
 
@@ -63,20 +65,20 @@ _ROUTES = {
     "BLAS, batched": _product("products", lambda pair, *_: pair.batch),
     "BLAS, looped": _product("looped products", _is_looped),
     "BLAS, times its transpose": _product("symmetric products", lambda pair, is_symmetric, *_: is_symmetric),
-    "BLAS, symmetric in bands": Route("symmetric products", "runtime.library.pairwise"),
-    "BLAS, half the rows": Route("symmetric products", "runtime.matrices._by_half_the_rows"),
-    "BLAS, in float32 pieces": Route("long sums", "runtime.matrices._in_pieces"),
-    "BLAS, guarded against NaN": Route("masked products", "runtime.matrices._without_zero_times_nan"),
-    "BLAS, mended after a NaN": Route("masked products", "runtime.matrices._mend"),
+    "BLAS, symmetric in bands": Route("symmetric products", "targets.arrays.library.pairwise"),
+    "BLAS, half the rows": Route("symmetric products", "targets.arrays.matrices._by_half_the_rows"),
+    "BLAS, in float32 pieces": Route("long sums", "targets.arrays.matrices._in_pieces"),
+    "BLAS, guarded against NaN": Route("masked products", "targets.arrays.matrices._without_zero_times_nan"),
+    "BLAS, mended after a NaN": Route("masked products", "targets.arrays.matrices._mend"),
     "search for an order": Route("networks", "planning.paths.improved"),
-    "LAPACK": Route("decompositions", "runtime.executor.record_factorisation"),
-    "whole arrays": Route("formulas", "runtime.executor.record_expression"),
-    "whole arrays, in blocks": Route("blocks", "runtime.blocks._in_blocks"),
-    "whole arrays, scatter": Route("scatters", "runtime.executor.record_scatter"),
-    "whole arrays, scatter in blocks": Route("blocks", "runtime.scatters._in_blocks"),
-    "products of the others": Route("reductions", "runtime.executor.record_exclusive_product"),
-    "check of an index array": Route("scatters", "runtime.executor._record_check"),
-    "slices": Route("softmaxes", "runtime.executor._record_repeat", lambda _, step: step.count > 1),
+    "LAPACK": Route("decompositions", "targets.arrays.executor.record_factorisation"),
+    "whole arrays": Route("formulas", "targets.arrays.executor.record_expression"),
+    "whole arrays, in blocks": Route("blocks", "targets.arrays.blocks._in_blocks"),
+    "whole arrays, scatter": Route("scatters", "targets.arrays.executor.record_scatter"),
+    "whole arrays, scatter in blocks": Route("blocks", "targets.arrays.scatters._in_blocks"),
+    "products of the others": Route("reductions", "targets.arrays.executor.record_exclusive_product"),
+    "check of an index array": Route("scatters", "targets.arrays.executor._record_check"),
+    "slices": Route("softmaxes", "targets.arrays.executor._record_repeat", lambda _, step: step.count > 1),
     "kernel": _kernel("formulas", lambda kernel: True),
     "kernel, last tile overlaps": _kernel("formulas", _has_remainder),
     "kernel, unrolled": _kernel("batches", lambda kernel: kernel.tiling.copies),
@@ -91,12 +93,14 @@ _ROUTES = {
     "kernel, private copies": _kernel(
         "histograms", lambda kernel: kernel.blocking.private, needs_threads=True
     ),
-    "kernel, packed operand": Route("tropical products", "kernels.scheduling._Scheduler._packed"),
-    "kernel, totals in scratch": Route("histograms", "kernels.scheduling._Scheduler._through_scratch"),
-    "kernel, chosen by contents": Route("tropical products", "runtime.launching._by_contents"),
-    "kernel, careful of NaN": Route("tropical products", "runtime.launching._by_contents", _meets_nan),
-    "kernel, finds a position": Route("searches", "kernels.tiles._keep_winners"),
-    "kernel, scatter as a gather": Route("convolutions", "runtime.executor._record_redo"),
+    "kernel, packed operand": Route("tropical products", "targets.cpu.kernels.scheduling._Scheduler._packed"),
+    "kernel, totals in scratch": Route(
+        "histograms", "targets.cpu.kernels.scheduling._Scheduler._through_scratch"
+    ),
+    "kernel, chosen by contents": Route("tropical products", "targets.cpu.launching._by_contents"),
+    "kernel, careful of NaN": Route("tropical products", "targets.cpu.launching._by_contents", _meets_nan),
+    "kernel, finds a position": Route("searches", "targets.cpu.kernels.across_tile._keep_winners"),
+    "kernel, scatter as a gather": Route("convolutions", "targets.arrays.executor._record_redo"),
 }
 ROUTES = {
     name: route for name, route in _ROUTES.items() if (os.cpu_count() or 1) > 1 or not route.needs_threads

@@ -1,0 +1,66 @@
+"""Gradients, tangents, Jacobians and Hessians, all made from reverse mode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorcalc.binding.promotion import gradient_type
+from tensorcalc.calculus.batching import batch_indices, batched
+from tensorcalc.calculus.reverse import cotangents_for, with_gradients
+from tensorcalc.language import build
+from tensorcalc.language.diagonals import on_diagonal
+from tensorcalc.language.expressions import Load, Tensor
+from tensorcalc.language.simplify import simplify
+from tensorcalc.language.statements import Block, Define, Routine, axis_indices, size
+
+
+def with_gradients_of_sum(routine: Routine, wrt: Sequence[Tensor]) -> Routine:
+    """A routine that also returns the gradients of the sum of all the outputs' entries."""
+    ones = cotangents_for(routine)
+    full = with_gradients(routine, wrt, ones)
+    seeds = [Define(each, axis_indices(each.shape), build.constant(1, each.dtype)) for each in ones]
+    return Routine(routine.inputs, (*seeds, *full.statements), full.outputs)
+
+
+def with_tangents(routine: Routine, wrt: Sequence[Tensor]) -> Routine:
+    """A routine that also takes a tangent for each of `wrt`, and also returns the outputs' tangents.
+
+    The gradients are linear in the cotangents, so differentiating them once more transposes that map.
+    """
+    count = len(routine.outputs)
+    cotangents = cotangents_for(routine)
+    first = simplify(with_gradients(routine, wrt, cotangents))
+    tangents = cotangents_for(first)[count:]
+    second = with_gradients(first, cotangents, (*[None] * count, *tangents))
+    outputs = (*second.outputs[:count], *second.outputs[count + len(wrt) :])
+    return simplify(Routine((*routine.inputs, *tangents), second.statements, outputs))
+
+
+def jacobians(routine: Routine, wrt: Sequence[Tensor]) -> Routine:
+    """A routine that returns, for each output and then each of `wrt`, the output's derivatives to it."""
+    block = Block.beside(routine)
+    results: list[Tensor] = []
+    for output in routine.outputs:
+        single = Routine(routine.inputs, routine.statements, (output,))
+        if size(output) <= sum(map(size, wrt)):
+            full = with_gradients(single, wrt, cotangents_for(single))
+            results += _for_every_seed(Routine(full.inputs, full.statements, full.outputs[1:]), block)
+            continue
+        for tensor in wrt:
+            full = with_tangents(single, [tensor])
+            (columns,) = _for_every_seed(Routine(full.inputs, full.statements, full.outputs[1:]), block)
+            entry, rank = axis_indices(columns.shape), len(tensor.shape)
+            value = build.cast(Load(columns, entry), gradient_type(tensor.dtype))
+            results.append(block.define(columns.name, (*entry[rank:], *entry[:rank]), value))
+    return Routine(routine.inputs, tuple(block.statements), tuple(results))
+
+
+def _for_every_seed(linear: Routine, block: Block) -> list[Tensor]:
+    """Write `linear` into `block`, with each unit array in turn as its last input. Returns its outputs."""
+    *inputs, seed = linear.inputs
+    batch, entry = batch_indices(linear, seed.shape), axis_indices(seed.shape)
+    conditions = [build.call("equal", *pair) for pair in zip(batch, entry, strict=True)]
+    units = Tensor(seed.name, (*seed.shape, *seed.shape), seed.dtype)
+    identity = Define(units, (*batch, *entry), on_diagonal(conditions, build.constant(1, seed.dtype)))
+    many = batched(linear, batch, {seed: units})
+    return block.include(Routine(tuple(inputs), (identity, *many.statements), many.outputs))

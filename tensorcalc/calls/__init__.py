@@ -1,1 +1,0 @@
-"""One call from Python: its arguments, checked, and its results, handed back."""

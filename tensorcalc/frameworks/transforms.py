@@ -1,0 +1,176 @@
+"""Jobs made from jobs, for frameworks that differentiate and batch a call after it has been made.
+
+Each result is a job like any other, so these compose to any order. Inputs and outputs go by position.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from tensorcalc.calculus.batching import batch_indices, batched
+from tensorcalc.calculus.modes import with_tangents
+from tensorcalc.calculus.reverse import cotangents_for, with_gradients
+from tensorcalc.language import build
+from tensorcalc.language.expressions import DType, Expression, Load, Tensor
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.simplify import without_dead_statements
+from tensorcalc.language.statements import Block, Factor, Routine, with_tensors
+from tensorcalc.language.zeros import without_variations
+from tensorcalc.pipeline import Job
+from tensorcalc.planning.fusion import storage_budget
+from tensorcalc.planning.planner import order
+from tensorcalc.planning.splitting import split
+
+Places = tuple[int, ...]
+
+_HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Saving:
+    """A job whose outputs are those of another, and then the intermediates that its gradients need.
+
+    They are outputs, not kept on the side, since a second derivative has to flow through them.
+    """
+
+    job: Job
+    #: The outputs that `pullback` may read.
+    kept: Places
+
+
+@dataclass(frozen=True, eq=False)
+class Pullback:
+    """A job from some of another's inputs and outputs, then the cotangents, to the gradients."""
+
+    job: Job
+    #: Places among the other job's inputs followed by its outputs.
+    reads: Places
+
+
+def _derived(job: Job, routine: Routine) -> Job:
+    return Job(routine, job.budget, replace(job.options, c_order=False))
+
+
+def _with_gradients(job: Job, wrt: Places, seeded: Places) -> Routine:
+    routine = order(job.routine)[0]
+    cotangents = [each if place in seeded else None for place, each in enumerate(cotangents_for(routine))]
+    return order(with_gradients(routine, [routine.inputs[place] for place in wrt], cotangents))[0]
+
+
+def inexact_places(tensors: tuple[Tensor, ...]) -> Places:
+    return tuple([place for place, tensor in enumerate(tensors) if tensor.dtype.kind in "fc"])
+
+
+@lru_cache(maxsize=1024)
+def saving(job: Job, wrt: Places) -> Saving:
+    if not wrt:
+        return _with_factors(job)
+    joint, count = _with_gradients(job, wrt, inexact_places(job.routine.outputs)), len(job.routine.outputs)
+    forward, _ = split(
+        joint, count, joint.inputs[len(job.routine.inputs) :], job.budget, job.options.most_saved
+    )
+    results, needed = forward.outputs[:count], set(forward.outputs[count:]).difference(forward.inputs)
+    outputs = (
+        *results,
+        *[each for each in forward.outputs[count:] if each in needed and each not in results],
+    )
+    kept = tuple([place for place, tensor in enumerate(outputs) if tensor in needed])
+    return Saving(_extended(job, replace(forward, outputs=outputs)), kept)
+
+
+def _extended(job: Job, routine: Routine) -> Job:
+    """The job with a routine whose further outputs are saved intermediates."""
+    added = len(routine.outputs) - len(job.routine.outputs)
+    return replace(job, routine=routine, backward=None, saved=job.saved + added)
+
+
+def _with_factors(job: Job) -> Saving:
+    """A tangent may still be asked for. Computed again, the vectors of equal values could be other ones."""
+    if not any([isinstance(statement, Factor) for statement in job.routine.statements]):
+        return Saving(job, ())
+    routine = without_variations(job.routine)
+    factors = [statement.target for statement in routine.statements if isinstance(statement, Factor)]
+    outputs = (*routine.outputs, *[tensor for tensor in factors if tensor not in routine.outputs])
+    kept = tuple([outputs.index(tensor) for tensor in factors])
+    return Saving(_extended(job, replace(job.routine, outputs=outputs)), kept)
+
+
+@lru_cache(maxsize=1024)
+def pullback(job: Job, kept: Places, wrt: Places, seeded: Places) -> Pullback:
+    """The gradients to the inputs at `wrt`, from cotangents of the outputs at `seeded`."""
+    joint, inputs, outputs = (
+        _with_gradients(job, wrt, seeded),
+        len(job.routine.inputs),
+        len(job.routine.outputs),
+    )
+    places = {joint.outputs[place]: inputs + place for place in kept}
+    places.update({tensor: place for place, tensor in enumerate(joint.inputs[:inputs])})
+    remaining = tuple([statement for statement in joint.statements if statement.target not in places])
+    backward = without_dead_statements(Routine((), remaining, joint.outputs[outputs:]))
+    needed = {*[tensor for statement in backward.statements for tensor in statement.reads], *backward.outputs}
+    read = [tensor for tensor in places if tensor in needed]
+    routine = replace(backward, inputs=(*read, *joint.inputs[inputs:]))
+    return Pullback(_derived(job, routine), tuple([places[tensor] for tensor in read]))
+
+
+@lru_cache(maxsize=1024)
+def pushforward(forward: Saving, wrt: Places, count: int) -> Job:
+    """From the inputs, the kept outputs and tangents of the inputs at `wrt`, to those of `count` outputs."""
+    routine = order(forward.job.routine)[0]
+    both, inputs = with_tangents(routine, [routine.inputs[place] for place in wrt]), len(routine.inputs)
+    known, block = dict.fromkeys(routine.inputs), Block.beside(both)
+    for tensor in [both.outputs[place] for place in forward.kept]:
+        known[block.tensor(tensor.name, tensor.shape, tensor.dtype) if tensor in known else tensor] = None
+    remaining = tuple([statement for statement in both.statements if statement.target not in known])
+    tangents = both.outputs[len(routine.outputs) :][:count]
+    pushed = Routine((*known, *both.inputs[inputs:]), remaining, tangents)
+    return _derived(forward.job, without_dead_statements(pushed))
+
+
+@lru_cache(maxsize=1024)
+def mapped(job: Job, places: Places, length: int) -> Job:
+    """The job with a leading axis of `length` on the inputs at `places`, and on every output."""
+    routine, extent = job.routine, build.integer(length)
+    chosen = [routine.inputs[place] for place in places]
+    inputs = {tensor: Tensor(tensor.name, (extent, *tensor.shape), tensor.dtype) for tensor in chosen}
+    many = batched(routine, batch_indices(routine, [extent]), inputs)
+    return Job(many, max(job.budget, storage_budget(many)), job.options, saved=job.saved)
+
+
+def in_single_precision(job: Job) -> Job:
+    """The job with float32 wherever it has float16, which may stand for another type of 16 bits."""
+    return retyped(job, ((_HALF, _SINGLE),))
+
+
+def half_results(job: Job) -> Places:
+    """The outputs to round to 16 bits after that. Not saved ones: a maximum must equal one of its terms."""
+    results = job.routine.outputs[: len(job.routine.outputs) - job.saved]
+    return tuple([place for place, tensor in enumerate(results) if tensor.dtype == _HALF])
+
+
+@lru_cache(maxsize=1024)
+def retyped(job: Job, changes: tuple[tuple[DType, DType], ...]) -> Job:
+    """The job with the second dtype of each pair wherever it has the first."""
+    dtypes = dict(changes)
+    tensors = {
+        each: Tensor(each.name, each.shape, dtypes.get(each.dtype, each.dtype))
+        for each in job.routine.tensors
+    }
+
+    def rule(node: Expression) -> Expression | None:
+        if isinstance(node, Load):
+            return Load(tensors.get(node.tensor, node.tensor), node.subscripts)
+        if node.dtype in dtypes:
+            return build.cast(node.children[0] if build.is_call(node, "cast") else node, dtypes[node.dtype])
+        return None
+
+    statements = [
+        with_tensors(each.map(lambda root: rewrite(root, rule)), tensors) for each in job.routine.statements
+    ]
+    inputs, outputs = (
+        tuple(map(tensors.__getitem__, each)) for each in (job.routine.inputs, job.routine.outputs)
+    )
+    return replace(job, routine=Routine(inputs, tuple(statements), outputs), backward=None)

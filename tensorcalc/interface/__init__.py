@@ -1,0 +1,1 @@
+"""The public functions, and what a call of one goes through."""

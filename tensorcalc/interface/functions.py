@@ -1,0 +1,204 @@
+"""The public functions.
+
+Each takes its inputs by keyword, by position in order of first appearance, or as one mapping. Options are
+keywords too, and a keyword that names an input is that input. Whatever plans takes `optimize` (the name of
+a search, a path or an optimiser), `order` ("C" for C-contiguous results), `memory_limit` (bytes beyond the
+inputs) and `progress` (True for a bar during long searches and sliced runs).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorcalc.calculus.as_text import derive_source
+from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.frameworks.detection import framework_of
+from tensorcalc.interface import requests
+from tensorcalc.interface.arguments import chosen_names, listed
+from tensorcalc.interface.entry import entry_point
+from tensorcalc.interface.invocation import (
+    Invocation,
+    cotangents_given,
+    direction,
+    directions,
+    handed_back,
+    packed,
+)
+from tensorcalc.interface.program import Program, as_parsed
+from tensorcalc.interface.shortcuts import answer
+from tensorcalc.notation import format_source, network_source
+from tensorcalc.pipeline import Parsed
+
+Gradients = dict[str, Any]
+
+
+def contract(source: str | Program, /, *inputs: Any, **keywords: Any) -> Any:
+    """The program's result; a tuple if it has several.
+
+    >>> print(contract("y[i] := A[i,j]*x[j]", A=[[1, 2], [3, 4]], x=[1, 10]))
+    [21 43]
+    """
+    return answer(requests.value, source if type(source) is str else as_parsed(source), inputs, keywords)
+
+
+def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
+    """The gradient to each input named by `wrt`; by default, to each that is used as a number.
+
+    It is the gradient of `Re Σ conj(cotangent)*result`, and `cotangent` is all ones by default.
+
+    >>> contract_grad("s := x[i]^2", x=[1.0, 3.0])
+    {'x': array([2., 6.])}
+    """
+    program = source if type(source) is str else as_parsed(source)
+    gradients: Gradients = answer(requests.gradients, program, inputs, keywords)
+    return gradients
+
+
+def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Gradients]:
+    """What `contract` and `contract_grad` return, with the forward work done once.
+
+    >>> value_and_grad("s := x[i]^2", x=[1.0, 3.0])
+    (np.float64(10.0), {'x': array([2., 6.])})
+    """
+    program = source if type(source) is str else as_parsed(source)
+    both: tuple[Any, Gradients] = answer(requests.value_and_gradients, program, inputs, keywords)
+    return both
+
+
+@entry_point
+def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Callable[[Any], Gradients]]:
+    """The result, and a function from its cotangent to the gradients for `wrt`.
+
+    That function keeps what it needs, so it can be called again, and after the inputs have changed.
+
+    >>> y, pullback = vjp("y[i] := x[i]^2", x=[1.0, 3.0])
+    >>> pullback([1.0, 0.5])
+    {'x': array([2., 3.])}
+    """
+    call = Invocation.of(as_parsed(source), inputs, keywords, ("wrt",))
+    wrt, results = call.variables(call.options.get("wrt")), call.results
+    names = call.program.source.outputs
+    forward = call.job("vjp", wrt, (True,) * len(results))
+    outputs = call.runner(forward, call.arrays)(call.arrays)
+    own = call.framework
+    saved, backward = outputs[len(results) :], forward.backward
+    assert backward is not None
+
+    @entry_point
+    def pullback(cotangent: Any) -> Gradients:
+        framework = framework_of(directions(cotangent), own)
+        parts = cotangents_given(cotangent, results, names, framework)
+        for place, result in enumerate(results):
+            if parts[place] is None:
+                parts[place] = direction("zero", np.zeros(result.lengths), result, framework)
+        arrays = [*[framework.adopt("a saved array", array) for array in saved], *parts]
+        gradients = framework.runner(backward, arrays)(arrays)
+        return dict(zip(wrt, map(handed_back, gradients), strict=True))
+
+    return packed([handed_back(output) for output in outputs[: len(results)]]), pullback
+
+
+@entry_point
+def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Any]:
+    """The result, and its derivative along `tangents`, a mapping from names of inputs to arrays.
+
+    >>> jvp("s := x[i]^2", x=[1.0, 3.0], tangents={"x": [0.0, 1.0]})
+    (np.float64(10.0), np.float64(6.0))
+    """
+    call = Invocation.of(as_parsed(source), inputs, keywords, ("tangents",))
+    tangents = call.options.get("tangents")
+    if not isinstance(tangents, Mapping):
+        raise InputError(
+            "jvp needs tangents={name: array, …}; an input that is left out has the tangent zero"
+        )
+    tangents = {name: tangent for name, tangent in tangents.items() if tangent is not None}
+    wrt = call.variables(list(tangents), "tangents")
+    if len(wrt) < len(tangents):
+        raise InputError("two keys of tangents spell the same name")
+    arrays = [
+        direction(f"the tangent of {name}", tangent, call.inputs[name], call.framework)
+        for name, tangent in zip(wrt, tangents.values(), strict=True)
+    ]
+    outputs = call.run(call.job("jvp", wrt), arrays)
+    return packed(outputs[: len(call.results)]), packed(outputs[len(call.results) :])
+
+
+@entry_point
+def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
+    """For each input in `wrt`, the derivatives of the one real result, of shape `result.shape + input.shape`.
+
+    >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0])["x"].tolist()
+    [[2.0, 0.0], [0.0, 6.0]]
+    """
+    call, wrt = _real_call("jacobian", source, inputs, keywords)
+    return dict(zip(wrt, call.run(call.job("jacobian", wrt)), strict=True))
+
+
+@entry_point
+def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str, Gradients]:
+    """The second derivatives of one real scalar: `h[a][b]` has the shape `a.shape + b.shape`.
+
+    >>> hessian("(*) s := x[i]", x=[2.0, 3.0])["x"]["x"].tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
+    call, wrt = _real_call("hessian", source, inputs, keywords)
+    if shape := call.results[0].lengths:
+        cause = f"hessian needs a scalar result, but {call.program.source.outputs[0]} has the shape {shape}"
+        raise ShapeError(cause, advice="Add a statement that reduces it to a loss.")
+    blocks = iter(call.run(call.job("hessian", wrt)))
+    return {first: {second: next(blocks) for second in wrt} for first in wrt}
+
+
+def _real_call(
+    function: str, source: str | Program, inputs: Sequence[Any], keywords: Mapping[str, Any]
+) -> tuple[Invocation, tuple[str, ...]]:
+    call = Invocation.of(as_parsed(source), inputs, keywords, ("wrt",))
+    names, wrt = call.program.source.outputs, call.variables(call.options.get("wrt"))
+    if len(names) > 1:
+        raise InputError(f"{function} needs one result, but the program returns {listed(names)}")
+    for name, tensor in [*[(name, call.inputs[name]) for name in wrt], (names[0], call.results[0])]:
+        if tensor.dtype.kind == "c":
+            advice = "Use vjp or jvp, or pass the real and imaginary parts as inputs of their own."
+            raise InputError(f"{function} is for real numbers, but {name} is complex", advice=advice)
+    return call, wrt
+
+
+@entry_point
+def compile(source: str | Program, /) -> Program:
+    """Parse `source` once, for calling many times or for storing."""
+    return source if isinstance(source, Program) else Program(as_parsed(source))
+
+
+@entry_point
+def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = ()) -> Program:
+    """The product of tensors `x0`, `x1`, … whose indices are given as lists of labels.
+
+    >>> print(network([[0, 1], [1]], [0])([[1, 2], [3, 4]], [1, 10]))
+    [21 43]
+    """
+    return Program(Parsed(network_source(inputs, output)))
+
+
+@entry_point
+def derive(
+    source: str | Program, /, wrt: str | Sequence[str] | None = None, complex: bool = False
+) -> Program:
+    """The gradient as a program. It takes the inputs, then `dM` for each result `M`, and returns each `dT`.
+
+    >>> print(derive("C[i,k] := A[i,j]*B[j,k]"))
+    given real A, B, dC
+    dA[i,j] := dC[i,k] * B[j,k]
+    dB[j,k] := A[i,j] * dC[i,k]
+    return dA, dB
+    """
+    program = as_parsed(source)
+    usage, inputs = program.usage, program.source.inputs
+    names = chosen_names(
+        wrt, inputs, [name for name in inputs if name in usage.numbers and name not in usage.booleans]
+    )
+    if not names:
+        raise InputError("there is no input to differentiate to")
+    return compile(format_source(derive_source(program.source, usage, names, complex)))

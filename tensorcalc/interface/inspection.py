@@ -1,0 +1,112 @@
+"""The public functions that show a program without running it."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorcalc import pipeline
+from tensorcalc.errors import InputError
+from tensorcalc.interface.arguments import listed, sort_arguments
+from tensorcalc.interface.entry import entry_point
+from tensorcalc.interface.functions import derive
+from tensorcalc.interface.invocation import Invocation
+from tensorcalc.interface.program import Program, as_parsed
+from tensorcalc.language.expressions import BOOLEAN, INTEGER, REAL
+from tensorcalc.pipeline import Parsed
+from tensorcalc.planning.plan import dense_strides
+from tensorcalc.planning.tiny import Tiny
+from tensorcalc.targets.arrays.library import NUMPY
+from tensorcalc.views import graphs
+from tensorcalc.views.dataflow import Generation, on_paths_between, versions_of
+from tensorcalc.views.dot import Picture
+from tensorcalc.views.explanation import Explanation, explain_plan, explain_tiny
+
+
+@entry_point
+def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanation:
+    """The plan for these inputs, without running it. A tuple of ints stands for an array of that shape.
+
+    With `grad=True` it is the plan of `value_and_grad` with a cotangent, for the inputs named by `wrt`.
+
+    >>> explain("C[i,k] := A[i,j]*B[j,k]", A=(10, 20), B=(20, 30)).flops
+    6000
+    """
+    program = as_parsed(source)
+    given, options = sort_arguments(program, inputs, keywords, ("grad", "wrt"))
+    shapes = {name: _stand_in(program, name, value) for name, value in given.items() if _is_shape(value)}
+    call = Invocation.of(program, (), {**options, **given, **shapes}, ("grad", "wrt"))
+    if call.options.get("grad"):
+        job = call.job(
+            "value and gradient", call.variables(call.options.get("wrt")), (True,) * len(call.results)
+        )
+    elif call.options.get("wrt") is not None:
+        raise InputError("wrt chooses gradients, so it needs grad=True")
+    else:
+        job = call.job("value")
+    cotangents = [dense_strides(tensor.lengths) for tensor in job.routine.inputs[len(call.arrays) :]]
+    strides = [
+        NUMPY.strides(array)
+        if type(array) is np.ndarray and name not in shapes
+        else dense_strides(tuple(array.shape))
+        for name, array in zip(given, call.arrays, strict=True)
+    ]
+    plan = pipeline.planned(job, (*strides, *cotangents), call.framework.library)
+    if isinstance(plan, Tiny):
+        return explain_tiny(program.source, call.ordered.bound, call.ordered.paths, job.lowered)
+    return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)
+
+
+def _is_shape(value: object) -> bool:
+    return isinstance(value, tuple) and all(isinstance(length, int | np.integer) for length in value)
+
+
+def _stand_in(program: Parsed, name: str, shape: tuple[int, ...]) -> Any:
+    """An array of `shape` that takes no memory: float64, unless the program can only use another type."""
+    usage = program.usage
+    if name in usage.static and not shape:
+        raise InputError(f"{name} sets a range or a position, so explain needs its value, not its shape")
+    dtype = BOOLEAN if name in usage.booleans else REAL if name in usage.values else INTEGER
+    try:
+        return np.broadcast_to(np.zeros((), dtype), shape)
+    except ValueError as error:
+        raise InputError(f"{shape} cannot be the shape of {name}: {error}") from None
+
+
+@entry_point
+def graph(
+    source: str | Program,
+    /,
+    between: str | Sequence[str] | None = None,
+    grad: bool = False,
+    view: str = "flow",
+) -> Picture:
+    """A picture of the tensors and the statements that join them.
+
+    `between` keeps only what lies on paths between the tensors that it names. `grad=True` adds the
+    gradient's statements. `view="network"` draws each product as a tensor network instead.
+
+    >>> print(graph("y[i] := A[i,j]*x[j]"))  # doctest: +ELLIPSIS
+    digraph {...
+    """
+    if view not in ("flow", "network"):
+        raise InputError(f"view must be 'flow' or 'network', not {view!r:.40}")
+    derived = as_parsed(derive(source)).source if grad else None
+    versions, results = versions_of(as_parsed(source).source, derived)
+    if between is not None:
+        versions = on_paths_between(versions, _known_names(between, versions))
+    return graphs.flow(versions, results) if view == "flow" else graphs.network(versions)
+
+
+def _known_names(between: object, versions: Sequence[Generation]) -> set[str]:
+    known = dict.fromkeys(version.name for version in versions)
+    given = between if isinstance(between, Iterable) and not isinstance(between, str) else [between]
+    names = [unicodedata.normalize("NFKC", str(name)) for name in given]
+    for name in names:
+        if name not in known:
+            cause = f"between names {name}, which is not a tensor of the program"
+            raise InputError(cause, advice=f"Its tensors are {listed(known)}.")
+    return set(names)

@@ -1,0 +1,79 @@
+"""The public face of a parsed program."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcalc import pipeline
+from tensorcalc.errors import InputError
+from tensorcalc.interface import requests
+from tensorcalc.interface.shortcuts import answer
+from tensorcalc.notation import format_source
+from tensorcalc.pipeline import Parsed
+from tensorcalc.views.latex import latex
+
+
+class Program:
+    """A parsed program, as `compile`, `network` and `derive` return it. Invocation it like `contract`.
+
+    It is immutable, and `str()` gives text that parses back to it. A pickle holds that text.
+
+    >>> import tensorcalc as tc
+    >>> dot = tc.compile("s := x[i]*y[i]")
+    >>> dot.inputs, dot.outputs
+    (('x', 'y'), ('s',))
+    >>> print(dot([1, 2], y=[3, 4]))
+    11
+    """
+
+    __slots__ = ("_parsed",)
+    __module__ = "tensorcalc"  # where pickles look for it
+    _parsed: Parsed
+
+    def __init__(self, source: str | Program | Parsed, /) -> None:
+        object.__setattr__(self, "_parsed", source if isinstance(source, Parsed) else as_parsed(source))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs, in the order in which they are taken by position."""
+        return self._parsed.source.inputs
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the results."""
+        return self._parsed.source.outputs
+
+    def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
+        return answer(requests.value, self._parsed, inputs, keywords)
+
+    def __str__(self) -> str:
+        return format_source(self._parsed.source)
+
+    def __repr__(self) -> str:
+        return f"tensorcalc.compile({str(self)!r})"
+
+    def _repr_latex_(self) -> str:
+        return latex(self._parsed.source)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self._parsed.source == other._parsed.source
+
+    def __hash__(self) -> int:
+        return hash(self._parsed.source)
+
+    def __reduce__(self) -> tuple[type[Program], tuple[str]]:
+        return Program, (str(self),)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Program is immutable")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("a Program is immutable")
+
+
+def as_parsed(source: object) -> Parsed:
+    if isinstance(source, str):
+        return pipeline.parsed(source)
+    if isinstance(source, Program):
+        return source._parsed
+    raise InputError(f"the source must be text or a Program, not a {type(source).__name__}")

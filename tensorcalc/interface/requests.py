@@ -1,0 +1,89 @@
+"""The calls that people repeat in loops: values, and gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tensorcalc.interface.arguments import sort_arguments
+from tensorcalc.interface.invocation import Invocation, cotangents_given, handed_back, packed
+from tensorcalc.interface.shortcuts import Request
+from tensorcalc.interface.updates import write_back
+from tensorcalc.pipeline import Goal, Job, Parsed, parsed, small_product_runner
+from tensorcalc.targets.arrays.tape import Array
+
+
+def _request(
+    call: Invocation, job: Job, finish: Callable[..., Any], cotangents: Sequence[Array] = ()
+) -> Request:
+    arrays = [*call.arrays, *cotangents]
+    return Request(call.program, call.given, arrays, call.runner(job, arrays), finish)
+
+
+def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:
+    return outputs[0]
+
+
+def _the_scalar(outputs: list[Array], passed: Sequence[Any]) -> Array:
+    return outputs[0][()]
+
+
+def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
+    program = parsed(source) if isinstance(source, str) else source
+    if program.product:
+        given, options = sort_arguments(program, inputs, keywords, ())
+        arrays = list(given.values())
+        if not options and (run := small_product_runner(program, arrays)):
+            return Request(program, given, arrays, run, _the_array if program.product.output else _the_scalar)
+    call = Invocation.of(program, inputs, keywords)
+    results, updated = call.results, call.ordered.bound.updates
+    if not updated and len(results) == 1 and results[0].shape:
+        return _request(call, call.job("value"), _the_array)
+    framework = call.framework
+    arrays = [
+        framework.before_update(array) if name in updated else array
+        for name, array in zip(call.given, call.arrays, strict=True)
+    ]
+    tensors = [*results, *[tensor for tensor in updated.values() if tensor not in results]]
+    updates = {
+        name: (list(call.given).index(name), tensors.index(tensor)) for name, tensor in updated.items()
+    }
+
+    def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
+        outputs = [handed_back(output) for output in outputs]
+        if updates:
+            write_back(framework, updates, outputs, passed)
+        return packed(outputs[: len(results)])
+
+    return _request(replace(call, arrays=arrays), call.job("value"), finish)
+
+
+def _gradients(
+    goal: Goal, source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]
+) -> Request:
+    call = Invocation.of(
+        parsed(source) if isinstance(source, str) else source, inputs, keywords, ("cotangent", "wrt")
+    )
+    wrt, cotangent = call.variables(call.options.get("wrt")), call.options.get("cotangent")
+    values = len(call.results) if goal == "value and gradient" else 0
+    has_scalars = not all(
+        tensor.shape for tensor in (*call.results[:values], *map(call.inputs.__getitem__, wrt))
+    )
+
+    def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
+        if has_scalars:
+            outputs = [handed_back(output) for output in outputs]
+        gradients = dict(zip(wrt, outputs[values:]))  # noqa: B905 (`strict` costs a third of a microsecond)
+        return (packed(outputs[:values]), gradients) if values else gradients
+
+    if cotangent is None and len(call.results) == 1:
+        return _request(call, call.job(goal, wrt), finish)
+    parts = cotangents_given(cotangent, call.results, call.program.source.outputs, call.framework)
+    job = call.job(goal, wrt, tuple([part is not None for part in parts]))
+    return _request(call, job, finish, [part for part in parts if part is not None])
+
+
+gradients = partial(_gradients, "gradient")
+value_and_gradients = partial(_gradients, "value and gradient")

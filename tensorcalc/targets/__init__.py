@@ -1,0 +1,1 @@
+"""What runs a plan: the processor itself, or the operations of an array library."""

@@ -1,0 +1,1 @@
+"""Runs a plan on NumPy's arrays, with kernels, BLAS and threads."""

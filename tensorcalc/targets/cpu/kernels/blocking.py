@@ -1,0 +1,110 @@
+"""Cuts a nest into blocks: for the cache, for threads, and so that it can be interrupted."""
+
+from __future__ import annotations
+
+import math
+
+from tensorcalc.language.expressions import Index
+from tensorcalc.language.statements import size
+from tensorcalc.planning.costs import bytes_of
+from tensorcalc.planning.machine import cores
+from tensorcalc.targets.cpu.kernels.estimates import CACHE_BYTES, Workload, is_contiguous
+from tensorcalc.targets.cpu.kernels.nest import Blocking, Tiling, block_count
+
+#: Less work than this is not worth waking a thread for.
+PARALLEL_CYCLES = 400_000
+#: A kernel looks for an interruption after this many passes of its innermost loop.
+_LONGEST_LOOP = 2**20
+_TRANSPOSED_BLOCK = 64
+_SHORTEST_ROW = 384
+#: Threads that write closer together than this fight over cache lines.
+_PRIVATE_BYTES = 256
+# Fixed for the process, not read from the threads in use, so that their number never changes a result.
+_CORES = cores()
+
+
+def choose_blocking(work: Workload, tiling: Tiling, cycles: float) -> Blocking:
+    sizes = {} if tiling.panels else _for_the_cache(work, tiling)
+    innermost = tiling.loops[-1]
+    if sizes.get(innermost, tiling.lengths[innermost]) > _LONGEST_LOOP * tiling.step(innermost):
+        sizes[innermost] = _LONGEST_LOOP * tiling.step(innermost)
+    wanted = (
+        min(8 * _CORES, int(cycles // (PARALLEL_CYCLES / 4)))
+        if cycles >= PARALLEL_CYCLES and _CORES > 1
+        else 1
+    )
+    # Each task fills whole panels, so it should use all of them.
+    outer = tiling.loops[: tiling.loops.index(tiling.vector) + 1] if tiling.panels else tiling.loops
+    apart = [index for index in outer if all(output.tells_apart(index) for output in work.outputs)]
+    shared = {index: sizes[index] for index in apart if index in sizes}
+    tasks = math.prod(tiling.lengths[index] // block for index, block in shared.items())
+    for index in apart:
+        if tasks < wanted and index not in shared:
+            moves = [abs(access.moves[index]) * access.load.dtype.itemsize for access in work.writes]
+            least = 1 if index is tiling.loops[0] else -(-_PRIVATE_BYTES // max(1, min(moves)))
+            block = _rounded(max(least, tiling.lengths[index] * tasks / wanted), tiling.step(index))
+            if block < tiling.lengths[index]:
+                shared[index] = block
+                tasks *= block_count(index, tiling, Blocking(shared, ()))
+    if (
+        2 * tasks < wanted
+        and not tiling.panels
+        and (private := _with_private_copies(work, tiling, sizes, cycles, wanted, tasks))
+    ):
+        return private
+    return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
+
+
+def _rounded(length: float, step: int) -> int:
+    return max(1, math.ceil(length / step)) * step
+
+
+def _for_the_cache(work: Workload, tiling: Tiling) -> dict[Index, int]:
+    vector, loops = tiling.vector, tiling.loops
+    sizes: dict[Index, int] = {}
+    for access in (*work.reads, *work.writes):
+        if vector not in access.indices:
+            continue
+        across = [index for index in loops if access.moves.get(index) == 1]
+        if across and not is_contiguous(access, vector) and bytes_of(access.load.tensor) > CACHE_BYTES:
+            sizes.update(dict.fromkeys([vector, across[0]], _TRANSPOSED_BLOCK))
+        # An array that an outer loop reads again and again should stay in the cache meanwhile.
+        reusing = [index for index in loops[: loops.index(vector)] if index not in access.indices]
+        if reusing and tiling.lengths[reusing[-1]] >= 4 * tiling.step(reusing[-1]):
+            outside = loops[: loops.index(reusing[-1])]
+            inside = [i for i in tiling.lengths if i not in outside and i in access.indices]
+            total = (
+                math.prod([tiling.lengths[index] for index in inside]) * access.repeats * len(work.outputs)
+            )
+            share = CACHE_BYTES / (total * access.load.dtype.itemsize)
+            cut = next(index for index in loops if index in inside)
+            # Short pieces of rows would use only a few of the cache's sets.
+            if cut is vector and share * tiling.lengths[cut] * access.load.dtype.itemsize < _SHORTEST_ROW:
+                cut = max([index for index in loops if index in inside], key=tiling.lengths.__getitem__)
+            sizes[cut] = min(sizes.get(cut, tiling.lengths[cut]), int(share * tiling.lengths[cut]))
+    even = {
+        index: _rounded(
+            tiling.lengths[index] / -(-tiling.lengths[index] // max(block, 1)), tiling.step(index)
+        )
+        for index, block in sizes.items()
+    }
+    return {index: block for index, block in even.items() if block < tiling.lengths[index]}
+
+
+def _with_private_copies(
+    work: Workload, tiling: Tiling, sizes: dict[Index, int], cycles: float, wanted: int, tasks: int
+) -> Blocking | None:
+    """Share out an index along which points collide, if copies of the targets cost little beside the work."""
+    for index in sorted(
+        tiling.loops, key=lambda index: tiling.lengths[index] < 4 * _CORES * tiling.step(index)
+    ):
+        colliding = [output for output in work.outputs if not output.tells_apart(index)]
+        entries = 1 + sum(size(output.place.tensor) for output in colliding)
+        parts = min(wanted, max(_CORES, int(cycles // (256 * entries))), int(cycles // (16 * entries)))
+        block = _rounded(tiling.lengths[index] / max(parts, 1), tiling.step(index))
+        if index in sizes and entries * tiling.lengths[index] < 2**20 * sizes[index]:
+            block = min(block, sizes[index])
+        is_cut = parts > tasks and 3 * block <= 2 * tiling.lengths[index]
+        if is_cut and colliding and all(output.combine for output in colliding):
+            return Blocking({**sizes, index: block}, (index,), private=True)
+    return None

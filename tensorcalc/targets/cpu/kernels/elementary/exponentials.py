@@ -1,0 +1,116 @@
+"""exp, expm1 and the hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+
+from tensorcalc.targets.cpu.kernels.elementary.floats import (
+    Table,
+    at_least,
+    at_most,
+    bits_of,
+    flipped,
+    from_library,
+    layout_of,
+    minus_multiple,
+    patched,
+    polynomial,
+)
+from tensorcalc.targets.cpu.kernels.vectors import Vector
+
+_LN2 = math.log(2)
+_LN2_PIECES: Table = {
+    4: (0.693145751953125, 1.428606765330187e-06),
+    8: (0.6931471805601177, -1.7239444525614835e-13),
+}
+# (exp(r) - 1)/r, for |r| <= log(2)/2.
+_EXP: Table = {
+    4: (0.9999997, 0.49999148, 0.16667639, 0.041897997, 0.0082902),
+    8: (
+        1.0000000000000056,
+        0.49999999999997974,
+        0.16666666666564506,
+        0.04166666666821164,
+        0.008333333382987723,
+        0.0013888888526967973,
+        0.000198411730286526,
+        2.480190219103913e-05,
+        2.7639212252679772e-06,
+        2.749139541754377e-07,
+    ),
+}
+# (exp(r) - 1 - r)/r², on the same interval.
+_EXPM1: Table = {
+    4: (0.49999997, 0.16666543, 0.0416672, 0.008366523, 0.0013882577),
+    8: (
+        0.5000000000000006,
+        0.16666666666666588,
+        0.04166666666657673,
+        0.008333333333389616,
+        0.0013888888931578006,
+        0.000198412697189402,
+        2.4801505255156946e-05,
+        2.755740756915078e-06,
+        2.762604602606371e-07,
+        2.5053772090566974e-08,
+    ),
+}
+
+
+def _reduced(x: Vector, offset: int) -> tuple[Vector, Vector]:
+    """`r` and the bits of `2**(n + offset)`, where `x = n*log(2) + r`. A step below normal, they are 0."""
+    layout = layout_of(x)
+    rounder = layout.rounder + layout.bias + offset
+    rounded = x.fma(1 / _LN2, rounder)
+    r = minus_multiple(x, rounded - rounder, _LN2_PIECES[x.dtype.itemsize])
+    return r, bits_of(rounded) << layout.fraction
+
+
+def exp(x: Vector) -> Vector:
+    # The power of two is too large by `room` bits and the polynomial as much too small. So both are normal
+    # where their product underflows gradually, and below that the power is an exact zero, which is fast.
+    layout = layout_of(x)
+    room = layout.fraction + 1
+    x = at_least(x, -(layout.bias + room) * _LN2)
+    r, power = _reduced(x, room)
+    small = r.fma(polynomial(r, [each / 2**room for each in _EXP[x.dtype.itemsize]]), 2.0**-room)
+
+    def near_overflow() -> Vector:
+        half = (power - ((room + 1) << layout.fraction)).view(x.dtype)
+        return (x > (layout.bias + 1.25) * _LN2).select(math.inf, small * 2.0 ** (room + 1) * half)
+
+    return patched(small * power.view(x.dtype), x > (layout.bias - room) * _LN2, near_overflow)
+
+
+def _scaled_expm1(x: Vector, offset: int) -> Vector:
+    """`expm1(x) * 2**offset`, where `exp(x) * 2**offset` is well within the normal range."""
+    r, bits = _reduced(x, offset)
+    power = bits.view(x.dtype)
+    return power.fma((r * r).fma(polynomial(r, _EXPM1[x.dtype.itemsize]), r), power - 2.0**offset)
+
+
+def expm1(x: Vector) -> Vector:
+    layout = layout_of(x)
+    bounded = at_most(at_least(x, -40), (layout.bias + 1.25) * _LN2)
+    # Halving keeps the largest power of two finite, but would lose a subnormal's last bit.
+    return (abs(x) < 2.0**-60).select(x, _scaled_expm1(bounded, -1) * 2)
+
+
+def tanh(x: Vector) -> Vector:
+    grown = _scaled_expm1(at_most(abs(x + x), 40), 0)
+    return flipped(grown / (grown + 2), bits_of(x))
+
+
+def _is_large(x: Vector) -> Vector:
+    return abs(x) > (layout_of(x).bias - 2) * _LN2
+
+
+def sinh(x: Vector) -> Vector:
+    grown = _scaled_expm1(abs(x), 0)
+    usual = flipped((grown + grown / (grown + 1)) * 0.5, bits_of(x))
+    return patched(usual, _is_large(x), lambda: from_library("sinh", x))
+
+
+def cosh(x: Vector) -> Vector:
+    half = _scaled_expm1(abs(x), -1) + 0.5
+    return patched(half + 0.25 / half, _is_large(x), lambda: from_library("cosh", x))

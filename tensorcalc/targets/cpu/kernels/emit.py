@@ -1,0 +1,336 @@
+"""Writes the LLVM module of a scheduled kernel.
+
+A kernel is `void kernel(numbers, state, room, *arrays)`. `numbers` holds its sizes and strides. `state[0]` is
+set to stop it, and `state[NEXT_TASK]` counts the tasks that threads have taken. `room` is the calling
+thread's memory for panels. The arrays are NumPy objects.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from tensorcalc.language import build
+from tensorcalc.language.build import real_type
+from tensorcalc.language.expressions import INTEGER, DType, Index, Reduce, Tensor
+from tensorcalc.language.statements import Scatter
+from tensorcalc.language.traversal import loads, walk
+from tensorcalc.planning.layouts import index_strides
+from tensorcalc.planning.plan import Strides
+from tensorcalc.targets.cpu.kernels import access, complexes
+from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, prepare
+from tensorcalc.targets.cpu.kernels.builder import Builder, Operand
+from tensorcalc.targets.cpu.kernels.complexes import Value
+from tensorcalc.targets.cpu.kernels.memory import Arguments
+from tensorcalc.targets.cpu.kernels.namespace import XP
+from tensorcalc.targets.cpu.kernels.nest import PART, Kernel, Output, block_count, output_of
+from tensorcalc.targets.cpu.kernels.panels import with_panels
+from tensorcalc.targets.cpu.kernels.points import Frame, Point, identity, joined, lane_numbers, unrolled
+from tensorcalc.targets.cpu.kernels.vectors import Vector
+
+#: On another cache line than the flag, which every thread keeps reading.
+NEXT_TASK = 8
+#: An array object starts with Python's header, followed by the pointer to its data.
+DATA_OFFSET = object.__basicsize__
+
+#: The running totals of each output that is being reduced, one for each entry that the tile addresses.
+_Totals: TypeAlias = dict[int, list[Value]]
+_Bounds: TypeAlias = Mapping[Index, tuple[Vector, Vector]]
+
+
+@dataclass(frozen=True, slots=True)
+class Emitted:
+    module: str
+    numbers: tuple[int, ...]
+    tensors: tuple[Tensor, ...]  # the targets, then the tensors that are read
+    tasks: int
+
+
+def emit(kernel: Kernel, strides: Mapping[Tensor, Strides], without_nan: bool = False) -> Emitted:
+    """`without_nan` promises that no term of a maximum or minimum is NaN."""
+    outputs = [output_of(statement) for statement in kernel.statements]
+    read = [load.tensor for statement in kernel.statements for load in statement.loads]
+    tensors = tuple(dict.fromkeys([*[statement.target for statement in kernel.statements], *read]))
+    _check_reach(kernel, outputs, strides)
+    builder = Builder()
+    parameters = [f"%array{number}" for number in range(len(tensors))]
+    fields = [builder.pure(f"getelementptr i8, ptr {name}, i64 {DATA_OFFSET}") for name in parameters]
+    pointers = {
+        tensor: builder.pure(f"load ptr, ptr {place}") for tensor, place in zip(tensors, fields, strict=True)
+    }
+    tiling = kernel.tiling
+    frame = Frame(
+        Arguments(builder), pointers, strides, tiling.lanes, tiling.registers, access.read, without_nan
+    )
+    tasks = math.prod(block_count(index, tiling, kernel.blocking) for index in kernel.blocking.shared)
+    _Nest(kernel, outputs, frame).take_tasks(tasks)
+    return Emitted(
+        builder.module(["%numbers", "%state", "%room", *parameters]),
+        tuple(frame.arguments.table),
+        tensors,
+        tasks,
+    )
+
+
+def _check_reach(kernel: Kernel, outputs: Sequence[Output], strides: Mapping[Tensor, Strides]) -> None:
+    """Binding proved the bounds for the indices as written. Merging them must not reach any further."""
+    lengths = kernel.tiling.lengths
+    for load in loads(*[each for output in outputs for each in output.expressions]):
+        moves = index_strides(load, strides).items() if load.subscripts else ()
+        if sum([move * (lengths.get(index, index.length) - index.length) for index, move in moves]):
+            raise AssertionError("indices were merged that are not contiguous in an array")
+
+
+@dataclass(frozen=True, slots=True)
+class _Tile:
+    point: Point
+    #: The last tile of a range is moved back to end with it. This is how many of its points were done before.
+    repeated: Mapping[Index, Vector] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Nest:
+    kernel: Kernel
+    outputs: Sequence[Output]
+    frame: Frame
+
+    def _integer(self, operand: Operand) -> Vector:
+        return Vector(self.frame.arguments.builder, INTEGER, 1, (operand,))
+
+    def take_tasks(self, tasks: int) -> None:
+        tiling, blocking, arguments = self.kernel.tiling, self.kernel.blocking, self.frame.arguments
+        builder = arguments.builder
+        whole = {
+            index: (self._integer("0"), arguments.number(index, tiling.lengths[index]))
+            for index in tiling.loops
+        }
+
+        def one_task(carried: list[Operand]) -> tuple[Operand, list[Operand]]:
+            counter = builder.pure(f"getelementptr i64, ptr %state, i64 {NEXT_TASK}")
+            task = rest = self._integer(builder.ordered(f"atomicrmw add ptr {counter}, i64 1 monotonic"))
+            builder.leave_if((task >= arguments.number("tasks", tasks)).operand)
+            bounds = dict(whole)
+            for index in reversed(blocking.shared):
+                count = arguments.number(("blocks", index), block_count(index, tiling, blocking))
+                bounds[index] = self._block(index, rest.binary("urem", count))
+                rest = rest.binary("udiv", count)
+            parts = {
+                each: (task.operand, 0)
+                for output in self.outputs
+                for each in output.place.free
+                if each.name == PART
+            }
+            in_turn = [
+                index for index in tiling.loops if index in blocking.sizes and index not in blocking.shared
+            ]
+            self._take_blocks(in_turn, bounds, Point(self.frame, parts, tiling.vector))
+            return "true", []
+
+        builder.repeat([], one_task)
+
+    def _block(self, index: Index, number: Vector) -> tuple[Vector, Vector]:
+        tiling, arguments = self.kernel.tiling, self.frame.arguments
+        size = arguments.number(("block", index), self.kernel.blocking.sizes[index])
+        length = arguments.number(index, tiling.lengths[index])
+        stop = number * size + size
+        return number * size, (stop + tiling.step(index) > length).select(length, stop)
+
+    def _take_blocks(self, indices: Sequence[Index], bounds: _Bounds, point: Point) -> None:
+        self.frame.poll()
+        if not indices:
+            self._descend(0, bounds, _Tile(point), {})
+            return
+
+        def body(number: Operand, carried: list[Operand]) -> list[Operand]:
+            self._take_blocks(
+                indices[1:], {**bounds, indices[0]: self._block(indices[0], self._integer(number))}, point
+            )
+            return []
+
+        count = block_count(indices[0], self.kernel.tiling, self.kernel.blocking)
+        stop = self.frame.arguments.number(("blocks", indices[0]), count)
+        self.frame.arguments.builder.loop("0", stop.operand, "1", [], body)
+
+    def _descend(self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals) -> _Totals:
+        """All that is inside the first `depth` loops. An entry is stored after the loops that reduce it."""
+        tiling = self.kernel.tiling
+        starting = [n for n, output in enumerate(self.outputs) if tiling.level(output.place.free) == depth]
+        if depth == len(tiling.loops):
+            totals = {
+                n: self._with_terms(output, tile, totals.get(n)) for n, output in enumerate(self.outputs)
+            }
+        else:
+            fresh = {
+                n: self._identities(self.outputs[n], self._total_type(self.outputs[n])) for n in starting
+            }
+            totals = self._loop(depth, bounds, tile, {**totals, **fresh})
+        for number in starting:
+            self._store(self.outputs[number], tile, totals.pop(number))
+        return totals
+
+    def _total_type(self, output: Output) -> DType:
+        tiling, dtype = self.kernel.tiling, output.term.dtype
+        inner = tiling.loops[tiling.level(output.place.free) :]
+        terms = math.prod(tiling.lengths[index] // tiling.step(index) for index in inner)
+        terms *= math.prod(count for index, count in tiling.copies.items() if index in output.reduced)
+        is_long_sum = bool(inner) and output.combine == "sum" and dtype.kind in "fc" and terms > SINGLE_TERMS
+        return np.result_type(dtype, np.float64) if is_long_sum else dtype
+
+    def _identities(self, output: Output, dtype: DType) -> list[Value]:
+        tiling = self.kernel.tiling
+        entries = math.prod(count for index, count in tiling.copies.items() if index in output.place.free)
+        return [identity(self.frame, output.combine or "", dtype, (tiling.lanes, tiling.registers))] * entries
+
+    def _loop(self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals) -> _Totals:
+        tiling = self.kernel.tiling
+        index = tiling.loops[depth]
+        start, stop = bounds[index]
+        step, innermost = tiling.step(index), depth + 1 == len(tiling.loops)
+
+        def one_tile(position: Vector, totals: _Totals) -> _Totals:
+            if not innermost or self._has_inner_loops():
+                self.frame.poll()
+            repeated = tile.repeated
+            if tiling.lengths[index] % step:
+                moved_back = XP.minimum(position, stop - step)
+                position, repeated = moved_back, {**repeated, index: position - moved_back}
+            point = Point(
+                tile.point.frame, {**tile.point.positions, index: (position.operand, 0)}, tiling.vector
+            )
+            if index is tiling.vector and tiling.panels:
+                point = with_panels(point, tiling)
+            return self._descend(depth + 1, bounds, _Tile(point, repeated), totals)
+
+        wide = [n for n, own in totals.items() if own[0].dtype != self.outputs[n].term.dtype]
+        if not (innermost and wide):
+            return self._carrying(start, stop, step, totals, one_tile)
+
+        copies = math.prod(
+            n for each, n in tiling.copies.items() if any(each in self.outputs[w].reduced for w in wide)
+        )
+        stretch = step * max(1, SINGLE_TERMS // copies)
+
+        def one_stretch(first: Vector, totals: _Totals) -> _Totals:
+            narrow = {n: self._identities(self.outputs[n], self.outputs[n].term.dtype) for n in wide}
+            last = XP.minimum(first + stretch, stop)
+            sums = self._carrying(first, last, step, {**totals, **narrow}, one_tile)
+            for n in wide:
+                pairs = zip(sums[n], totals[n], strict=True)
+                sums[n] = [joined("sum", complexes.astype(part, total.dtype), total) for part, total in pairs]
+            return sums
+
+        return self._carrying(start, stop, stretch, totals, one_stretch)
+
+    def _has_inner_loops(self) -> bool:
+        nodes = walk(*[output.term for output in self.outputs])
+        return any(
+            isinstance(node, Reduce) and any(index.length > 64 for index in node.indices) for node in nodes
+        )
+
+    def _carrying(
+        self,
+        start: Vector,
+        stop: Vector,
+        step: int,
+        totals: _Totals,
+        body: Callable[[Vector, _Totals], _Totals],
+    ) -> _Totals:
+        def flat(each: _Totals) -> list[Value]:
+            return [value for number in totals for value in each[number]]
+
+        def regrouped(operands: Sequence[Operand]) -> _Totals:
+            values = iter(complexes.from_registers(models, operands))
+            return {number: [next(values) for _ in own] for number, own in totals.items()}
+
+        def one_pass(position: Operand, carried: list[Operand]) -> list[Operand]:
+            return complexes.operands(flat(body(self._integer(position), regrouped(carried))), models)
+
+        models = flat(totals)
+        builder = self.frame.arguments.builder
+        return regrouped(
+            builder.loop(start.operand, stop.operand, str(step), complexes.registers(models), one_pass)
+        )
+
+    def _with_terms(self, output: Output, tile: _Tile, totals: list[Value] | None) -> list[Value]:
+        copies, combine = self.kernel.tiling.copies, output.combine or ""
+        entries = [
+            unrolled(entry, copies, output.reduced)
+            for entry in unrolled(tile.point, copies, output.place.free)
+        ]
+        prepare(output.term, [point for points in entries for point in points])
+        results = []
+        for number, points in enumerate(entries):
+            total = totals[number] if totals else None
+            for point in points:
+                is_new = self._is_new(output, tile, point, output.reduced, output.term.dtype)
+                if is_new is None:
+                    total = point.combined(combine, total, output.term)
+                elif combine == "sum" and build.is_call(output.term, "multiply"):
+                    # Zeroing the factors keeps the product fused. All of them, since 0 times infinity is NaN.
+                    zero = identity(self.frame, "sum", output.term.dtype)
+                    zeroed = {
+                        factor: complexes.select(is_new, point.value(factor), zero)
+                        for factor in output.term.children
+                    }
+                    total = replace(point, values=zeroed).combined(combine, total, output.term)
+                else:
+                    term = complexes.select(
+                        is_new, point.value(output.term), identity(self.frame, combine, output.term.dtype)
+                    )
+                    total = term if total is None else joined(combine, term, total)
+            assert total is not None
+            results.append(total)
+        return results
+
+    def _is_new(
+        self, output: Output, tile: _Tile, point: Point, indices: Sequence[Index], dtype: DType
+    ) -> Vector | None:
+        """Whether the point was not in the tile before, along `indices`. None if a repeat does no harm."""
+        if output.combine not in ("sum", "prod"):
+            return None
+        conditions = []
+        for index, count in tile.repeated.items():
+            if index in indices and index is point.vector:
+                # A mask is cheapest when it is as wide as the values that it selects.
+                width = np.dtype(f"i{real_type(dtype).itemsize}")
+                conditions.append(lane_numbers(self.frame, width) >= count.astype(width))
+            elif index in indices:
+                conditions.append(count <= point.positions[index][1])
+        return reduce(XP.logical_and, conditions) if conditions else None
+
+    def _store(self, output: Output, tile: _Tile, totals: Sequence[Value]) -> None:
+        tiling, place = self.kernel.tiling, output.place
+        points = unrolled(tile.point, tiling.copies, place.free)
+        if output.finaliser:
+            prepare(output.finaliser, points)
+        for point, total in zip(points, totals, strict=True):
+            if tiling.vector not in place.free:
+                total = _across_lanes(
+                    output.combine or "", complexes.stretched(total, tiling.lanes, tiling.registers)
+                )
+            if output.finaliser:
+                point.values[output.total] = complexes.astype(total, output.term.dtype)
+                total = point.value(output.finaliser)
+            value = complexes.astype(total, place.dtype)
+            combine = output.combine if isinstance(output.statement, Scatter) else None
+            if combine and (is_new := self._is_new(output, tile, point, place.free, place.dtype)) is not None:
+                value = complexes.select(is_new, value, identity(self.frame, combine, place.dtype))
+            access.store(place, point, value, combine)
+
+
+def _across_lanes(reduction: str, value: Value) -> Value:
+    columns = [component.parts() for component in complexes.components(value)]
+    parts = [complexes.assembled(row) for row in zip(*columns, strict=True)]
+    total = reduce(lambda total, part: joined(reduction, part, total), parts)
+    while (lanes := complexes.components(total)[0].lanes) > 1:
+        halves = (
+            complexes.each_component(lambda each, picks=picks: each.shuffled(picks), total)
+            for picks in (range(lanes // 2), range(lanes // 2, lanes))
+        )
+        total = joined(reduction, *halves)
+    return total

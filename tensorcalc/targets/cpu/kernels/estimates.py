@@ -1,0 +1,243 @@
+"""Estimates, in cycles, of what a tiling of a nest costs."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.statements import Scatter, size, volume
+from tensorcalc.planning.costs import bytes_of
+from tensorcalc.planning.layouts import index_strides
+from tensorcalc.planning.patterns import is_strided
+from tensorcalc.planning.plan import Strides
+from tensorcalc.targets.cpu.kernels.access import is_gathered
+from tensorcalc.targets.cpu.kernels.across_tile import is_affine, outer_nodes
+from tensorcalc.targets.cpu.kernels.nest import Output, Tiling
+from tensorcalc.targets.cpu.machine_code import Machine
+
+CACHE_LINE = 64
+#: Data of this size can be relied on to stay in a core's own cache.
+CACHE_BYTES = 192 * 1024
+CONFLICTING_STRIDE = 1024
+#: Arithmetic, in additions, from which on a body holds a function such as exp.
+COSTLY = 16
+_LATENCY = 4
+_PER_LANE = 1.5
+_PER_EDGE_TEST = 5
+_PER_PACKED_ENTRY = 3
+_PER_PANEL_REGISTER = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    load: Load
+    indices: frozenset[Index]  # of the nest
+    repeats: int  # by inner reductions
+    moves: Mapping[Index, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """What a nest does, whatever its schedule."""
+
+    outputs: Sequence[Output]
+    #: Arithmetic, in additions, by the indices of the nest that it depends on.
+    arithmetic: Mapping[frozenset[Index], float]
+    reads: Sequence[Access]
+    writes: Sequence[Access]  # one an output
+
+    @classmethod
+    def of(cls, outputs: Sequence[Output], strides: Mapping[Tensor, Strides]) -> Workload:
+        arithmetic: Counter[frozenset[Index]] = Counter()
+        reads: list[Access] = []
+        seen: set[tuple[Expression, frozenset[Index], int]] = set()
+
+        def visit(root: Expression, scope: frozenset[Index], local: Sequence[Index]) -> None:
+            for node in outer_nodes(root):
+                indices, repeats = (
+                    scope.intersection(node.free),
+                    volume(local) if set(local) & set(node.free) else 1,
+                )
+                if (node, indices, repeats) in seen:
+                    continue
+                seen.add((node, indices, repeats))
+                if isinstance(node, Load) and node.tensor in strides:
+                    reads.append(Access(node, indices, repeats, index_strides(node, strides)))
+                elif isinstance(node, Reduce):
+                    arithmetic[indices] += repeats * volume(node.indices)
+                    visit(node.body, scope.difference(node.indices), [*local, *node.indices])
+                elif isinstance(node, Call):
+                    width = 3 if node.dtype.kind == "c" else 1
+                    arithmetic[indices] += (
+                        repeats * width * FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
+                    )
+
+        for output in outputs:
+            arithmetic[frozenset(output.indices)] += {None: 0, "max": 3, "min": 3}.get(output.combine, 1)
+            if (
+                output.combine == "sum"
+                and build.is_call(output.term, "multiply", "abs2")
+                and output is outputs[0]
+            ):
+                arithmetic[frozenset(output.indices)] -= 1  # fused with the last multiplication
+            for root in output.expressions[1:]:
+                visit(root, frozenset(output.indices), ())
+        writes = [
+            Access(
+                each.place,
+                frozenset(each.indices) & set(each.place.free),
+                1,
+                index_strides(each.place, strides),
+            )
+            for each in outputs
+        ]
+        return cls(outputs, arithmetic, reads, writes)
+
+
+def executions(tiling: Tiling, indices: frozenset[Index]) -> float:
+    """How many registers' worth of something that depends on `indices` is computed."""
+    count = float(tiling.registers if tiling.vector in indices else 1)
+    for index in tiling.loops[: tiling.level(indices)]:
+        count *= -(-tiling.lengths[index] // tiling.step(index))
+    return count * math.prod([copies for index, copies in tiling.copies.items() if index in indices])
+
+
+def is_contiguous(access: Access, vector: Index) -> bool:
+    return abs(access.moves.get(vector, 0)) <= 1 and not is_gathered(access.load, vector)
+
+
+def is_square(access: Access, tiling: Tiling) -> bool:
+    """Whether the access is contiguous across whole vectors' worth of copies, and so can be transposed."""
+    wide = [index for index, copies in tiling.copies.items() if copies % tiling.lanes == 0]
+    return (
+        tiling.lanes != 3 and any([access.moves.get(index) == 1 for index in wide]) and is_affine(access.load)
+    )
+
+
+def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, list[Load]]:
+    """The cycles that the nest takes, and the loads that are better packed first."""
+    everything = frozenset(tiling.loops)
+    passes = executions(tiling, everything) / (
+        tiling.registers * math.prod([tiling.step(i) for i in everything if i is not tiling.vector])
+    )
+    cycles = sum([cost * executions(tiling, indices) for indices, cost in work.arithmetic.items()])
+    # A costly function is a long chain of dependent operations, which only other registers can overlap.
+    chains = [(i, cost) for i, cost in work.arithmetic.items() if cost >= COSTLY and tiling.vector in i]
+    cycles += (
+        sum([min(cost, 2 * COSTLY) * executions(tiling, indices) for indices, cost in chains])
+        / tiling.registers
+    )
+    packed = []
+    for access in work.reads:
+        count = executions(tiling, access.indices) * access.repeats
+        if access.load in tiling.panels:
+            cycles += 0.8 * count + _filling_cost(access, tiling)
+            continue
+        # What is read again and again along the vector axis mostly comes from the second cache.
+        plain = 1.4 if tiling.vector in access.indices and not access.indices.issuperset(everything) else 1
+        direct = count * plain * _access_cost(access, tiling) + _cache_misses(access, tiling)
+        packing = count * plain + _PER_PACKED_ENTRY * volume(access.load.free) + 10_000
+        if packing < direct and _can_pack(access, tiling, count):
+            packed.append(access.load)
+            direct = packing
+        edges = [
+            each
+            for each in access.load.subscripts
+            if isinstance(each, Boundary) and tiling.vector in each.free
+        ]
+        cycles += direct + _PER_EDGE_TEST * len(edges) * count / tiling.registers
+    live = 0
+    for output, access in zip(work.outputs, work.writes, strict=True):
+        level, count = tiling.level(access.indices), executions(tiling, access.indices)
+        revisits = isinstance(output.statement, Scatter) or not access.indices.issuperset(
+            tiling.loops[:level]
+        )
+        if tiling.vector not in access.indices:
+            cycles += count * (tiling.registers + 6)
+        elif revisits and not isinstance(output.statement, Scatter):
+            cycles += count * 3 + _PER_PACKED_ENTRY * size(access.load.tensor) + _cache_misses(access, tiling)
+        else:
+            cost = 1 if is_contiguous(access, tiling.vector) else _PER_LANE * tiling.lanes
+            cycles += count * cost * (3 if revisits else 1.5) + _cache_misses(access, tiling)
+            cycles += _filling_cost(access, tiling) if tiling.panels else 0
+        if level < len(tiling.loops):
+            entries = math.prod(
+                [copies for index, copies in tiling.copies.items() if index in access.indices]
+            )
+            live += entries * tiling.registers * (2 if output.term.dtype.kind == "c" else 1)
+    is_reducing = bool(live)
+    # What the innermost loop does not change is kept in registers too, or else read from the stack each time.
+    held = sum(
+        math.prod([copies for index, copies in tiling.copies.items() if index in access.indices])
+        * (tiling.registers if tiling.vector in access.indices else 1)
+        for access in work.reads
+        if tiling.loops[-1] not in access.indices and access.repeats == 1
+    )
+    room = machine.registers * 3 // 4
+    # A running sum of several loads, and the next load, each take a row of registers.
+    live = live or (2 * tiling.registers if len(work.reads) > 2 else 0)
+    spills = 3 * max(0, live - room) + min(held, max(0, live + held - room))
+    entries_of_innermost = passes / -(-tiling.lengths[tiling.loops[-1]] // tiling.step(tiling.loops[-1]))
+    # Where a larger tile gains nothing, a smaller one compiles faster and reads fewer streams.
+    bulk = (
+        1
+        + 0.004 * tiling.registers
+        + (0 if tiling.panels else 0.015)
+        * math.prod([n for i, n in tiling.copies.items() if i in everything])
+    )
+    return bulk * max(
+        cycles + passes * (1 + spills), passes * _LATENCY * is_reducing
+    ) + 6 * entries_of_innermost, packed
+
+
+def _filling_cost(access: Access, tiling: Tiling) -> float:
+    """A step that takes only part of a cache line pays for all of it."""
+    registers = math.prod([tiling.lengths[index] for index in access.indices]) / tiling.lanes
+    waste = max(1, CACHE_LINE / (tiling.step(tiling.vector) * access.load.dtype.itemsize))
+    return _PER_PANEL_REGISTER * registers * (waste if is_contiguous(access, tiling.vector) else 2)
+
+
+def _access_cost(access: Access, tiling: Tiling) -> float:
+    if tiling.vector not in access.indices:
+        return 0.8
+    if is_contiguous(access, tiling.vector):
+        return 2 if _evicts_itself(access, tiling) else 1
+    return 3 if is_square(access, tiling) else _PER_LANE * tiling.lanes
+
+
+def _evicts_itself(access: Access, tiling: Tiling) -> bool:
+    """Whether the innermost loop walks down a column whose entries compete for a few sets of the cache."""
+    innermost = tiling.loops[-1]
+    step = access.moves.get(innermost, 0) * access.load.dtype.itemsize
+    return step != 0 and step % CONFLICTING_STRIDE == 0 and tiling.lengths[innermost] > 16
+
+
+def _can_pack(access: Access, tiling: Tiling, count: float) -> bool:
+    is_reused = count * tiling.lanes >= 4 * volume(access.load.free)
+    # Indices that were merged rely on the layout that the array has now.
+    is_unmerged = all([tiling.lengths.get(index, index.length) == index.length for index in access.load.free])
+    return is_reused and is_strided(access.load) and is_unmerged
+
+
+def _cache_misses(access: Access, tiling: Tiling) -> float:
+    """The cost of jumping through an array that is too large for the cache, where no prefetcher follows."""
+    moving = [index for index in tiling.loops if access.moves.get(index)]
+    tensor = access.load.tensor
+    if not moving or bytes_of(tensor) <= CACHE_BYTES or not access.indices.issuperset(tiling.loops):
+        return 0
+    itemsize, innermost = tensor.dtype.itemsize, moving[-1]
+    nearest = min(moving, key=lambda index: abs(access.moves[index]))
+    if innermost is nearest or abs(access.moves[innermost]) * itemsize <= 4 * CACHE_LINE:
+        return 0
+    run = tiling.step(nearest) * abs(access.moves[nearest]) * itemsize
+    touches = (
+        math.prod([tiling.lengths[index] for index in moving])
+        / tiling.step(nearest)
+        * max(1, run / CACHE_LINE)
+    )
+    return touches * (3 if tiling.lengths[innermost] <= 32 or is_square(access, tiling) else 12)

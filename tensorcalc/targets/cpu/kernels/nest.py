@@ -1,0 +1,140 @@
+"""A nest of loops: what it computes, and how it is scheduled."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Expression, Group, Index, Load, Reduce, Tensor
+from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.language.positions import is_padded, linear, unwrapped
+from tensorcalc.language.rewriting import fresh_indices, rewrite, substitute
+from tensorcalc.language.statements import Scatter, Statement
+from tensorcalc.language.traversal import walk
+from tensorcalc.planning.patterns import inner_reductions
+from tensorcalc.planning.plan import Pointwise
+
+#: The subscript of a private copy of a target. In a kernel, it is the number of the task.
+PART = "#part"
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One statement as a nest sees it: `term` is combined into `place` for every value of `indices`."""
+
+    statement: Statement
+    place: Load
+    indices: tuple[Index, ...]  # without those of length 1
+    term: Expression
+    combine: str | None  # None: each entry has one term
+    #: The stored value, in terms of `total`, if that is not the total itself.
+    finaliser: Expression | None = None
+
+    @property
+    def total(self) -> Load:
+        return Load(Tensor("#total", (), self.term.dtype))
+
+    @property
+    def reduced(self) -> tuple[Index, ...]:
+        return tuple([index for index in self.indices if index not in self.place.free])
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return self.place, self.term, *([self.finaliser] if self.finaliser else [])
+
+    def tells_apart(self, index: Index) -> bool:
+        """Whether points that differ in `index` always address different entries."""
+        return any(_holds_alone(subscript, index) for subscript in self.place.subscripts)
+
+
+def _holds_alone(subscript: Expression, index: Index) -> bool:
+    if isinstance(subscript, Group):
+        return index in subscript.indices
+    return list(linear(unwrapped(subscript) if is_padded(subscript) else subscript).terms) == [index]
+
+
+def output_of(statement: Statement) -> Output:
+    place = Load(statement.target, statement.subscripts)
+    indices, body = statement.indices, statement.body
+    if isinstance(statement, Scatter):
+        combine = None if statement.combine == "set" else statement.combine
+        if isinstance(body, Reduce) and body.reduction == combine:
+            indices, body = _opened(body, indices)
+        return Output(statement, place, _proper(indices), body, combine)
+    inner = inner_reductions(body)
+    outer = [node for node in walk(body) if isinstance(node, Reduce) and node not in inner]
+    if len(outer) != 1 or not REDUCTIONS[outer[0].reduction].combine:
+        return Output(statement, place, _proper(indices), body, None)
+    (main,) = outer
+    indices, term = _opened(main, indices)
+    output = Output(statement, place, _proper(indices), term, main.reduction)
+    finaliser = None if body is main else rewrite(body, lambda node: output.total if node is main else None)
+    return Output(statement, place, output.indices, term, main.reduction, finaliser)
+
+
+def _opened(reduction: Reduce, outer: Sequence[Index]) -> tuple[tuple[Index, ...], Expression]:
+    """All the indices, and the term, with no local index hiding an outer one."""
+    local = (
+        fresh_indices(reduction.indices, outer) if set(outer) & set(reduction.indices) else reduction.indices
+    )
+    values = [build.ZERO if index.length == 1 else index for index in local]
+    return (*outer, *local), substitute(reduction.body, dict(zip(reduction.indices, values, strict=True)))
+
+
+def _proper(indices: Sequence[Index]) -> tuple[Index, ...]:
+    return tuple([index for index in indices if index.length != 1])
+
+
+@dataclass(frozen=True, slots=True)
+class Tiling:
+    """The loops, and the tile of points that one pass of the innermost loop works on."""
+
+    loops: tuple[Index, ...]  # outermost first
+    vector: Index
+    lanes: int
+    registers: int  # along `vector`
+    #: Copies of the body along other indices. An index that has no loop is unrolled whole.
+    copies: Mapping[Index, int]
+    #: An index may stand for outer ones too, if all arrays are contiguous across them. Those have length 1.
+    lengths: Mapping[Index, int]
+    #: Loads that are copied into the cache at each step along `vector`. Each depends on a loop inside that.
+    panels: tuple[Load, ...] = ()
+
+    def step(self, index: Index) -> int:
+        return self.lanes * self.registers if index is self.vector else self.copies.get(index, 1)
+
+    def level(self, indices: Collection[Index]) -> int:
+        """The number of loops that must be open before `indices` all have values."""
+        return max([depth + 1 for depth, index in enumerate(self.loops) if index in indices], default=0)
+
+
+@dataclass(frozen=True, slots=True)
+class Blocking:
+    """Outer loops over blocks of the indices' ranges."""
+
+    sizes: Mapping[Index, int]
+    #: Each combination of blocks of these indices is a task for some thread. Other blocks are taken in turn.
+    shared: tuple[Index, ...]
+    #: Tasks may address the same entries, so each writes to a private copy.
+    private: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel(Pointwise):
+    """A loop that is compiled. A scatter without a base starts from the identity of its reduction."""
+
+    tiling: Tiling
+    blocking: Blocking
+    cycles: float  # an estimate, for one thread
+    is_compiled: ClassVar[bool] = True
+
+    @property
+    def in_place(self) -> tuple[Tensor, ...]:
+        return tuple([each.base for each in self.statements if isinstance(each, Scatter) and each.base])
+
+
+def block_count(index: Index, tiling: Tiling, blocking: Blocking) -> int:
+    """A remainder shorter than one tile joins the last block, so that a tile never leaves its block."""
+    return (tiling.lengths[index] - tiling.step(index)) // blocking.sizes[index] + 1

@@ -1,0 +1,282 @@
+"""Turns the large loops of a plan into kernels, with the copies that they want before and after them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor, free_indices
+from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.language.positions import is_padded, linear, unwrapped
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Scatter,
+    Statement,
+    axis_indices,
+    volume,
+    with_tensors,
+)
+from tensorcalc.planning.inversion import as_correlation
+from tensorcalc.planning.plan import (
+    Plan,
+    Pointwise,
+    Redo,
+    Step,
+    Strides,
+    axes_in_memory,
+    dense_strides,
+    reads_of,
+    statements_of,
+)
+from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
+from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
+from tensorcalc.targets.cpu.kernels.estimates import CACHE_LINE, CONFLICTING_STRIDE, Workload, is_contiguous
+from tensorcalc.targets.cpu.kernels.nest import PART, Blocking, Kernel, Output, Tiling, block_count, output_of
+from tensorcalc.targets.cpu.kernels.support import is_worth_compiling, worth_compiling
+from tensorcalc.targets.cpu.kernels.tiling import MOST_COPIES, Choice, choose_tiling
+from tensorcalc.targets.cpu.machine_code import Machine, host
+
+#: How far back a statement looks for another to share a pass with.
+_WINDOW = 12
+_MOST_OUTPUTS = 6
+
+
+def with_kernels(plan: Plan) -> Plan:
+    """The plan with its large loops scheduled. If it has none, llvmlite is not even imported."""
+    machine = host() if any(worth_compiling(plan.steps)) else None
+    if machine is None:
+        return plan
+    plan = replace(
+        plan, steps=tuple([each for step in plan.steps for each in _without_shifted_scatters(step)])
+    )
+    large = worth_compiling(plan.steps)
+    names = [tensor.name for tensor in plan.strides]
+    scheduler = _Scheduler(machine, Block(names), dict(plan.strides))
+    steps = scheduler.grouped(plan.steps, large)
+    last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
+    kept = {*plan.inputs, *plan.outputs}
+    for number, (step, choice) in enumerate(steps):
+        if choice is None:
+            scheduler.steps.append(step)
+        else:
+            dying = [each for each in reads_of(step) if last_read[each] == number and each not in kept]
+            scheduler.add_kernel(statements_of(step), choice, dying)
+    return replace(plan, steps=tuple(scheduler.steps), strides=scheduler.strides)
+
+
+def _without_shifted_scatters(step: Step) -> Sequence[Step]:
+    statement = step.statements[0] if isinstance(step, Pointwise) else None
+    if (
+        isinstance(statement, Scatter)
+        and is_worth_compiling(statement)
+        and (found := as_correlation(statement))
+    ):
+        return Pointwise((found[0],)), Redo(statement, found[1])
+    return (step,)
+
+
+@dataclass(slots=True)
+class _Scheduler:
+    machine: Machine
+    block: Block
+    strides: dict[Tensor, Strides]
+    steps: list[Step] = field(default_factory=list)
+    choices: dict[Hashable, Choice] = field(default_factory=dict)
+
+    def _work(self, statements: Sequence[Statement]) -> Workload:
+        return Workload.of([output_of(statement) for statement in statements], self.strides)
+
+    def _choice(self, statements: Sequence[Statement]) -> Choice:
+        """Long programs repeat their statements under other names, and the choice is the same for each."""
+        tensors = dict.fromkeys(
+            [each for statement in statements for each in (statement.target, *statement.reads)]
+        )
+        numbered = {each: Tensor(f"#{n}", each.shape, each.dtype) for n, each in enumerate(tensors)}
+        strides = {numbered[each]: self.strides[each] for each in tensors}
+        key = tuple([with_tensors(statement, numbered) for statement in statements]), tuple(strides.values())
+        if key not in self.choices:
+            self.choices[key] = choose_tiling(
+                Workload.of(list(map(output_of, key[0])), strides), self.machine
+            )
+        choice, named = self.choices[key], dict(zip(numbered.values(), numbered, strict=True))
+
+        def own(loads: Sequence[Load]) -> tuple[Load, ...]:
+            return tuple([Load(named[load.tensor], load.subscripts) for load in loads])
+
+        return Choice(
+            choice.cycles, replace(choice.tiling, panels=own(choice.tiling.panels)), own(choice.packed)
+        )
+
+    def grouped(self, steps: Sequence[Step], large: Sequence[bool]) -> list[tuple[Step, Choice | None]]:
+        """Move a loop down into a later one that computes the same terms, where that is cheaper."""
+        result: list[tuple[Step, Choice | None]] = []
+        for step, is_large in zip(steps, large, strict=True):
+            choice = self._choice(statements_of(step)) if is_large else None
+            needed = set(reads_of(step))
+            for place in reversed(range(max(0, len(result) - _WINDOW), len(result))) if choice else ():
+                earlier, own = result[place]
+                both = (*statements_of(earlier), *statements_of(step))
+                is_free = needed.isdisjoint(statement.target for statement in statements_of(earlier))
+                if own and choice and is_free and _can_share_a_pass(both):
+                    joint = self._choice(both)
+                    if joint.cycles < 0.9 * (own.cycles + choice.cycles):
+                        step, choice = Pointwise(both), joint
+                        del result[place]
+                needed.update(reads_of(earlier))
+            result.append((step, choice))
+        return result
+
+    def _add(self, statement: Statement, dying: Sequence[Tensor] = ()) -> None:
+        if is_worth_compiling(statement):
+            self.add_kernel([statement], self._choice([statement]), dying)
+        else:
+            self.steps.append(Pointwise((statement,)))
+
+    def add_kernel(self, statements: Sequence[Statement], choice: Choice, dying: Sequence[Tensor]) -> None:
+        tiling = choice.tiling
+        packs: dict[Expression, Expression] = {load: self._packed(load, tiling) for load in choice.packed}
+        statements = (
+            [each.map(lambda expression: rewrite(expression, packs.get)) for each in statements]
+            if packs
+            else statements
+        )
+        work = self._work(statements)
+        blocking = choose_blocking(work, tiling, choice.cycles)
+        read = [tensor for statement in statements for tensor in statement.reads]
+        loaded = {load.tensor for statement in statements for load in statement.loads}
+        reusable = [tensor for tensor in dying if read.count(tensor) == 1 and tensor not in loaded]
+        inside: list[Statement] = []
+        after: list[Statement] = []
+        for output, access in zip(work.outputs, work.writes, strict=True):
+            parts = block_count(blocking.shared[0], tiling, blocking) if blocking.private else 1
+            parts = 1 if blocking.private and output.tells_apart(blocking.shared[0]) else parts
+            visits = _visits(output, tiling, blocking)
+            if isinstance(output.statement, Define) and visits == 1:
+                inside.append(output.statement)
+                continue
+            dtype = output.term.dtype
+            if output.combine == "sum" and dtype.kind in "fc" and visits > SINGLE_TERMS * parts:
+                dtype = np.result_type(dtype, np.float64)
+            repacks = (
+                visits > 4
+                and tiling.vector in output.place.subscripts
+                and not is_contiguous(access, tiling.vector)
+            )
+            if parts > 1 or output.finaliser or dtype != output.place.dtype or repacks:
+                partial, finishing = self._through_scratch(output, tiling, parts, dtype)
+                inside.append(partial)
+                after.append(finishing)
+            else:
+                inside.append(self._in_place(output, reusable))
+        self.steps.append(Kernel(tuple(inside), tiling, blocking, choice.cycles))
+        for statement in after:
+            self._add(statement)
+
+    def _packed(self, load: Load, tiling: Tiling) -> Load:
+        """A copy of what `load` reads, contiguous along the vector axis."""
+        ranks = {index: depth for depth, index in enumerate(tiling.loops)} | {tiling.vector: math.inf}
+        indices = tuple(sorted(load.free, key=lambda index: ranks.get(index, len(ranks))))
+        shape = [index.extent for index in indices]
+        conflicts = (
+            len(indices) > 1 and indices[-1].length * load.dtype.itemsize % (CONFLICTING_STRIDE // 2) == 0
+        )
+        if conflicts:
+            shape[-1] = build.integer(indices[-1].length + CACHE_LINE // load.dtype.itemsize)
+        target = self.block.tensor(load.tensor.name, shape, load.dtype)
+        self.strides[target] = dense_strides(target.lengths)
+        self._add(
+            Scatter(target, None, indices, indices, load, "set")
+            if conflicts
+            else Define(target, indices, load)
+        )
+        return Load(target, indices)
+
+    def _in_place(self, output: Output, reusable: Sequence[Tensor]) -> Scatter:
+        """The output as a scatter whose base, if it has one, may be overwritten."""
+        statement, target = output.statement, output.place.tensor
+        base = statement.base if isinstance(statement, Scatter) else None
+        if base and not (base in reusable and self.strides[base] == self.strides[target]):
+            entry = axis_indices(target.shape)
+            copy = self.block.tensor(base.name, target.shape, target.dtype)
+            self.strides[copy] = self.strides[target]
+            self._add(Define(copy, entry, Load(base, entry)))
+            base = copy
+        return Scatter(
+            target, base, output.place.subscripts, _all_indices(output), output.term, output.combine or "set"
+        )
+
+    def _through_scratch(
+        self, output: Output, tiling: Tiling, parts: int, dtype: np.dtype
+    ) -> tuple[Scatter, Define]:
+        """A scatter into `parts` private copies of the target, and the statement that joins them."""
+        statement, target, subscripts = output.statement, output.place.tensor, output.place.subscripts
+        combine, part = output.combine or "set", Index(PART, build.integer(parts))
+        scratch = self.block.tensor(f"{target.name}_parts", (part.extent, *target.shape), dtype)
+        axes = axes_in_memory(target, self.strides[target])
+        if tiling.lengths[tiling.vector] == tiling.vector.length:
+            axes = tuple(sorted(axes, key=lambda axis: subscripts[axis] is tiling.vector))
+        self.strides[scratch] = dense_strides(scratch.lengths, (0, *[axis + 1 for axis in axes]))
+        entry = statement.indices if isinstance(statement, Define) else axis_indices(target.shape)
+        total = (
+            build.reduce(combine, [part], Load(scratch, (part, *entry)))
+            if parts > 1
+            else Load(scratch, (build.ZERO, *entry))
+        )
+        if isinstance(statement, Scatter) and statement.base:
+            total = build.call(REDUCTIONS[combine].combine or "", Load(statement.base, entry), total)
+        total = build.cast(total, output.term.dtype)
+        body = (
+            rewrite(output.finaliser, lambda node: total if node is output.total else None)
+            if output.finaliser
+            else total
+        )
+        first = part if parts > 1 else build.ZERO
+        return Scatter(
+            scratch, None, (first, *subscripts), _all_indices(output), output.term, combine
+        ), Define(target, entry, body)
+
+
+def _all_indices(output: Output) -> tuple[Index, ...]:
+    return tuple(dict.fromkeys([*output.statement.indices, *output.indices]))
+
+
+def _visits(output: Output, tiling: Tiling, blocking: Blocking) -> int:
+    """The most times that the kernel may come back to one entry. An index array may send all points there."""
+    if output.combine is None:
+        return 1
+    level = tiling.level(output.place.free)
+    counts = {index: count for index, count in tiling.copies.items() if index in output.place.free}
+    for depth, index in enumerate(tiling.loops):
+        if index in output.place.free:
+            counts[index] = tiling.lengths[index]
+        elif depth < level:
+            counts[index] = -(-tiling.lengths[index] // tiling.step(index))
+        elif index in blocking.sizes:
+            counts[index] = block_count(index, tiling, blocking)
+    # In `y[i+k]`, an entry and `k` leave one value of `i`.
+    for subscript in output.place.subscripts:
+        form = linear(unwrapped(subscript) if is_padded(subscript) else subscript)
+        if form.is_affine and subscript.free:
+            elsewhere = free_indices([each for each in output.place.subscripts if each is not subscript])
+            own = [index for index in counts if index in form.terms and index not in elsewhere]
+            if own:
+                del counts[max(own, key=counts.__getitem__)]
+    return math.prod([count for index, count in counts.items() if not output.tells_apart(index)])
+
+
+def _can_share_a_pass(statements: Sequence[Statement]) -> bool:
+    """Whether the statements compute one term over the same indices, but for short ones of their own."""
+    outputs = [output_of(statement) for statement in statements]
+    common = set.intersection(*[set(output.indices) for output in outputs])
+    if len(outputs) > _MOST_OUTPUTS or any(
+        volume(set(each.indices) - common) > MOST_COPIES for each in outputs
+    ):
+        return False
+    terms = [{node for node in outer_nodes(each.term) if isinstance(node, Call | Reduce)} for each in outputs]
+    return bool(common) and any(common <= set(node.free) for node in terms[0] & terms[-1])
