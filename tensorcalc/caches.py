@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+
+from tensorcalc.forks import LOADING
+
+#: Part of every key. The build reads the package's version from here.
+VERSION = "0.1.0"
+#: For each kind of content. Beyond it, what was used longest ago goes.
+MOST_BYTES = 64 * 2**20
 
 
 def cache_folder() -> Path | None:
@@ -13,7 +21,8 @@ def cache_folder() -> Path | None:
     chosen = os.environ.get("TENSORCALC_CACHE")
     if chosen is not None:
         return None if chosen.strip().lower() in ("", "off") else Path(os.path.expanduser(chosen))
-    from platformdirs import user_cache_path
+    with LOADING:
+        from platformdirs import user_cache_path
 
     # A user with no home gets an error, or a path that begins with `~`.
     with suppress(RuntimeError):
@@ -29,7 +38,10 @@ def fetch(kind: str, key: bytes) -> bytes | None:
             # The content may be run, so another user's file is never trusted.
             is_ours = os.name == "nt" or os.fstat(file.fileno()).st_uid == os.geteuid()
             seal, content = file.read(sha256().digest_size), file.read()
-            return content if is_ours and seal == sha256(key + content).digest() else None
+            if is_ours and seal == sha256(key + content).digest():
+                with suppress(OSError):
+                    os.utime(path)
+                return content
     return None
 
 
@@ -45,6 +57,23 @@ def store(kind: str, key: bytes, content: bytes) -> None:
                 written.touch(0o600)
                 written.write_bytes(sha256(key + content).digest() + content)
                 written.replace(path)
+            # Listing the folder takes a while, so one key in 32 does it.
+            if int(path.name, 16) % 32 == 0:
+                _trim(path.parent)
+
+
+def _trim(folder: Path) -> None:
+    files = []
+    for entry in os.scandir(folder):
+        # The folder may be one that the user keeps other things in, and other processes trim it too.
+        with suppress(OSError):
+            if re.fullmatch("[0-9a-f]{64}", entry.name):
+                files.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+    total = 0
+    for _, size, path in sorted(files, reverse=True):
+        total += size
+        if total > MOST_BYTES:
+            Path(path).unlink(missing_ok=True)
 
 
 def _path(kind: str, key: bytes) -> Path | None:

@@ -3,39 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal, TypeAlias
-
-import numpy as np
 
 from tensorcalc.binding.bind import Bound, bind
 from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
 from tensorcalc.calculus.modes import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
-from tensorcalc.forks import LOADING, cached_property
+from tensorcalc.forks import cached_property
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
 from tensorcalc.notation import parse
-from tensorcalc.planning.costs import has_large_loops, peak_bytes
-from tensorcalc.planning.direct import Product, as_operations, as_product, plan_directly
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.machine import total_memory
 from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_within_limit
 from tensorcalc.planning.paths import Optimize, Path
-from tensorcalc.planning.plan import Plan, Strides, statements_of
+from tensorcalc.planning.plan import Plan, Strides
 from tensorcalc.planning.planner import fused, lower, order
 from tensorcalc.planning.resources import check_feasible, check_shapes
 from tensorcalc.planning.splitting import split
-from tensorcalc.planning.tiny import Tiny, as_tiny
-from tensorcalc.targets.arrays.executor import record_plan
-from tensorcalc.targets.arrays.library import NUMPY, Library, is_addressable, keep_in_heap
-from tensorcalc.targets.arrays.tape import Array, Runner
-from tensorcalc.targets.cpu.machine_code import host
-from tensorcalc.targets.cpu.small import direct_runner, tiny_runner
+from tensorcalc.planning.target import Array, Placing, Runner, Target
 
 Goal: TypeAlias = Literal["value", "gradient", "value and gradient", "vjp", "jvp", "jacobian", "hessian"]
 
@@ -49,10 +40,6 @@ class Parsed:
     @cached_property
     def usage(self) -> Usage:
         return survey(self.source)
-
-    @cached_property
-    def product(self) -> Product | None:
-        return as_product(self.source)
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,61 +137,28 @@ def job(
     return Job(routine, budget, options)
 
 
-def planned(work: Job, strides: tuple[Strides, ...], library: Library) -> Plan | Tiny:
+def planned(work: Job, strides: tuple[Strides, ...], target: Target) -> Plan:
     """The plan, sliced if it has to be. One that is too much for this machine is left to `check_feasible`."""
-    limit = work.options.memory_limit
-    if library is NUMPY and limit is None and (tiny := as_tiny(work.lowered, strides)) and host():
-        return tiny
-    routine, planner = fused(work.lowered, work.budget), partial(_laid_out, work.options.c_order, library)
+    limit, placing = work.options.memory_limit, Placing(target, target.block, work.options.c_order)
+    routine = fused(work.lowered, work.budget, target)
     if limit is not None:
-        return plan_within_limit(routine, strides, planner, limit, work.saved)
-    return plan_for_this_machine(routine, strides, planner) if library is NUMPY else planner(routine, strides)
-
-
-def _laid_out(c_order: bool, library: Library, routine: Routine, strides: Sequence[Strides]) -> Plan:
-    plan = lay_out(verified(routine, "slicing"), strides, c_order, compiles=library is NUMPY)
-    if library is NUMPY and has_large_loops(plan):
-        with LOADING:
-            from tensorcalc.targets.cpu.kernels.scheduling import (
-                with_kernels,  # loaded on first need, like llvmlite
-            )
-
-        plan = with_kernels(plan)
-    statements = [statement for step in plan.steps for statement in statements_of(step)]
-    verified(Routine(plan.inputs, tuple(statements), plan.outputs), "laying out")
-    return plan
+        return plan_within_limit(routine, strides, replace(placing, is_tight=True), limit, work.saved)
+    return (plan_for_this_machine if target.is_local else lay_out)(routine, strides, placing)
 
 
 @lru_cache(maxsize=1024)
-def runner(work: Job, strides: tuple[Strides, ...], library: Library) -> Runner:
-    plan = planned(work, strides, library)
-    if isinstance(plan, Tiny):
-        return tiny_runner(plan)
-    if library is NUMPY:
+def runner(work: Job, strides: tuple[Strides, ...], target: Target) -> Runner:
+    target = target.serving(work.routine)
+    plan = planned(work, strides, target)
+    if target.is_local:
         check_feasible(plan)
-        keep_in_heap(peak_bytes(plan))
-    return record_plan(plan, library)
+    return target.prepare(plan)(())
 
 
-def runner_for(work: Job, arrays: Sequence[Array], library: Library) -> Runner:
+def runner_for(work: Job, arrays: Sequence[Array], target: Target) -> Runner:
     """What gives the outputs of `work`, which share no memory with `arrays` or with each other."""
-    return runner(work, tuple([library.strides(array) for array in arrays]), library)
+    return runner(work, tuple([target.strides(array) for array in arrays]), target)
 
 
-def run(work: Job, arrays: Sequence[Array], library: Library) -> list[Array]:
-    return runner_for(work, arrays, library)(arrays)
-
-
-def small_product_runner(program: Parsed, arrays: Sequence[Array]) -> Runner | None:
-    """The short way from text to a run, for a small plain product of NumPy arrays of one floating type."""
-    dtypes = {each.dtype.str if type(each) is np.ndarray else None for each in arrays}
-    if not program.product or len(dtypes) > 1 or type(arrays[0]) is not np.ndarray:
-        return None
-    dtype = arrays[0].dtype
-    if dtype.char not in "fdFD" or not all(map(is_addressable, arrays)):
-        return None
-    direct = plan_directly(program.product, [array.shape for array in arrays], dtype)
-    if direct is None:
-        return None
-    tiny = as_operations(direct, [NUMPY.strides(array) for array in arrays], dtype)
-    return tiny_runner(tiny) if tiny and host() else direct_runner(direct, len(arrays))
+def run(work: Job, arrays: Sequence[Array], target: Target) -> list[Array]:
+    return runner_for(work, arrays, target)(arrays)

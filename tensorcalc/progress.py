@@ -12,12 +12,16 @@ _is_shown = ContextVar("tensorcalc progress", default=False)
 
 
 @contextmanager
-def shown(is_shown: bool) -> Iterator[None]:
-    token = _is_shown.set(is_shown)
+def shown(wanted: bool) -> Iterator[None]:
+    token = _is_shown.set(wanted)
     try:
         yield
     finally:
         _is_shown.reset(token)
+
+
+def is_shown() -> bool:
+    return _is_shown.get()
 
 
 @contextmanager

@@ -47,8 +47,6 @@ def compile_every_loop(monkeypatch):
     from tensorcalc.targets.cpu.kernels import blocking
     from tests.support import forget_plans
 
-    monkeypatch.setattr("tensorcalc.planning.tiny.POINTS_PER_OPERATION", 0)
-    monkeypatch.setattr("tensorcalc.planning.direct.MOST_POINTS", 0)
     monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", 1)
     monkeypatch.setattr(blocking, "PARALLEL_CYCLES", 200)
     forget_plans()

@@ -73,7 +73,7 @@ def test_the_default_folder(monkeypatch, tmp_path):
 
 def test_no_damage_goes_unnoticed(folder):
     caches.store("kind", b"key", b"content")
-    (path,) = files(folder)
+    (path,) = files(folder / "parser")
     whole = path.read_bytes()
     assert caches.fetch("kind", b"key") == b"content"
     flipped = [whole[:n] + bytes([whole[n] ^ 1]) + whole[n + 1 :] for n in range(len(whole))]
@@ -112,7 +112,7 @@ def test_a_cache_that_cannot_be_written(folder):
 
 def test_the_parser_is_kept_and_mended(folder, tmp_path):
     assert run(tmp_path) == "built"
-    (path,) = files(folder)
+    (path,) = files(folder / "parser")
     path.write_bytes(path.read_bytes().replace(b"power", b"tower"))
     assert [run(tmp_path), run(tmp_path)] == ["built", "loaded"]
 

@@ -12,6 +12,7 @@ from tensorcalc.language.statements import (
     Block,
     Define,
     Factor,
+    Loop,
     Routine,
     Scatter,
     Statement,
@@ -76,6 +77,7 @@ def unbind(routine: Routine, output_names: Sequence[str], real: bool) -> Source:
     )
     calls = factors_by_call(routine.statements)
     for statement in routine.statements:
+        assert not isinstance(statement, Loop), "the notation has no loops"
         if not isinstance(statement, Factor):
             writer.write(statement, statement.target in in_place)
         elif statement.call in calls:

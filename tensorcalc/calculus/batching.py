@@ -52,6 +52,7 @@ def batched(routine: Routine, batch: Sequence[Index], inputs: Mapping[Tensor, Te
         elif isinstance(new, Factor):
             block.statements.append(replace(new, target=target, operands=tuple(map(repeated, new.operands))))
         else:
+            assert isinstance(new, Scatter), "loops are made after batching"
             base = new.base and repeated(new.base)
             block.statements.append(
                 Scatter(target, base, (*batch, *new.subscripts), indices, new.body, new.combine)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tensorcalc.binding.promotion import gradient_type, working_type
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
@@ -31,6 +31,7 @@ from tensorcalc.language.statements import (
     Block,
     Define,
     Factor,
+    Loop,
     Routine,
     Scatter,
     Statement,
@@ -40,12 +41,13 @@ from tensorcalc.language.statements import (
     factors_by_call,
     whole_reads,
 )
-from tensorcalc.language.traversal import may_round_differently, walk
+from tensorcalc.language.traversal import walk
+from tensorcalc.language.winners import with_stored_contestants
 
 
 def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> Routine:
     """A routine that also takes `cotangents`, one an output, and also returns the gradients to `wrt`."""
-    routine = _with_stored_contestants(shallow(flatten(routine)))
+    routine = with_stored_contestants(shallow(flatten(routine)))
     inputs = tuple(dict.fromkeys([*routine.inputs, *[each for each in cotangents if each]]))
     block = Block.beside(Routine(inputs, routine.statements, ()))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
@@ -60,6 +62,7 @@ def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence
             if statement is calls[statement.call][0]:
                 sweep.through_factors(calls[statement.call])
         elif statement.target in sweep.sums:
+            assert not isinstance(statement, Loop), "loops are made after deriving"
             sweep.through(statement)
     gradients = [sweep.gradient(tensor) for tensor in wrt]
     return Routine(inputs, (*routine.statements, *block.statements), (*routine.outputs, *gradients))
@@ -71,24 +74,6 @@ def cotangents_for(routine: Routine) -> tuple[Tensor, ...]:
     return tuple(
         block.tensor(f"d{each.name}", each.shape, gradient_type(each.dtype)) for each in routine.outputs
     )
-
-
-def _with_stored_contestants(routine: Routine) -> Routine:
-    """Compute a maximum's terms once, if they could round differently or be multiplied in another order."""
-    block = Block.beside(routine)
-    for statement in routine.statements:
-        body = statement.body
-        if isinstance(body, Reduce) and body.reduction in ("max", "min") and may_round_differently(body.body):
-            stored = Reduce(body.reduction, body.indices, block.store(body.body))
-            statement = Define(statement.target, statement.indices, stored)
-        elif (
-            isinstance(statement, Scatter)
-            and statement.combine in ("max", "min")
-            and (may_round_differently(body) or len(build.split_coefficient(body)[2]) > 2)
-        ):
-            statement = replace(statement, body=block.store(body))
-        block.statements.append(statement)
-    return routine.with_statements(block.statements)
 
 
 def _active_tensors(routine: Routine, wrt: Sequence[Tensor]) -> set[Tensor]:

@@ -16,8 +16,8 @@ from tensorcalc.frameworks.framework import Framework, refuse_numpy_target
 from tensorcalc.frameworks.numpy import as_numpy
 from tensorcalc.language.expressions import COMPLEX, REAL, DType
 from tensorcalc.pipeline import Job
+from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.arrays.library import Library
-from tensorcalc.targets.arrays.tape import Array, Runner
 
 _STANDARD_DTYPES = [np.dtype(code) for code in "?bhiqBHIQefdFD"]
 

@@ -20,8 +20,8 @@ from tensorcalc.frameworks.numpy import as_numpy, check_writable
 from tensorcalc.frameworks.snapshots import snapshot
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
-from tensorcalc.targets.arrays.library import NUMPY
-from tensorcalc.targets.arrays.tape import Array, Runner
+from tensorcalc.planning.target import Array, Runner
+from tensorcalc.targets.cpu.target import CPU
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _evaluate(saving: transforms.Saving, *arrays: Array) -> _Outputs:
         for tensor, array in zip(saving.job.routine.inputs, arrays, strict=True)
     ]
     return _Outputs(
-        [array[()] if not array.ndim else array for array in pipeline.run(saving.job, inputs, NUMPY)]
+        [array[()] if not array.ndim else array for array in pipeline.run(saving.job, inputs, CPU)]
     )
 
 

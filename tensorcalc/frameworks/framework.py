@@ -12,8 +12,9 @@ from tensorcalc.errors import InputError
 from tensorcalc.frameworks.numpy import as_numpy, check_writable
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
+from tensorcalc.planning.target import Array, Runner, Target
 from tensorcalc.targets.arrays.library import NUMPY, Library
-from tensorcalc.targets.arrays.tape import Array, Runner
+from tensorcalc.targets.cpu.target import CPU
 
 _PYTHON_SCALARS = (bool, int, float, complex)
 
@@ -22,8 +23,12 @@ _PYTHON_SCALARS = (bool, int, float, complex)
 class Framework:
     """One library and device. Two are equal if their arrays can meet in a call."""
 
-    #: What runs the plans.
     library: Library = NUMPY
+
+    @property
+    def target(self) -> Target:
+        """What runs the plans."""
+        return CPU if self.library.is_local else self.library
 
     def __str__(self) -> str:
         return "a NumPy array"
@@ -58,7 +63,7 @@ class Framework:
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
         """What runs `job` on these arrays, in such a way that the framework can differentiate it."""
-        return pipeline.runner_for(job, arrays, self.library)
+        return pipeline.runner_for(job, arrays, self.target)
 
     def before_update(self, array: Array) -> Array:
         """What to read in place of an array that the call will then write to."""

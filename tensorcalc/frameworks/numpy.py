@@ -6,8 +6,8 @@ import numpy as np
 
 from tensorcalc.binding.promotion import nearest_float
 from tensorcalc.errors import InputError, callers_code
-from tensorcalc.targets.arrays.library import is_addressable
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
+from tensorcalc.targets.cpu.target import is_addressable
 
 
 def as_numpy(name: str, value: object) -> Array:

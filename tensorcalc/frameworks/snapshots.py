@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 #: The copies still in use. A loop that passes one matrix at each step should not keep a copy for each.
 _copies: WeakValueDictionary[object, Array] = WeakValueDictionary()

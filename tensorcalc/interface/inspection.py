@@ -18,12 +18,11 @@ from tensorcalc.interface.program import Program, as_parsed
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, REAL
 from tensorcalc.pipeline import Parsed
 from tensorcalc.planning.plan import dense_strides
-from tensorcalc.planning.tiny import Tiny
-from tensorcalc.targets.arrays.library import NUMPY
+from tensorcalc.targets.cpu.target import CPU
 from tensorcalc.views import graphs
 from tensorcalc.views.dataflow import Generation, on_paths_between, versions_of
 from tensorcalc.views.dot import Picture
-from tensorcalc.views.explanation import Explanation, explain_plan, explain_tiny
+from tensorcalc.views.explanation import Explanation, explain_plan
 
 
 @entry_point
@@ -49,14 +48,12 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
         job = call.job("value")
     cotangents = [dense_strides(tensor.lengths) for tensor in job.routine.inputs[len(call.arrays) :]]
     strides = [
-        NUMPY.strides(array)
+        CPU.strides(array)
         if type(array) is np.ndarray and name not in shapes
         else dense_strides(tuple(array.shape))
         for name, array in zip(given, call.arrays, strict=True)
     ]
-    plan = pipeline.planned(job, (*strides, *cotangents), call.framework.library)
-    if isinstance(plan, Tiny):
-        return explain_tiny(program.source, call.ordered.bound, call.ordered.paths, job.lowered)
+    plan = pipeline.planned(job, (*strides, *cotangents), call.framework.target.serving(job.routine))
     return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)
 
 

@@ -17,7 +17,7 @@ from tensorcalc.frameworks.framework import Framework
 from tensorcalc.interface.arguments import chosen_names, planning_options, sort_arguments
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Number, Tensor
 from tensorcalc.pipeline import Goal, Job, Options, Ordered, Parsed
-from tensorcalc.targets.arrays.tape import Array, Runner
+from tensorcalc.planning.target import Array, Runner
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tensorcalc.interface.arguments import sort_arguments
 from tensorcalc.interface.invocation import Invocation, cotangents_given, handed_back, packed
 from tensorcalc.interface.shortcuts import Request
 from tensorcalc.interface.updates import write_back
-from tensorcalc.pipeline import Goal, Job, Parsed, parsed, small_product_runner
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.pipeline import Goal, Job, Parsed, parsed
+from tensorcalc.planning.target import Array
 
 
 def _request(
@@ -26,17 +25,8 @@ def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:
     return outputs[0]
 
 
-def _the_scalar(outputs: list[Array], passed: Sequence[Any]) -> Array:
-    return outputs[0][()]
-
-
 def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
     program = parsed(source) if isinstance(source, str) else source
-    if program.product:
-        given, options = sort_arguments(program, inputs, keywords, ())
-        arrays = list(given.values())
-        if not options and (run := small_product_runner(program, arrays)):
-            return Request(program, given, arrays, run, _the_array if program.product.output else _the_scalar)
     call = Invocation.of(program, inputs, keywords)
     results, updated = call.results, call.ordered.bound.updates
     if not updated and len(results) == 1 and results[0].shape:

@@ -11,7 +11,8 @@ import numpy as np
 from tensorcalc.frameworks.untraced import untraced
 from tensorcalc.interface.entry import report_if_ours
 from tensorcalc.pipeline import Parsed
-from tensorcalc.targets.arrays.tape import Array, Runner, fetcher
+from tensorcalc.planning.target import Array, Runner
+from tensorcalc.targets.arrays.tape import fetcher
 
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
 
@@ -49,7 +50,7 @@ def answer(
     for value in values:
         kind = type(value)
         if kind is np.ndarray:
-            key += (value.shape, value.strides, value.dtype)
+            key += (value.shape, value.strides, value.dtype, value.flags.aligned)
         elif kind in _SCALARS:
             key.append(kind)
         elif kind in _LITERALS:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks.framework import Framework
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 
 def write_back(

@@ -9,7 +9,7 @@ from tensorcalc.language.expressions import BOOLEAN, INTEGER, Call, Constant, Ex
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rebuild, substitute
-from tensorcalc.language.statements import Define, Factor, Scatter, Statement
+from tensorcalc.language.statements import Define, Opaque, Scatter, Statement
 
 
 def split_diagonal(expression: Expression) -> tuple[list[Expression], Expression]:
@@ -121,7 +121,7 @@ def _lies_within(position: Expression, index: Index) -> bool:
 
 def on_its_diagonals(statement: Statement) -> Statement:
     """The statement with a point only where its body is not zero: `y[i,i] := …`."""
-    if isinstance(statement, Factor) or (isinstance(statement, Scatter) and statement.combine != "sum"):
+    if isinstance(statement, Opaque) or (isinstance(statement, Scatter) and statement.combine != "sum"):
         return statement
     if isinstance(statement, Define) and statement.body.dtype == BOOLEAN:
         return statement

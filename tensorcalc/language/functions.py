@@ -135,6 +135,8 @@ _ROWS = (
     Function("sigmoid", 1, "inexact", ("r*sigmoid(0.0 - x)",), _sigmoid, real_only=True, cost=30),
     Function("softplus", 1, "inexact", ("sigmoid(x)",), _softplus, real_only=True, cost=45),
     Function("stop_gradient", 1, "selection", formula=lambda xp, x: x, keeps_zero=True, cost=0),
+    # A value that must have the same bits wherever it is read. winners.py explains.
+    Function("contested", 1, "selection", ("g",), lambda xp, x: x, cost=0, operator=True),
     # `x - stop_gradient(x)`, as the whole body of a statement that a derivative made.
     Function("variation", 1, "selection", ("g",), lambda xp, x: xp.zeros_like(x), cost=0, operator=True),
 )

@@ -142,11 +142,11 @@ def without_fill(subscripts: Sequence[Expression]) -> tuple[Expression, ...]:
     )
 
 
-def allowed_positions(subscript: Expression, length: int) -> range | None:
-    """The positions that a subscript may ask for; None if it takes any."""
+def allowed_positions(subscript: Expression, length: int) -> tuple[int, int] | None:
+    """The first position that a subscript may ask for, and the one past the last; None if it takes any."""
     if not isinstance(subscript, Boundary):
-        return range(length)
+        return 0, length
     if not subscript.margins:
         return None
     before, after = subscript.margins
-    return range(-whole(before), length + whole(after))
+    return -whole(before), length + whole(after)

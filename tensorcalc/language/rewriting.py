@@ -105,6 +105,21 @@ def fresh_indices(models: Sequence[Index], taken: Collection[Index]) -> tuple[In
     return tuple(made)
 
 
+def with_own_indices(expression: Expression) -> Expression:
+    """The expression with no index that two scopes share. The new names cannot be written in a program."""
+    count = 0
+
+    def rule(node: Expression) -> Expression | None:
+        nonlocal count
+        if not isinstance(node, Reduce):
+            return None
+        count += 1
+        own = {index: Index(f"{index.name}#{count}", index.extent) for index in node.indices}
+        return Reduce(node.reduction, tuple(own.values()), substitute(node.body, own))
+
+    return rewrite(expression, rule)
+
+
 def replace_tensors(expression: Expression, tensors: Mapping[Tensor, Tensor]) -> Expression:
     def rule(node: Expression) -> Expression | None:
         if isinstance(node, Load) and node.tensor in tensors:

@@ -24,12 +24,14 @@ from tensorcalc.language.statements import (
     Block,
     Define,
     Factor,
+    Loop,
     Routine,
     Scatter,
     Statement,
     axis_indices,
     ellipsis_place,
     lines_up,
+    with_tensors,
 )
 from tensorcalc.language.traversal import walk
 
@@ -56,6 +58,9 @@ def simplify(routine: Routine) -> Routine:
             statement = statement.map(lambda body: build.constant(0, body.dtype))
         if isinstance(statement, Scatter):
             block.statements.append(_with_simple_base(statement, aliases, views))
+            continue
+        if isinstance(statement, Loop):
+            block.statements.append(with_tensors(statement, aliases))
             continue
         if isinstance(statement, Factor):
             operands = tuple([aliases.get(operand, operand) for operand in statement.operands])

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from tensorcalc.forks import cached_property
 from tensorcalc.language import build
@@ -24,7 +24,7 @@ from tensorcalc.language.expressions import (
     free_indices,
 )
 from tensorcalc.language.rewriting import fresh_index, replace_tensors, substitute
-from tensorcalc.language.traversal import loads
+from tensorcalc.language.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,12 @@ class Define:
         return self.indices
 
     @cached_property
+    def nodes(self) -> Sequence[Expression]:
+        return walk(self.body)
+
+    @cached_property
     def loads(self) -> list[Load]:
-        return loads(self.body)
+        return [node for node in self.nodes if isinstance(node, Load)]
 
     @cached_property
     def reads(self) -> tuple[Tensor, ...]:
@@ -71,8 +75,12 @@ class Scatter:
     combine: str = "sum"
 
     @cached_property
+    def nodes(self) -> Sequence[Expression]:
+        return walk(self.body, *self.subscripts)
+
+    @cached_property
     def loads(self) -> list[Load]:
-        return loads(self.body, *self.subscripts)
+        return [node for node in self.nodes if isinstance(node, Load)]
 
     @cached_property
     def reads(self) -> tuple[Tensor, ...]:
@@ -86,22 +94,30 @@ class Scatter:
         return replace(self, body=body, subscripts=subscripts)
 
 
-@dataclass(frozen=True)
-class Factor:
-    """Result number `part` of svd, eigh, qr, solve or logdet, on the last two axes of `operands`.
+class Opaque:
+    """A statement that reads whole tensors, and has no formula for a pass to look into."""
 
-    It reads whole tensors, and has no formula. The factors of one call are computed together.
+    indices: ClassVar[tuple[Index, ...]] = ()
+    subscripts: ClassVar[tuple[Expression, ...]] = ()
+    nodes: ClassVar[Sequence[Expression]] = ()
+    loads: ClassVar[Sequence[Load]] = ()
+    body: ClassVar[Expression] = build.ONE
+
+    def map(self, change: Callable[[Expression], Expression]) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Factor(Opaque):
+    """Result number `part` of a matrix function, on the last two axes of `operands`.
+
+    The factors of one call are computed together.
     """
 
     target: Tensor
     function: str
     part: int
     operands: tuple[Tensor, ...]
-
-    indices: ClassVar[tuple[Index, ...]] = ()
-    subscripts: ClassVar[tuple[Expression, ...]] = ()
-    loads: ClassVar[Sequence[Load]] = ()
-    body: ClassVar[Expression] = build.ONE
 
     @property
     def call(self) -> tuple[str, tuple[Tensor, ...]]:
@@ -111,16 +127,89 @@ class Factor:
     def reads(self) -> tuple[Tensor, ...]:
         return tuple(dict.fromkeys(self.operands))
 
-    def map(self, change: Callable[[Expression], Expression]) -> Factor:
-        return self
+
+class Port(NamedTuple):
+    """A tensor that goes into a loop, or comes out of one."""
+
+    tensor: Tensor
+    #: The axis of which each step has its own piece. If None, each has all of the tensor.
+    axis: int | None = None
+    #: For a result without such an axis: the reduction that joins those of the steps.
+    combine: str | None = None
 
 
-Statement: TypeAlias = Define | Scatter | Factor
+Body = TypeVar("Body")
+_Other = TypeVar("_Other")
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration(Generic[Body]):
+    """A body that runs for each `chunk` of the `length` positions of an index.
+
+    It takes its pieces of `reads`, and then the position at which its chunk starts. It returns `writes`.
+    The last `carried` of the writes become the last `carried` of the reads for the next step, and the loop
+    gives what the final step returned for them. With nothing carried, the steps are independent.
+    """
+
+    length: int
+    chunk: int
+    reads: tuple[Port, ...]
+    writes: tuple[Port, ...]
+    #: By the length of the chunk, since the last may be shorter.
+    bodies: Mapping[int, Body]
+    carried: int = 0
+
+    @property
+    def count(self) -> int:
+        return -(-self.length // self.chunk)
+
+    def reading(self, tensors: Mapping[Tensor, Tensor]) -> Iteration[Body]:
+        reads = [port._replace(tensor=tensors.get(port.tensor, port.tensor)) for port in self.reads]
+        return replace(self, reads=tuple(reads))
+
+    def with_bodies(self, change: Callable[[Body], _Other]) -> Iteration[_Other]:
+        bodies = {count: change(body) for count, body in self.bodies.items()}
+        return Iteration(self.length, self.chunk, self.reads, self.writes, bodies, self.carried)
+
+
+@dataclass(frozen=True)
+class Loop(Opaque):
+    """Result number `part` of a loop. The results of one loop are computed together."""
+
+    target: Tensor
+    part: int
+    iteration: Iteration[Routine]
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return tuple([port.tensor for port in self.iteration.reads])
+
+    @property
+    def call(self) -> tuple[int, tuple[Tensor, ...]]:
+        return id(self.iteration.bodies), self.operands
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(self.operands))
+
+
+Statement: TypeAlias = Define | Scatter | Factor | Loop
+
+
+def loop_statements(iteration: Iteration[Routine]) -> list[Statement]:
+    return [Loop(port.tensor, part, iteration) for part, port in enumerate(iteration.writes)]
+
+
+def piece_shape(port: Port, count: int) -> tuple[Expression, ...]:
+    """The shape that a step of `count` positions sees."""
+    return tuple(
+        [build.integer(count) if n == port.axis else each for n, each in enumerate(port.tensor.shape)]
+    )
 
 
 def whole_reads(statement: Statement) -> tuple[Tensor, ...]:
     """The tensors that a statement takes as they are, and not through a load."""
-    if isinstance(statement, Factor):
+    if isinstance(statement, Opaque):
         return statement.operands
     return (statement.base,) if isinstance(statement, Scatter) and statement.base else ()
 
@@ -128,6 +217,8 @@ def whole_reads(statement: Statement) -> tuple[Tensor, ...]:
 def with_tensors(statement: Statement, tensors: Mapping[Tensor, Tensor]) -> Statement:
     """The statement with `tensors` replaced, wherever it reads or assigns them."""
     target = tensors.get(statement.target, statement.target)
+    if isinstance(statement, Loop):
+        return Loop(target, statement.part, statement.iteration.reading(tensors))
     if isinstance(statement, Factor):
         return replace(
             statement, target=target, operands=tuple([tensors.get(each, each) for each in statement.operands])

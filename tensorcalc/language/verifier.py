@@ -21,7 +21,17 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.positions import linear, whole
-from tensorcalc.language.statements import Define, Factor, Routine, Scatter, Statement, factor_types
+from tensorcalc.language.statements import (
+    Define,
+    Factor,
+    Loop,
+    Port,
+    Routine,
+    Scatter,
+    Statement,
+    factor_types,
+    piece_shape,
+)
 from tensorcalc.language.traversal import walk
 
 IS_ON = bool(os.environ.get("TENSORCALC_VERIFY"))
@@ -55,6 +65,9 @@ def problems(routine: Routine, banned: Collection[str] = ()) -> Iterator[str]:
 
 def _of_statement(statement: Statement, banned: Collection[str]) -> Iterator[str]:
     target = statement.target
+    if isinstance(statement, Loop):
+        yield from _of_loop(statement, banned)
+        return
     if isinstance(statement, Factor):
         if (target.shape, target.dtype) != factor_types(statement.function, statement.operands)[
             statement.part
@@ -85,6 +98,25 @@ def _of_statement(statement: Statement, banned: Collection[str]) -> Iterator[str
             yield from _of_load(node, is_empty)
         elif isinstance(node, Call | Reduce):
             yield from _of_operation(node, banned)
+
+
+def _of_loop(statement: Loop, banned: Collection[str]) -> Iterator[str]:
+    loop, written = statement.iteration, statement.iteration.writes[statement.part].tensor
+    if (statement.target.shape, statement.target.dtype) != (written.shape, written.dtype):
+        yield "the target is not of the type that the loop gives"
+    if statement.part:
+        return
+    if set(loop.bodies) != {loop.chunk, loop.length % loop.chunk} - {0}:
+        yield "the bodies do not cover the loop's length"
+    for count, body in loop.bodies.items():
+        start = Port(Tensor("start", (), INTEGER))
+        ports = [*loop.reads, start, *loop.writes]
+        wanted = [(piece_shape(port, count), port.tensor.dtype) for port in ports]
+        if wanted != [(each.shape, each.dtype) for each in (*body.inputs, *body.outputs)]:
+            yield "the body does not take and give the pieces of the loop's tensors"
+        if loop.carried and wanted[-loop.carried :] != wanted[: len(loop.reads)][-loop.carried :]:
+            yield "a carried value changes its type"
+        yield from problems(body, banned)
 
 
 def _of_scatter(statement: Scatter) -> Iterator[str]:

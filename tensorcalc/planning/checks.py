@@ -3,15 +3,70 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from tensorcalc.errors import InputError
+from tensorcalc.language import build
 from tensorcalc.language.build import is_call
-from tensorcalc.language.expressions import Expression, Index, Load, free_indices
+from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Tensor, free_indices
 from tensorcalc.language.positions import Linear, allowed_positions, linear, unwrapped
 from tensorcalc.language.statements import Scatter, Statement, volume
+from tensorcalc.language.traversal import loads
 from tensorcalc.limits import FARTHEST
-from tensorcalc.planning.plan import Check, ReachCheck
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Refuses the call unless `position + shift` is in `allowed`, for shifts from `lowest` to `highest`."""
+
+    position: Expression
+    lowest: int
+    highest: int
+    #: The first position and the one past the last.
+    allowed: tuple[int, int]
+    tensor: str = field(compare=False)
+    axis: int = field(compare=False)
+    #: If not 0, the check is only that `position` times this cannot overflow on the way to the real position.
+    #: `allowed` then starts at 0 for an unsigned type, whose largest values have already wrapped.
+    scale: int = 0
+    #: Scalars that hold the least and the greatest value of `position`.
+    extremes: tuple[Tensor, ...] = ()
+
+    def holds(self, least: Any, greatest: Any, largest_integer: int) -> Any:
+        start, stop = self.allowed
+        if self.scale:
+            farthest = largest_integer // (2 * self.scale)
+            return (least >= max(-farthest, start)) & (greatest <= farthest)
+        return (least >= start - self.lowest) & (greatest < stop - self.highest)
+
+    def refusal(self, least: Any, greatest: Any) -> InputError:
+        arrays = ", ".join({load.tensor.name: None for load in loads(self.position)})
+        if self.scale:
+            return InputError(
+                f"{arrays} holds a value so large that the position in {self.tensor} would overflow"
+            )
+        first, last = int(least) + self.lowest, int(greatest) + self.highest
+        position = last if self.allowed[0] <= first < self.allowed[1] else first
+        allowed = f"range{self.allowed}".replace("(0, ", "(")
+        cause = (
+            f"{arrays} leads to position {position}, but axis {self.axis} of {self.tensor} has the positions"
+        )
+        advice = "Positions count from 0. To wrap or hold them, use mod or clamp."
+        return InputError(f"{cause} {allowed}", advice=advice)
+
+    def extreme(self, reduction: str) -> Expression:
+        """A small integer is widened after the reduction, so that the index array is not copied."""
+        inner = self.position.children[0] if is_call(self.position, "cast") else self.position
+        inner = inner if np.can_cast(inner.dtype, INTEGER) and inner.dtype.kind != "b" else self.position
+        return build.cast(build.reduce(reduction, inner.free, inner), INTEGER)
+
+
+def negative_exponent() -> InputError:
+    advice = "Make the base a float, for example by writing (1.0*x)^p."
+    return InputError("an integer is raised to a negative integer power", advice=advice)
 
 
 def checks_for(statement: Statement) -> Iterator[Check]:
@@ -48,8 +103,6 @@ def _reach_checks(form: Linear, is_lone: bool, tensor: str, axis: int) -> Iterat
     for term in form.terms:
         stored = term.children[0].dtype if is_call(term, "cast") else term.dtype
         if stored == np.uint64 or not (
-            is_lone or isinstance(term, Index) or scale << 8 * stored.itemsize < 2**31
+            is_lone or isinstance(term, Index) or scale * 256**stored.itemsize < 2**31
         ):
-            yield ReachCheck(
-                term, 0, 0, range(0 if stored.kind == "u" else -FARTHEST, FARTHEST), tensor, axis, scale
-            )
+            yield Check(term, 0, 0, (0 if stored.kind == "u" else -FARTHEST, FARTHEST), tensor, axis, scale)

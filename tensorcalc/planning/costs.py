@@ -8,27 +8,27 @@ import numpy as np
 
 from tensorcalc.language.expressions import Call, DType, Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
-from tensorcalc.language.statements import Define, Routine, Scatter, Statement, size, volume
+from tensorcalc.language.statements import Define, Iteration, Port, Routine, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.patterns import is_search, is_strided
+from tensorcalc.planning.patterns import as_pair, copies_its_terms, is_strided
 from tensorcalc.planning.plan import (
-    Check,
     Factorisation,
     MatrixProduct,
     OthersProduct,
     Plan,
     Pointwise,
-    Port,
-    Repeat,
     Step,
     reads_of,
     statements_of,
     writes_of,
 )
 
+#: Of BLAS, in double precision.
+MULTIPLY_ADDS_PER_CYCLE = 8
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
-_FEW_SLICES = 32
+#: A single-precision sum of more terms than this is accumulated in double precision.
+SHORT_SUM = 32
 #: For an n×n matrix, roughly: the multiply-adds in units of n³, and the working memory in matrices.
 _PASSES = {"svd": 11, "eigh": 5, "qr": 4 / 3, "solve": 1 / 3, "logdet": 1 / 3}
 _WORKSPACES = {"svd": 7, "eigh": 5, "qr": 4, "solve": 1, "logdet": 1}
@@ -50,13 +50,9 @@ def is_large(statement: Statement) -> bool:
     return points(statement) >= LEAST_COMPILED_POINTS
 
 
-def has_large_loops(plan: Plan) -> bool:
-    return any(isinstance(step, Pointwise) and is_large(step.statements[0]) for step in plan.steps)
-
-
 def flops(step: Step) -> int:
     """Multiply-adds of a product, or points of a loop. Copies and checks have none."""
-    if isinstance(step, Repeat):
+    if isinstance(step, Iteration):
         counts = {step.chunk: step.length // step.chunk, step.length % step.chunk: 1}
         return sum(counts[count] * flops(each) for count, body in step.bodies.items() for each in body.steps)
     if isinstance(step, Factorisation):
@@ -66,6 +62,16 @@ def flops(step: Step) -> int:
     if isinstance(step, OthersProduct):
         return 3 * size(step.statement.target)
     return sum(points(statement) for statement in statements_of(step) if not is_copy(statement))
+
+
+def cycles(step: Step) -> int:
+    """Roughly how long the step takes one core."""
+    if isinstance(step, Iteration):
+        return step.count * sum(map(cycles, step.bodies[step.chunk].steps))
+    if isinstance(step, Pointwise):
+        calls = [node for each in step.statements for node in each.nodes if isinstance(node, Call)]
+        return points(step.statements[0]) * (1 + sum([FUNCTIONS[node.function].cost for node in calls]) // 4)
+    return flops(step) // MULTIPLY_ADDS_PER_CYCLE
 
 
 def naive_flops(routine: Routine) -> int:
@@ -89,50 +95,48 @@ def peak_bytes(plan: Plan) -> int:
     """The most memory that a run holds at once, beyond its inputs."""
     last_read = {tensor: number for number, step in enumerate(plan.steps) for tensor in reads_of(step)}
     kept = {*plan.inputs, *plan.outputs}
-    held = peak = 0
+    early = set() if plan.is_tight else set(plan.outputs)
+    held = peak = sum(map(bytes_of, early))
     for number, step in enumerate(plan.steps):
-        held += sum(map(bytes_of, writes_of(step)))
-        peak = max(peak, held + _scratch_bytes(step, plan.block))
+        held += sum([bytes_of(each) for each in writes_of(step) if each not in early])
+        peak = max(peak, held + _scratch_bytes(step))
         held -= sum(
             bytes_of(each) for each in reads_of(step) if last_read[each] == number and each not in kept
         )
     return peak
 
 
-def total_type(step: Repeat[Any], port: Port) -> DType:
+def accumulator_type(dtype: DType) -> DType:
+    return np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
+def total_type(step: Iteration[Any], port: Port) -> DType:
     """The type in which the slices' results are joined. Many are added up in double precision."""
-    is_long_sum = port.combine == "sum" and port.tensor.dtype.kind in "fc" and step.count > _FEW_SLICES
-    return np.result_type(port.tensor.dtype, np.float64) if is_long_sum else port.tensor.dtype
+    is_long_sum = port.combine == "sum" and step.count > SHORT_SUM
+    return accumulator_type(port.tensor.dtype) if is_long_sum else port.tensor.dtype
 
 
-def accumulator_bytes(step: Repeat[Any]) -> int:
+def accumulator_bytes(step: Iteration[Any]) -> int:
     wide = [(port.tensor, total_type(step, port)) for port in step.writes]
     return sum([size(tensor) * dtype.itemsize for tensor, dtype in wide if dtype != tensor.dtype])
 
 
-def _scratch_bytes(step: Step, block: int) -> int:
-    if isinstance(step, Repeat):
-        inside = max(map(peak_bytes, step.bodies.values()))
-        return (
-            inside + accumulator_bytes(step)
-            if step.count > 1
-            else inside - sum(map(bytes_of, writes_of(step)))
-        )
+def _scratch_bytes(step: Step) -> int:
+    if isinstance(step, Iteration):
+        return max(map(peak_bytes, step.bodies.values())) + accumulator_bytes(step)
     if isinstance(step, Pointwise):
         return (
-            -sum(map(bytes_of, step.in_place))
-            if step.is_compiled
-            else max([_temporary_bytes(statement, block) for statement in step.statements])
+            -sum(map(bytes_of, step.in_place)) if step.is_compiled else _temporary_bytes(step.statements[0])
         )
     if isinstance(step, Factorisation):
         # NumPy factorises in double precision.
         function, operands = step.statements[0].call
         wide = np.result_type(operands[0].dtype, np.float64)
         return _WORKSPACES[function] * sum(map(size, operands)) * wide.itemsize
-    if isinstance(step, Check) and not is_strided(step.position):
-        return 3 * min(block, volume(step.position.free)) * step.position.dtype.itemsize
     if isinstance(step, OthersProduct):
-        return 2 * bytes_of(step.statement.target)
+        return 3 * bytes_of(step.statement.target) + _temporary_bytes(
+            Define(step.statement.target, (), step.product.factor)
+        )
     if isinstance(step, MatrixProduct):
         pair, target = step.pair, step.statement.target
         half = volume(pair.rows) * max(volume(pair.inner), volume(pair.columns)) * target.dtype.itemsize // 2
@@ -141,32 +145,31 @@ def _scratch_bytes(step: Step, block: int) -> int:
     return 0
 
 
-def _temporary_bytes(statement: Statement, block: int) -> int:
-    """What whole-array operations hold besides the target. They work in blocks, which are then joined."""
+def _temporary_bytes(statement: Statement) -> int:
+    """What whole-array operations hold besides the target."""
     if is_copy(statement) and is_strided(statement.body):
         return 0
-    target, most = statement.target, max(block, size(statement.target))
-    nodes = [
-        node for node in walk(*statement.subscripts, statement.body) if node.children and not is_strided(node)
-    ]
+    pair = as_pair(statement.body)
+    nodes = [node for node in statement.nodes if node.children and not is_strided(node)]
+    nodes = [node for node in nodes if not (pair and not pair.guarded and node is statement.body.children[0])]
     last_parent = {child: node for node in nodes for child in node.children}
     sizes: dict[Expression, int] = {}
     peak = 0
     for node in nodes:
-        sizes[node] = own = min(most, volume(node.free)) * node.dtype.itemsize
-        has_formula = (
-            isinstance(node, Call) and FUNCTIONS[node.function].cost > 2 and FUNCTIONS[node.function].formula
-        )
-        if is_search(node):
-            peak = max(
-                peak, sum(sizes.values()) + min(most, volume(node.body.free)) * node.body.dtype.itemsize
-            )
-        peak = max(peak, sum(sizes.values()) + 3 * own * bool(has_formula or isinstance(node, Load)))
+        sizes[node] = own = volume(node.free) * node.dtype.itemsize
+        row = FUNCTIONS[node.function] if isinstance(node, Call) else None
+        if isinstance(node, Reduce) and copies_its_terms(node):
+            own = 2 * (own + volume(node.body.free) * node.dtype.itemsize)
+        elif isinstance(node, Load):
+            own = 3 * volume(node.free) * max(8, node.dtype.itemsize)
+        else:
+            own *= 3 * bool(row and row.formula and row.cost > 2)
+        peak = max(peak, sum(sizes.values()) + own)
         for child in node.children:
             if last_parent[child] is node:
                 sizes.pop(child, None)
     if isinstance(statement, Scatter):
         # Each point has a position, and sums are taken in double precision.
-        wide = np.result_type(target.dtype, np.float64).itemsize
-        return peak + min(most, volume(statement.indices)) * (24 + wide) + size(target) * wide
-    return peak if points(statement) > most else max(0, peak - bytes_of(target))
+        wide = np.result_type(statement.target.dtype, np.float64).itemsize
+        return peak + volume(statement.indices) * (24 + wide) + size(statement.target) * wide
+    return max(0, peak - bytes_of(statement.target))

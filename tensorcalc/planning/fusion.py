@@ -5,19 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.simplify import can_inline
 from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
 from tensorcalc.language.traversal import loads, walk
-from tensorcalc.planning.patterns import (
-    as_exclusive_product,
-    as_matrix_product,
-    compared_nodes,
-    inner_reductions,
-)
+from tensorcalc.language.winners import contested_tensors, is_contested
+from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product
 
 #: A tensor with no more entries than this is never too large to store.
 _ALWAYS_STORABLE = 2**18
@@ -61,8 +56,12 @@ def space(statement: Statement) -> tuple[Index, ...]:
     return (*statement.indices, *(body.indices if isinstance(body, Reduce) else ()))
 
 
-def fuse(routine: Routine, budget: int) -> Routine:
-    """Inline the statements of a flat routine that are better not stored."""
+def fuse(routine: Routine, budget: int, repeats_contests: bool) -> Routine:
+    """Inline the statements of a flat routine that are better not stored.
+
+    A contested value is stored, unless it is too large for that and `repeats_contests`: kernels will run it.
+    """
+    contested = contested_tensors(routine.statements)
     uses: defaultdict[Tensor, list[tuple[Statement, Load | None]]] = defaultdict(list)
     for statement in routine.statements:
         for load in statement.loads:
@@ -90,7 +89,10 @@ def fuse(routine: Routine, budget: int) -> Routine:
             entries = size(statement.target)
             # A kernel unrolls the few points that share an entry, so a lone reader computes it only once.
             is_read_once = len(own) == 1 and volume(space(own[0][0])) <= _FEW_POINTS * entries
-            if not is_storable(statement, budget) or (entries > budget and is_read_once):
+            if statement.target in contested:
+                is_too_large = repeats_contests and not is_storable(statement, budget)
+                inlines = is_too_large and _must_inline(statement, [consumer for consumer, _ in own], budget)
+            elif not is_storable(statement, budget) or (entries > budget and is_read_once):
                 inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
             else:
                 inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
@@ -153,9 +155,6 @@ def _gains(statement: Define, consumers: Sequence[Statement], finalisers: set[Te
         return False
     if not isinstance(consumer, Define) or isinstance(consumer.body, Reduce):
         return False
-    compared = [node.tensor for node in compared_nodes(walk(consumer.body)) if isinstance(node, Load)]
-    if statement.target in compared and inner_reductions(build.call("equal", statement.body, 0)):
-        return False
     finalisers.add(consumer.target)
     return True
 
@@ -166,7 +165,7 @@ def hoist(routine: Routine, budget: int) -> Routine:
     stored: dict[Expression, Expression] = {}
 
     def visit(node: Expression, points: int, done: dict[Expression, Expression]) -> Expression:
-        if not isinstance(node, Call | Reduce):
+        if not isinstance(node, Call | Reduce) or is_contested(node):
             return node
         if node not in done:
             own = volume(node.free)

@@ -5,23 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rebuild
+from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import (
     Block,
     Define,
-    Factor,
+    Iteration,
+    Loop,
+    Opaque,
+    Port,
     Routine,
     Scatter,
+    Statement,
     covers,
-    factors_by_call,
     size,
     volume,
 )
-from tensorcalc.planning.checks import checks_for
+from tensorcalc.planning.blocks import in_blocks
+from tensorcalc.planning.checks import Check, checks_for
 from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
 from tensorcalc.planning.plan import (
     Factorisation,
@@ -32,50 +38,39 @@ from tensorcalc.planning.plan import (
     Redo,
     Step,
     Strides,
+    all_finite,
     axes_in_memory,
     dense_strides,
+    verified_plan,
 )
 from tensorcalc.planning.routes import is_worth_a_call, is_worth_halving, prefers_a_loop
 from tensorcalc.planning.symmetry import Swap, symmetries
+from tensorcalc.planning.target import Placing
 
 _Order = tuple[Index, ...]
 _BATCH, _KEPT, _SUMMED = range(3)
 
 
-def lay_out(routine: Routine, input_strides: Sequence[Strides], c_order: bool, compiles: bool) -> Plan:
-    """The plan of a fused routine. With `c_order`, its outputs are C-contiguous. `compiles`: loops can be."""
-    strides = dict(zip(routine.inputs, input_strides, strict=True))
-    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), compiles)
-    layouts.swaps.update(symmetries(routine.statements) if compiles else {})
-    pairs = [as_matrix_product(statement) for statement in routine.statements]
-    for pair in pairs:
+def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing) -> Plan:
+    """The plan of a fused routine."""
+    strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
+    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing)
+    layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
+    for pair in map(as_matrix_product, routine.statements):
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
             if pair and isinstance(one, Load) and covers(one.tensor, one.subscripts):
                 layouts.consumers.setdefault(one.tensor, (pair, one, other))
-    checked, calls = set(), factors_by_call(routine.statements)
-    for statement, pair in zip(routine.statements, pairs, strict=True):
-        if isinstance(statement, Factor):
-            strides[statement.target] = dense_strides(statement.target.lengths)
-            if statement.call in calls:
-                layouts.steps.append(Factorisation(tuple(calls.pop(statement.call))))
-            continue
-        for check in checks_for(statement):
-            if (key := replace(check, tensor="", axis=0)) not in checked:
-                checked.add(key)
-                layouts.steps.append(check)
-        if pair and isinstance(statement, Define):
-            layouts.add_product(statement, pair)
-        else:
-            layouts.add_loop(statement)
+    layouts.add_all(routine.statements)
     outputs: list[Tensor] = []
     owned = set(routine.inputs)
     for output in routine.outputs:
-        misplaced = c_order and strides[output] != dense_strides(output.lengths)
-        if output in owned or misplaced:
+        if output in owned or (c_order and strides[output] != dense_strides(output.lengths)):
             output = layouts.copy(output, None if c_order else axes_in_memory(output, strides[output]))
         outputs.append(output)
         owned.add(output)
-    return Plan(routine.inputs, tuple(layouts.steps), tuple(outputs), strides)
+    plan = Plan(routine.inputs, tuple(layouts.steps), tuple(outputs), strides, placing.is_tight)
+    plan = placing.target.with_kernels(plan, placing.short_cuts)
+    return verified_plan(plan)
 
 
 def index_strides(load: Load, strides: Mapping[Tensor, Strides]) -> dict[Index, int]:
@@ -100,7 +95,7 @@ def _outermost_first(indices: Sequence[Index], moves: Mapping[Index, int]) -> _O
 def _is_matrix(moves: Mapping[Index, int], kept: _Order, summed: _Order) -> bool:
     """Whether BLAS can read these two groups as the axes of a matrix, without a copy."""
     for group in (kept, summed):
-        if any([moves[outer] != moves[inner] * inner.length for outer, inner in pairwise(group)]):
+        if any([not same(moves[outer], moves[inner] * inner.length) for outer, inner in pairwise(group)]):
             return False
     if not (kept and summed):
         return all([moves[group[-1]] > 0 for group in (kept, summed) if group])
@@ -120,13 +115,66 @@ class _Layouts:
     block: Block
     strides: dict[Tensor, Strides]
     in_c_order: set[Tensor]
-    compiles: bool
+    placing: Placing
     #: For each tensor: the first matrix product that reads it, the load, and the other factor.
     consumers: dict[Tensor, tuple[Pair, Load, Expression]] = field(default_factory=dict)
     #: Transposed copies that earlier products made, which later ones may read too.
     copies: dict[Tensor, list[Tensor]] = field(default_factory=dict)
     swaps: dict[Tensor, Swap] = field(default_factory=dict)
+    checked: set[Check] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
+
+    def add_all(self, statements: Sequence[Statement]) -> None:
+        calls: dict[object, list[Any]] = {}
+        for statement in statements:
+            if isinstance(statement, Opaque):
+                calls.setdefault(statement.call, []).append(statement)
+        for statement in statements:
+            if not isinstance(statement, Opaque):
+                self._add(statement)
+            elif together := calls.pop(statement.call, None):
+                self.strides.update({each.target: dense_strides(each.target.lengths) for each in together})
+                self.steps.append(
+                    self._loop(together) if isinstance(statement, Loop) else Factorisation(tuple(together))
+                )
+
+    def _add(self, statement: Define | Scatter) -> None:
+        pair = as_matrix_product(statement)
+        is_whole = pair or self.placing.target.will_compile(statement)
+        if not is_whole and (parts := in_blocks(statement, self.placing.block, self.block)):
+            self.add_all(parts)
+            return
+        for check in checks_for(statement):
+            if check not in self.checked:
+                self.checked.add(check)
+                extremes = [self.block.define(name, (), check.extreme(name)) for name in ("min", "max")]
+                self.add_all(self.block.statements[-2:])
+                self.steps.append(replace(check, extremes=tuple(extremes)))
+        if pair and isinstance(statement, Define) and (self.placing.short_cuts or not pair.guarded):
+            self.add_product(statement, pair)
+        else:
+            self.add_pointwise(statement)
+
+    def _loop(self, results: Sequence[Loop]) -> Iteration[Plan]:
+        """Whatever comes out of a loop, or is carried by it, lies in C order."""
+        loop, targets = results[0].iteration, {each.part: each.target for each in results}
+        reads, writes = loop.reads, list(loop.writes)
+        for part, (tensor, axis, combine) in enumerate(writes):
+            own = targets.get(part) or self.block.tensor(tensor.name, tensor.shape, tensor.dtype)
+            writes[part], self.strides[own] = Port(own, axis, combine), dense_strides(own.lengths)
+        seen = [self.strides[port.tensor] for port in reads[: len(reads) - loop.carried]]
+        seen += [dense_strides(port.tensor.lengths) for port in reads[len(seen) :]]
+
+        def planned(body: Routine) -> Plan:
+            strides = [
+                tuple(
+                    [0 if length == 1 else step for length, step in zip(tensor.lengths, steps, strict=True)]
+                )
+                for tensor, steps in zip(body.inputs, [*seen, ()], strict=True)
+            ]
+            return lay_out(body, strides, replace(self.placing, c_order=False, is_tight=True))
+
+        return replace(loop.with_bodies(planned), writes=tuple(writes))
 
     def copy(self, tensor: Tensor, axes: tuple[int, ...] | None) -> Tensor:
         entry = tuple([Index(f"i{axis}", extent) for axis, extent in enumerate(tensor.shape)])
@@ -146,7 +194,7 @@ class _Layouts:
         target = statement.target
         self.strides[target] = dense_strides(target.lengths, tuple([axes[index] for index in order]))
 
-    def add_loop(self, statement: Define | Scatter) -> None:
+    def add_pointwise(self, statement: Define | Scatter) -> None:
         target = statement.target
         if isinstance(statement, Scatter):
             follows_base = statement.base and target not in self.in_c_order
@@ -210,6 +258,13 @@ class _Layouts:
         return _Operand(load, order, needs_copy=True)
 
     def add_product(self, statement: Define, pair: Pair) -> None:
+        if pair.guarded and self.placing.target.compiles:
+            # `mul_no_nan` differs from a plain product only where that is NaN.
+            plain = rebuild(statement.body, [build.multiply(pair.left, pair.right)])
+            self.add_product(replace(statement, body=plain), replace(pair, guarded=False))
+            if statement.target.dtype.kind in "fc":
+                self.steps.append(Redo(statement, all_finite(statement.target)))
+            return
         assert isinstance(pair.left, Load)
         assert isinstance(pair.right, Load)
         sides = ((pair.left, pair.rows), (pair.right, pair.columns))
@@ -240,11 +295,15 @@ class _Layouts:
         is_halved = bool(self._mirror(statement, pair)) or (
             pair.left.tensor is pair.right.tensor and volume(pair.rows) == volume(pair.columns)
         )
-        looped = self._looped(statement, pair, inner, copied) if self.compiles and not is_halved else None
+        looped = (
+            self._looped(statement, pair, inner, copied)
+            if self.placing.target.compiles and not is_halved
+            else None
+        )
         if looped:
             batch, first, second = looped
-        elif self.compiles and prefers_a_loop(pair, copied, is_halved):
-            self._add_product_loop(statement, pair)
+        elif self.placing.target.compiles and prefers_a_loop(pair, copied, is_halved):
+            self.add_pointwise(statement)
             return
         left = self._stored(first, batch, inner)
         # A tensor times itself reads one copy twice, which BLAS then takes for a symmetric product.
@@ -256,13 +315,6 @@ class _Layouts:
         self._place(statement, (*batch, *first.kept, *second.kept))
         pair = Pair(left, right, batch, first.kept, inner, second.kept, pair.guarded)
         self.steps.append(MatrixProduct(statement, pair, self._mirror(statement, pair)))
-
-    def _add_product_loop(self, statement: Define, pair: Pair) -> None:
-        """`mul_no_nan` would slow the loop, and makes a difference only where a plain product is NaN."""
-        target, indices, body = statement.target, statement.indices, statement.body
-        self.add_loop(replace(statement, body=rebuild(body, [build.multiply(pair.left, pair.right)])))
-        if pair.guarded:
-            self.steps.append(Redo(Scatter(target, None, indices, indices, body, "set"), target))
 
     def _looped(
         self, statement: Define, pair: Pair, inner: _Order, copied: int

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Group, Index, Load, Reduce
-from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.expressions import Expression, Group, Index, Load, Reduce
 from tensorcalc.language.positions import linear
 from tensorcalc.language.statements import Define, Statement, volume
 from tensorcalc.language.traversal import walk
+from tensorcalc.language.winners import is_contested
 
 #: With every side at least this long, a matrix product reuses its operands enough to be worth storing them.
 _DENSE_SIDE = 8
@@ -135,27 +134,12 @@ def is_search(expression: Expression) -> TypeGuard[Reduce]:
     return isinstance(expression, Reduce) and expression.reduction in ("argmax", "argmin")
 
 
+def copies_its_terms(node: Reduce) -> bool:
+    """Whether whole-array operations need the terms in an array of their own, even where they are a view."""
+    return is_search(node) or (node.reduction == "sum" and node.dtype.char in "fF")
+
+
 def inner_reductions(root: Expression) -> set[Expression]:
-    """The reductions inside another one, and the sums and products inside a comparison.
-
-    A maximum, its count of ties and its mask each compute such a term again, and must get the same bits.
-    """
-    nodes = walk(root)
-    nested = walk(*[node.body for node in nodes if isinstance(node, Reduce)])
-    compared = [
-        node
-        for node in compared_nodes(nodes)
-        if isinstance(node, Reduce) and node.reduction in ("sum", "prod")
-    ]
-    return {*compared, *[node for node in nested if isinstance(node, Reduce)]}
-
-
-def compared_nodes(nodes: Sequence[Expression]) -> list[Expression]:
-    """All that the comparisons among `nodes` depend on."""
-    return walk(
-        *[
-            node
-            for node in nodes
-            if isinstance(node, Call) and FUNCTIONS[node.function].typing == "comparison"
-        ]
-    )
+    """The reductions inside another or inside a contested term. A kernel adds those up in a fixed order."""
+    roots = [node.children[0] for node in walk(root) if isinstance(node, Reduce) or is_contested(node)]
+    return {node for node in walk(*roots) if isinstance(node, Reduce)}

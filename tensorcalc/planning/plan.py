@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import ClassVar, TypeAlias
 
-from tensorcalc.language.expressions import Expression, Index, Tensor
+from tensorcalc.language import build, verifier
+from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.rewriting import substitute
-from tensorcalc.language.statements import Define, Factor, Scatter, Statement
+from tensorcalc.language.statements import (
+    Define,
+    Factor,
+    Iteration,
+    Routine,
+    Scatter,
+    Statement,
+    axis_indices,
+)
 from tensorcalc.language.traversal import loads
+from tensorcalc.planning.checks import Check
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair
 
 #: The distance, in entries, between neighbours along each axis.
 Strides: TypeAlias = tuple[int, ...]
-BLOCK = 2**18
-Body = TypeVar("Body")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,33 +68,11 @@ class OthersProduct:
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
-    """Refuses the call unless `position + shift` is in `allowed`, for shifts from `lowest` to `highest`."""
-
-    position: Expression
-    lowest: int
-    highest: int
-    allowed: range
-    tensor: str
-    axis: int
-
-
-@dataclass(frozen=True, slots=True)
-class ReachCheck(Check):
-    """Refuses the call if `position`, times `scale`, could overflow on the way to the actual position.
-
-    `allowed` starts at 0 if `position` was unsigned, since the largest such values have already wrapped.
-    """
-
-    scale: int
-
-
-@dataclass(frozen=True, slots=True)
 class Redo:
-    """If `finite` is not, the earlier step that made the target took a wrong short cut: run `statement`."""
+    """Unless `is_right` holds, the step that made the target took a wrong short cut: run `statement`."""
 
-    statement: Scatter
-    finite: Tensor
+    statement: Define | Scatter
+    is_right: Expression
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,36 +82,14 @@ class Factorisation:
     statements: tuple[Factor, ...]
 
 
-class Port(NamedTuple):
-    """A tensor that goes into a loop over slices, or comes out of one."""
-
-    tensor: Tensor
-    #: The axis of which each slice has its own piece. If None, each has all of the tensor.
-    axis: int | None = None
-    #: For a result without such an axis: the reduction that joins those of the slices.
-    combine: str | None = None
+def all_finite(tensor: Tensor) -> Expression:
+    """True only if every entry is finite. BLAS finds the sum of their squares in one pass."""
+    entry = axis_indices(tensor.shape)
+    squares = build.reduce("sum", entry, build.multiply(Load(tensor, entry), Load(tensor, entry)))
+    return build.call("less", build.call("abs", squares), math.inf)
 
 
-@dataclass(frozen=True, slots=True)
-class Repeat(Generic[Body]):
-    """A body that runs for each `chunk` of the `length` positions of an index. The runs are independent.
-
-    It takes its pieces of `reads` and then the position at which the slice starts, and returns `writes`.
-    """
-
-    length: int
-    chunk: int
-    reads: tuple[Port, ...]
-    writes: tuple[Port, ...]
-    #: By the length of the slice, since the last may be shorter.
-    bodies: Mapping[int, Body]
-
-    @property
-    def count(self) -> int:
-        return -(-self.length // self.chunk)
-
-
-Step: TypeAlias = "Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo | Repeat[Plan]"
+Step: TypeAlias = "Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo | Iteration[Plan]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,30 +98,39 @@ class Plan:
     steps: tuple[Step, ...]
     outputs: tuple[Tensor, ...]  # distinct, and none is an input
     strides: Mapping[Tensor, Strides]
-    #: The most entries in a temporary array of whole-array operations, unless the result itself has more.
-    block: int = BLOCK
+    #: Whether memory is so short that an output is allocated when it is written, and not before the run.
+    is_tight: bool = False
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:
-    if isinstance(step, Check | Redo | Repeat):
+    if isinstance(step, Check | Redo | Iteration):
         return ()
     return step.statements if isinstance(step, Pointwise | Factorisation) else (step.statement,)
 
 
 def writes_of(step: Step) -> tuple[Tensor, ...]:
-    if isinstance(step, Repeat):
+    if isinstance(step, Iteration):
         return tuple([port.tensor for port in step.writes])
     return tuple([statement.target for statement in statements_of(step)])
 
 
 def reads_of(step: Step) -> tuple[Tensor, ...]:
-    if isinstance(step, Repeat):
+    if isinstance(step, Iteration):
         return tuple({port.tensor: None for port in step.reads})
     if isinstance(step, Redo):
-        return step.statement.target, *step.statement.reads
+        return step.statement.target, *step.statement.reads, *[load.tensor for load in loads(step.is_right)]
     if isinstance(step, Check):
-        return tuple({load.tensor: None for load in loads(step.position)})
+        return step.extremes
     return tuple({tensor: None for statement in statements_of(step) for tensor in statement.reads})
+
+
+def verified_plan(plan: Plan) -> Plan:
+    """The plan, whose statements the verifier has seen if it is on. Those in a loop's body it saw before."""
+    if verifier.IS_ON:
+        looped = [each for step in plan.steps if isinstance(step, Iteration) for each in writes_of(step)]
+        statements = [statement for step in plan.steps for statement in statements_of(step)]
+        verifier.verified(Routine((*plan.inputs, *looped), tuple(statements), plan.outputs), "laying out")
+    return plan
 
 
 def axes_in_memory(tensor: Tensor, strides: Strides) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.simplify import simplify
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.verifier import verified
+from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.inversion import lower_rotations
@@ -23,6 +24,7 @@ from tensorcalc.planning.lowering import (
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.symmetry import symmetrise_factors
+from tensorcalc.planning.target import Target
 
 #: What only the deriver needs, and no executor knows.
 PLACEHOLDERS = ("variation", "stop_gradient", "logsumexp", "mean")
@@ -45,12 +47,22 @@ def lower(routine: Routine) -> Routine:
     passes = [without_variations, lower_reductions, lower_scattered_maxima, lower_rotations, simplify]
     ordered = order(_through(routine, [*passes, inline_scalings]))[0]
     joined = _through(ordered, [symmetrise_factors])
-    return verified(ordered if joined == ordered else simplify(joined), "lowering", PLACEHOLDERS)
+    return verified(
+        with_contests_marked(ordered if joined == ordered else simplify(joined)), "lowering", PLACEHOLDERS
+    )
 
 
-def fused(routine: Routine, budget: int) -> Routine:
+def fused(routine: Routine, budget: int, target: Target) -> Routine:
     """A lowered routine with only the statements to store. Those beyond `budget` entries are avoided."""
-    return _through(routine, [partial(fuse, budget=budget), partial(hoist, budget=budget), _finished])
+    for repeats_contests in (target.compiles, False):
+        passes = [
+            partial(fuse, budget=budget, repeats_contests=repeats_contests),
+            partial(hoist, budget=budget),
+        ]
+        result = _through(routine, [*passes, _finished])
+        if all([target.can_compile(each) for each in result.statements if repeats_a_contest(each)]):
+            break
+    return result
 
 
 def _finished(routine: Routine) -> Routine:

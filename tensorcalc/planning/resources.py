@@ -10,10 +10,11 @@ from tensorcalc.language.statements import Routine
 from tensorcalc.limits import MOST_AXES, MOST_BYTES
 from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
 from tensorcalc.planning.machine import cores, total_memory
-from tensorcalc.planning.plan import Plan
+from tensorcalc.planning.plan import Plan, writes_of
 
 #: A generous rate for one core, in multiply-adds a second.
 _CORE_RATE = 2e10
+_MODEST_BYTES = 2**22
 _DAY = 24 * 3600
 _MOST_DAYS = 30
 
@@ -44,6 +45,12 @@ def is_possible(plan: Plan) -> bool:
     return sum(map(flops, plan.steps)) <= most_work()
 
 
+def is_modest(plan: Plan) -> bool:
+    """Whether any machine has the memory and the time for it. This asks far less about the sizes."""
+    made = sum([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
+    return made + sum(map(bytes_of, plan.inputs)) <= _MODEST_BYTES and is_possible(plan)
+
+
 def free_memory(routine: Routine) -> int:
     """The bytes beside the inputs. Very large inputs are taken to be mapped from files."""
     return total_memory() - min(sum(map(bytes_of, routine.inputs)), total_memory() // 2)
@@ -51,6 +58,8 @@ def free_memory(routine: Routine) -> int:
 
 def check_feasible(plan: Plan) -> None:
     """Refuse a plan that cannot finish or cannot fit, before it does any work."""
+    if is_modest(plan):
+        return
     results = sum(map(bytes_of, plan.outputs))
     if not is_possible(plan) and results <= total_memory():
         work = Decimal(sum(map(flops, plan.steps)))

@@ -9,6 +9,7 @@ from tensorcalc.calculus.log_sums import log_sums
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.simplify import without_dead_statements
 from tensorcalc.language.statements import Factor, Routine, factors_by_call
+from tensorcalc.language.winners import contestants, is_rounded, upstream
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.fusion import is_storable
 from tensorcalc.planning.patterns import as_matrix_product
@@ -39,6 +40,12 @@ def split(
     }
     # A logsumexp is worked out again from its parts, which hold more digits than it does.
     available.difference_update(log_sums(forward.statements))
+    # So is a maximum whose terms are, since they may come out rounded differently.
+    definitions = {statement.target: statement for statement in forward.statements}
+    for statement in filter(contestants, forward.statements):
+        sources = upstream(statement.reads, definitions) - available
+        if any([is_rounded(definitions[tensor]) for tensor in sources]):
+            available.discard(statement.target)
     backward, needed = _backward(joint, results, available)
     if sum(map(bytes_of, available.intersection(needed))) > most_bytes:
         # All or nothing, since a maximum that is kept may not equal its terms when they are computed again.

@@ -11,23 +11,22 @@ from tensorcalc.binding.bind import Bound
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Load, Reduce
 from tensorcalc.language.functions import REDUCTIONS
-from tensorcalc.language.statements import Define, Factor, Routine, Statement, size
+from tensorcalc.language.statements import Define, Factor, Iteration, Scatter, Statement, size
 from tensorcalc.language.syntax import Source, target_names
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
+from tensorcalc.planning.checks import Check
 from tensorcalc.planning.paths import Path
 from tensorcalc.planning.plan import (
-    Check,
     Factorisation,
     MatrixProduct,
     OthersProduct,
     Plan,
     Pointwise,
-    ReachCheck,
-    Repeat,
     Step,
     axes_in_memory,
     statements_of,
+    writes_of,
 )
 
 _HEADINGS = ("runs as", "flops", "size", "step")
@@ -99,14 +98,22 @@ class Explanation:
 
 
 def explain_plan(source: Source, bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation:
-    rows = [row for step in plan.steps for row in _rows(step, plan)]
+    rows = _rows_of(plan)
     statements = [statement for step in plan.steps for statement in statements_of(step)]
     rows += [
         Row("hint", 0, 0, _MULTIPLY_OUT.format(each.target.name))
         for each in statements
         if _hides_products(each)
     ]
-    return _explanation(source, bound, paths, rows, costs.peak_bytes(plan))
+    ranges = tuple(
+        ", ".join(target_names(statement))
+        + ": "
+        + ", ".join(f"{name} in {span}" for name, span in spans.items())
+        for statement, spans in zip(source.statements, bound.ranges, strict=True)
+        if spans
+    )
+    flops, naive = sum(row.flops for row in rows), costs.naive_flops(bound.routine)
+    return Explanation(flops, costs.peak_bytes(plan), naive, tuple(paths), ranges, tuple(rows))
 
 
 def _hides_products(statement: Statement) -> bool:
@@ -120,33 +127,17 @@ def _hides_products(statement: Statement) -> bool:
     return has_products and points > max(10**7, largest**1.5)
 
 
-def explain_tiny(source: Source, bound: Bound, paths: Sequence[Path], routine: Routine) -> Explanation:
-    rows = [
-        Row("loop, in one call", costs.flops(Pointwise((each,))), costs.bytes_of(each.target), _written(each))
-        for each in routine.statements
-    ]
-    return _explanation(source, bound, paths, rows, sum(row.bytes for row in rows))
-
-
-def _explanation(
-    source: Source, bound: Bound, paths: Sequence[Path], rows: Sequence[Row], peak: int
-) -> Explanation:
-    ranges = tuple(
-        ", ".join(target_names(statement))
-        + ": "
-        + ", ".join(f"{name} in {span}" for name, span in spans.items())
-        for statement, spans in zip(source.statements, bound.ranges, strict=True)
-        if spans
-    )
-    flops, naive = sum(row.flops for row in rows), costs.naive_flops(bound.routine)
-    return Explanation(flops, peak, naive, tuple(paths), ranges, tuple(rows))
+def _rows_of(plan: Plan) -> list[Row]:
+    """A check has one row, which stands for the steps that find its extremes too."""
+    extremes = {tensor for step in plan.steps if isinstance(step, Check) for tensor in step.extremes}
+    return [row for step in plan.steps if extremes.isdisjoint(writes_of(step)) for row in _rows(step, plan)]
 
 
 def _rows(step: Step, plan: Plan) -> Iterator[Row]:
-    if isinstance(step, Repeat):
+    if isinstance(step, Iteration):
         yield from _repeated_rows(step)
     if isinstance(step, Check):
-        bounds = "64 bits" if isinstance(step, ReachCheck) else f"axis {step.axis} of {step.tensor}"
+        bounds = "64 bits" if step.scale else f"axis {step.axis} of {step.tensor}"
         yield Row("check", 0, 0, f"{format_expression(step.position)} stays within {bounds}")
     for number, statement in enumerate(statements_of(step)):
         route = (
@@ -158,13 +149,10 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
         yield Row(route, 0 if number else costs.flops(step), costs.bytes_of(statement.target), text)
 
 
-def _repeated_rows(step: Repeat[Plan]) -> Iterator[Row]:
+def _repeated_rows(step: Iteration[Plan]) -> Iterator[Row]:
     """The rows of a body show the sizes of one slice, and the work of them all."""
     body = step.bodies[step.chunk]
-    rows = [row for each in body.steps for row in _rows(each, body)]
-    if step.count == 1:
-        yield from rows
-        return
+    rows = _rows_of(body)
     names = ", ".join([port.tensor.name for port in step.writes])
     text = f"{names}, from {step.count:,} slices of {step.chunk:,}:"
     yield Row("slices", 0, sum([costs.bytes_of(port.tensor) for port in step.writes]), text)
@@ -194,6 +182,7 @@ def _written(statement: Statement) -> str:
     body = format_expression(statement.body)
     if isinstance(statement, Define):
         return f"{target} := {body}"
+    assert isinstance(statement, Scatter)
     operator = {"sum": "+=", "set": "=", "prod": "*="}.get(statement.combine, "^=")
     prefix = "" if statement.combine in ("sum", "set") else f"({REDUCTIONS[statement.combine].prefix}) "
     start = statement.base.name if statement.base else "zeros"

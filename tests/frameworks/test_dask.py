@@ -212,10 +212,10 @@ def test_a_maximum_and_its_mask_see_the_same_bits():
     assert_close(computed(tc.vjp(NEAREST, **lazy)[1](np.ones(600))), tc.contract_grad(NEAREST, **inputs))
 
 
-def test_a_pullback_that_would_compute_the_terms_of_a_maximum_again_is_refused():
-    _, pullback = tc.vjp(NEAREST, **in_chunks({"X": sample(3000, 3), "Y": sample(4000, 3)}, 1000))
-    with pytest.raises(tc.LimitError, match=r"(?s)pullback of a max or min.*value_and_grad"):
-        pullback(np.ones(3000))
+def test_a_pullback_finds_the_winners_among_terms_too_many_to_save():
+    inputs = {"X": sample(3000, 3), "Y": sample(4000, 3)}
+    _, pullback = tc.vjp(NEAREST, **in_chunks(inputs, 1000))
+    assert_close(computed(pullback(np.ones(3000))), tc.contract_grad(NEAREST, **inputs))
 
 
 def test_the_terms_of_a_kernel_sum_are_never_stored():

@@ -42,13 +42,12 @@ def value_alone(case):
 
 
 def whole_arrays(case):
-    with patched(planning__tiny__POINTS_PER_OPERATION=0, targets__arrays__library__Library__block=16):
+    with patched(planning__target__Target__block=16):
         return plain(case)
 
 
 def kernels(case):
     with patched(
-        planning__tiny__POINTS_PER_OPERATION=0,
         planning__costs__LEAST_COMPILED_POINTS=1,
         targets__cpu__kernels__blocking__PARALLEL_CYCLES=200,
     ):
@@ -58,8 +57,8 @@ def kernels(case):
 def sliced(case):
     with patched(
         planning__memory__search___SMALLEST_SLICED_BYTES=1,
-        planning__costs___temporary_bytes=lambda statement, block: 0,
-        planning__planner__fuse=lambda routine, budget: routine,
+        planning__costs___temporary_bytes=lambda statement: 0,
+        planning__planner__fuse=lambda routine, **options: routine,
     ):
         try:
             return _both(case, case.inputs, memory_limit=0)

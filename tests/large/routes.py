@@ -9,8 +9,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
-import numpy as np
-
+from tensorcalc.language.statements import size, volume
+from tensorcalc.planning.blocks import widest
+from tensorcalc.planning.patterns import as_pair
 from tests.support import forget_plans
 
 __all__ = ["ENVIRONMENT", "ROUTES", "forget_plans", "watching"]
@@ -30,15 +31,43 @@ class Route:
     needs_threads: bool = False
 
 
+def _step(family, kind, condition=lambda step: True, needs_threads=False):
+    def is_taken(assembler, step):
+        return type(step).__name__ == kind and condition(step)
+
+    return Route(family, "targets.cpu.assembly._Assembler._step", is_taken, needs_threads)
+
+
 def _product(family, condition):
-    return Route(
-        family, "targets.arrays.executor.record_product", lambda _, pair, *rest: condition(pair, *rest[2:])
-    )
+    return _step(family, "MatrixProduct", lambda step: condition(step.pair, step.is_symmetric))
 
 
 def _kernel(family, condition, needs_threads=False):
-    function = "targets.cpu.launching.record_kernel"
-    return Route(family, function, lambda recorder, plan, kernel: condition(kernel), needs_threads)
+    return _step(family, "Kernel", condition, needs_threads)
+
+
+def _whole_arrays(family, kind):
+    return _step(family, "Pointwise", lambda step: type(step.statements[0]).__name__ == kind)
+
+
+def _blocks(family, kind):
+    return Route(
+        family, "planning.layouts.in_blocks", lambda statement, most, names: _is_cut(statement, most, kind)
+    )
+
+
+def _is_cut(statement, most, kind):
+    return type(statement).__name__ == kind and volume(widest(statement)) > max(most, size(statement.target))
+
+
+def _redone(family, condition):
+    return Route(
+        family, "targets.cpu.target.lay_out", lambda routine, *_: condition(routine.statements[0].body)
+    )
+
+
+def _is_in_pieces(pair, *_):
+    return pair.left.dtype.char in "fF" and volume(pair.inner) >= 2 * pair.piece
 
 
 def _has_remainder(kernel):
@@ -54,31 +83,26 @@ def _sums_integers(kernel):
     return any(each.target.dtype.kind == "i" and len(each.reads) > 1 for each in kernel.statements)
 
 
-def _meets_nan(terms, fast, careful, *arrays):
-    return any(np.isnan(arrays[place]).any() for place, _ in terms)
-
-
 _ROUTES = {
-    "tiny plan": Route("small products", "pipeline.tiny_runner"),
-    "direct product": Route("small products", "pipeline.direct_runner"),
+    "one brief call": Route("small products", "targets.cpu.driver.Executable.at"),
     "BLAS": _product("products", lambda pair, *_: not pair.batch),
     "BLAS, batched": _product("products", lambda pair, *_: pair.batch),
     "BLAS, looped": _product("looped products", _is_looped),
     "BLAS, times its transpose": _product("symmetric products", lambda pair, is_symmetric, *_: is_symmetric),
-    "BLAS, symmetric in bands": Route("symmetric products", "targets.arrays.library.pairwise"),
-    "BLAS, half the rows": Route("symmetric products", "targets.arrays.matrices._by_half_the_rows"),
-    "BLAS, in float32 pieces": Route("long sums", "targets.arrays.matrices._in_pieces"),
-    "BLAS, guarded against NaN": Route("masked products", "targets.arrays.matrices._without_zero_times_nan"),
-    "BLAS, mended after a NaN": Route("masked products", "targets.arrays.matrices._mend"),
+    "BLAS, symmetric in bands": Route("symmetric products", "targets.cpu.symmetric.in_bands"),
+    "BLAS, half the rows": Route("symmetric products", "targets.cpu.symmetric.by_half_the_rows"),
+    "BLAS, in float32 pieces": _product("long sums", _is_in_pieces),
+    "BLAS, guarded against NaN": _step("masked products", "Redo"),
+    "BLAS, redone after a NaN": _redone("masked products", as_pair),
     "search for an order": Route("networks", "planning.paths.improved"),
-    "LAPACK": Route("decompositions", "targets.arrays.executor.record_factorisation"),
-    "whole arrays": Route("formulas", "targets.arrays.executor.record_expression"),
-    "whole arrays, in blocks": Route("blocks", "targets.arrays.blocks._in_blocks"),
-    "whole arrays, scatter": Route("scatters", "targets.arrays.executor.record_scatter"),
-    "whole arrays, scatter in blocks": Route("blocks", "targets.arrays.scatters._in_blocks"),
-    "products of the others": Route("reductions", "targets.arrays.executor.record_exclusive_product"),
-    "check of an index array": Route("scatters", "targets.arrays.executor._record_check"),
-    "slices": Route("softmaxes", "targets.arrays.executor._record_repeat", lambda _, step: step.count > 1),
+    "LAPACK": _step("decompositions", "Factorisation"),
+    "whole arrays": _whole_arrays("formulas", "Define"),
+    "whole arrays, in blocks": _blocks("blocks", "Define"),
+    "whole arrays, scatter": _whole_arrays("scatters", "Scatter"),
+    "whole arrays, scatter in blocks": _blocks("blocks", "Scatter"),
+    "products of the others": _step("reductions", "OthersProduct"),
+    "check of an index array": _step("scatters", "Check"),
+    "slices": _step("softmaxes", "Iteration"),
     "kernel": _kernel("formulas", lambda kernel: True),
     "kernel, last tile overlaps": _kernel("formulas", _has_remainder),
     "kernel, unrolled": _kernel("batches", lambda kernel: kernel.tiling.copies),
@@ -97,10 +121,10 @@ _ROUTES = {
     "kernel, totals in scratch": Route(
         "histograms", "targets.cpu.kernels.scheduling._Scheduler._through_scratch"
     ),
-    "kernel, chosen by contents": Route("tropical products", "targets.cpu.launching._by_contents"),
-    "kernel, careful of NaN": Route("tropical products", "targets.cpu.launching._by_contents", _meets_nan),
+    "kernel, assumes no NaN": _kernel("tropical products", lambda kernel: kernel.without_nan),
+    "kernel, careful of NaN": _redone("tropical products", lambda body: not as_pair(body)),
     "kernel, finds a position": Route("searches", "targets.cpu.kernels.across_tile._keep_winners"),
-    "kernel, scatter as a gather": Route("convolutions", "targets.arrays.executor._record_redo"),
+    "kernel, scatter as a gather": _step("convolutions", "Redo"),
 }
 ROUTES = {
     name: route for name, route in _ROUTES.items() if (os.cpu_count() or 1) > 1 or not route.needs_threads

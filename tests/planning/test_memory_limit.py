@@ -85,9 +85,9 @@ def test_too_low_a_limit_names_one_that_works_before_allocating():
 def slice_everything(monkeypatch):
     monkeypatch.setattr("tensorcalc.planning.memory.search._SMALLEST_SLICED_BYTES", 1)
     monkeypatch.setattr("tensorcalc.planning.memory.fitting._PRECISION", 1.5)
-    monkeypatch.setattr("tensorcalc.planning.costs._temporary_bytes", lambda statement, block: 0)
+    monkeypatch.setattr("tensorcalc.planning.costs._temporary_bytes", lambda statement: 0)
     # What is not fused has to be sliced.
-    monkeypatch.setattr("tensorcalc.planning.planner.fuse", lambda routine, budget: routine)
+    monkeypatch.setattr("tensorcalc.planning.planner.fuse", lambda routine, **options: routine)
     forget_plans()
     yield
     forget_plans()

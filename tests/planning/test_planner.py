@@ -10,9 +10,8 @@ from tensorcalc import pipeline
 from tensorcalc.interface.invocation import Invocation
 from tensorcalc.language.statements import size, volume
 from tensorcalc.planning.fusion import space
-from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.plan import MatrixProduct, OthersProduct, dense_strides, statements_of
-from tensorcalc.planning.planner import fused
+from tensorcalc.planning.target import Target
 from tests.support import assert_close, peak_bytes
 
 STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
@@ -23,7 +22,7 @@ def plan_of(source, grad=False, **keywords):
     call = Invocation.of(pipeline.parsed(source), (), inputs)
     job = call.job("value and gradient", call.variables(None), (True,)) if grad else call.job("value")
     strides = tuple(dense_strides(tensor.lengths) for tensor in job.routine.inputs)
-    return lay_out(fused(job.lowered, job.budget), strides, c_order=False, compiles=False)
+    return pipeline.planned(job, strides, Target())
 
 
 def points(plan):

@@ -12,8 +12,6 @@ from tests.support import STEP, assert_close, forget_plans, sample
 @pytest.fixture
 def halve_every_product(monkeypatch):
     monkeypatch.setattr("tensorcalc.planning.routes.LEAST_HALVED_SIDE", 2)
-    monkeypatch.setattr("tensorcalc.planning.tiny.POINTS_PER_OPERATION", 0)
-    monkeypatch.setattr("tensorcalc.planning.direct.MOST_POINTS", 0)
     forget_plans()
     yield
     forget_plans()

@@ -125,14 +125,8 @@ def test_values(product):
     assert not any(np.shares_memory(result, array) for array in product.inputs.values())
 
 
-@pytest.mark.parametrize("routes", [("tiny",), ("tiny", "direct")], ids=["direct", "matmul"])
-def test_values_and_gradients_without_the_routes_for_small_arrays(routes, monkeypatch):
-    limits = {"tiny": "POINTS_PER_OPERATION", "direct": "MOST_POINTS"}
-    for route in routes:
-        monkeypatch.setattr(f"tensorcalc.planning.{route}.{limits[route]}", 0)
-    forget_plans()
-
-    @repeatable(80)
+def test_values_and_gradients():
+    @repeatable(160)
     @given(products(("float64", "complex128")))
     def check(product):
         cotangent = differences.random_like(product.value(), np.random.default_rng(0))
@@ -246,7 +240,6 @@ def test_a_matrix_times_its_own_transpose(rows, dtype):
 
 
 def test_every_route_for_two_tensors_in_any_layout(monkeypatch):
-    monkeypatch.setattr("tensorcalc.planning.direct.MOST_POINTS", 0)
     monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", 2**12)
     monkeypatch.setattr("tensorcalc.planning.routes.LEAST_LOOPED_POINTS", 1)
     monkeypatch.setattr("tensorcalc.planning.routes.LEAST_LOOPED_SIDE", 2)

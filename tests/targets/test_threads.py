@@ -146,11 +146,11 @@ def test_new_shapes_reuse_machine_code():
 
 
 def test_no_name_of_the_users_reaches_generated_code(monkeypatch):
-    from tensorcalc.targets.cpu import launching
+    from tensorcalc.targets.cpu import assembly
 
     modules = []
     monkeypatch.setattr(
-        launching, "compiled", lambda module: modules.append(module) or machine_code.compiled(module)
+        assembly, "compiled", lambda module: modules.append(module) or machine_code.compiled(module)
     )
     tc.contract("secret[hidden] := exp(unseen[hidden,veiled])", unseen=np.ones((200, 200)))
     assert modules

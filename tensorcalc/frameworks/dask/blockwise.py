@@ -44,7 +44,7 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.pipeline import Job, Options
 from tensorcalc.planning.fusion import storage_budget
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +69,9 @@ def by_blocks(job: Job, inputs: Sequence[Array]) -> list[Array]:
     scene = _Scene(arrays, routine.inputs, job.options, parse_bytes(dask.config.get("array.chunk-size")))
     calls = factors_by_call(routine.statements)
     for statement in routine.statements:
-        if not isinstance(statement, Factor):
+        if isinstance(statement, Define | Scatter):
             arrays[statement.target] = _loop(nest_of(statement), scene)
-        elif statement.target not in arrays:
+        elif isinstance(statement, Factor) and statement.target not in arrays:
             arrays.update(_factors(calls[statement.call], scene))
     return [arrays[output].array for output in routine.outputs]
 

@@ -19,7 +19,7 @@ from tensorcalc.frameworks.framework import Framework, refuse_numpy_target
 from tensorcalc.frameworks.numpy import as_numpy
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
-from tensorcalc.targets.arrays.tape import Array, Runner
+from tensorcalc.planning.target import Array, Runner
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from tensorcalc.frameworks.dask.windows import Reach, Spans, Window, axes_of
 from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Boundary, Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import Linear, padding
-from tensorcalc.language.rewriting import rebuild, rewrite, substitute
+from tensorcalc.language.rewriting import with_own_indices
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis_indices
 from tensorcalc.language.traversal import loads, walk
+from tensorcalc.planning.cutting import Visit, in_piece
 from tensorcalc.planning.patterns import as_exclusive_product
 
 #: The reductions that give a position, and those that give the value there.
@@ -36,7 +37,7 @@ class Nest:
 
 def nest_of(statement: Define | Scatter) -> Nest:
     body = statement.body
-    indices, term = statement.indices, _with_own_indices(body)
+    indices, term = statement.indices, with_own_indices(body)
     uncut = {}
     combine = statement.combine if isinstance(statement, Scatter) else "set"
     if exclusive := as_exclusive_product(body):
@@ -53,21 +54,6 @@ def nest_of(statement: Define | Scatter) -> Nest:
     reads = tuple(loads(term, *statement.subscripts))
     axes = {access: axes_of(access) for access in (written, *reads)}
     return Nest(statement, indices, term, combine, written, reads, axes, uncut)
-
-
-def _with_own_indices(expression: Expression) -> Expression:
-    """The expression with no index that two scopes share. The new names cannot be written in a program."""
-    count = 0
-
-    def rule(node: Expression) -> Expression | None:
-        nonlocal count
-        if not isinstance(node, Reduce):
-            return None
-        count += 1
-        own = {index: Index(f"{index.name}#{count}", index.extent) for index in node.indices}
-        return Reduce(node.reduction, tuple(own.values()), substitute(node.body, own))
-
-    return rewrite(expression, rule)
 
 
 def block_routine(
@@ -91,7 +77,6 @@ def block_routine(
     target = tensor_for(nest.written)
     tensors = {owner: tensor_for(owner) for owner in dict.fromkeys(owners.values())}
     offsets: dict[Index, Tensor] = {}
-    done: dict[Expression, Expression] = {}
 
     def offset_of(index: Index) -> Expression:
         if index not in local:
@@ -100,31 +85,21 @@ def block_routine(
             offsets[index] = block.tensor(f"the block of {index.name.partition('#')[0]}", (), INTEGER)
         return Load(offsets[index])
 
-    def subscripts_of(access: Load) -> tuple[Expression, ...]:
-        fill = padding(access.subscripts)
-        return tuple(
+    def access(load: Load, visit: Visit) -> Load:
+        fill = padding(load.subscripts)
+        subscripts = [
             visit(axis.subscript) if axis.scales is None else _within(axis, own, local, fill and visit(fill))
-            for axis, own in zip(nest.axes[access], windows[access], strict=True)
-        )
+            for axis, own in zip(nest.axes[load], windows[load], strict=True)
+        ]
+        return Load(target if load is nest.written else tensors[owners[load]], tuple(subscripts))
 
-    def visit(node: Expression) -> Expression:
-        if isinstance(node, Index):
-            return build.add(local[node], offset_of(node)) if node in local else node
-        if node not in done:
-            if isinstance(node, Load):
-                done[node] = Load(tensors[owners[node]], subscripts_of(node))
-            else:
-                done[node] = rebuild(node, [visit(child) for child in node.children])
-        return done[node]
-
-    indices, term = [local.get(index, index) for index in nest.indices], visit(nest.term)
+    indices = [local.get(index, index) for index in nest.indices]
+    term, written = (in_piece(each, local, offset_of, access) for each in (nest.term, nest.written))
     entry, reduced = indices[: len(nest.statement.indices)], indices[len(nest.statement.indices) :]
     outputs = [target]
     if isinstance(nest.statement, Scatter):
         base = _identities(block, target, nest.combine)
-        block.statements.append(
-            Scatter(target, base, subscripts_of(nest.written), tuple(indices), term, nest.combine)
-        )
+        block.statements.append(Scatter(target, base, written.children, tuple(indices), term, nest.combine))
     elif nest.combine in SEARCHES and nest.indices[-1] in local:
         position = build.add(build.reduce(nest.combine, reduced, term), offset_of(nest.indices[-1]))
         block.statements.append(Define(target, tuple(entry), position))

@@ -11,12 +11,13 @@ import numpy as np
 
 from tensorcalc.frameworks.dask.tasks import checked
 from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.statements import Iteration, Routine
 from tensorcalc.planning.costs import total_type
-from tensorcalc.planning.plan import Strides, axes_in_memory
-from tensorcalc.targets.arrays.executor import record_plan
+from tensorcalc.planning.plan import Plan, Strides, axes_in_memory
+from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.arrays.library import NUMPY, UFUNCS
-from tensorcalc.targets.arrays.repeating import Repeater
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.targets.arrays.loops import run_step
+from tensorcalc.targets.cpu.target import CPU
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +32,7 @@ class View:
     def of(self, block: Array) -> Array:
         array = checked(block, self.tensor.lengths, self.tensor.dtype)
         # A block may lose its layout on the way between workers.
-        if array.size and NUMPY.strides(array) != self.strides:
+        if array.size and CPU.strides(array) != self.strides:
             order = axes_in_memory(self.tensor, self.strides)
             order += tuple([axis for axis in range(array.ndim) if axis not in order])
             array = array.transpose(order).copy().transpose(np.argsort(order))
@@ -41,18 +42,18 @@ class View:
 
 
 @lru_cache(maxsize=256)
-def _repeater(packed: bytes) -> Repeater:
-    step = pickle.loads(packed)
-    return Repeater(step, NUMPY, {count: record_plan(body, NUMPY) for count, body in step.bodies.items()})
+def _unpacked(packed: bytes) -> Iteration[Runner]:
+    loop: Iteration[Plan] = pickle.loads(packed)
+    target = CPU.serving(Routine(tuple(loop.bodies[loop.chunk].strides), (), ()))
+    return loop.with_bodies(lambda body: target.prepare(body)(()))
 
 
 def run_slices(packed: bytes, starts: range, views: Sequence[View], *blocks: Array) -> list[Array]:
-    """What the slices at `starts` of a pickled `Repeat` give together, for each of its `writes`."""
-    repeater = _repeater(packed)
-    step, arrays = repeater.step, [view.of(block) for view, block in zip(views, blocks, strict=True)]
+    """What the slices at `starts` of a pickled loop give together, for each of its `writes`."""
+    step, arrays = _unpacked(packed), [view.of(block) for view, block in zip(views, blocks, strict=True)]
     results: list[list[Array]] = [[] for _ in step.writes]
     for start in starts:
-        for port, own, part in zip(step.writes, results, repeater.run_slice(arrays, start), strict=True):
+        for port, own, part in zip(step.writes, results, run_step(step, NUMPY, arrays, start), strict=True):
             if port.axis is not None or len(starts) == 1:
                 own.append(np.asarray(part))
             elif not own:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from operator import itemgetter
+from typing import TypeGuard
 
 import numpy as np
 from dask.base import get_scheduler
@@ -18,10 +19,11 @@ from tensorcalc.frameworks.dask.layers import Chunked, Key, Layer, picked, whole
 from tensorcalc.frameworks.dask.slice_tasks import View
 from tensorcalc.frameworks.dask.tasks import Work, for_workers, packed_job
 from tensorcalc.language.expressions import INTEGER, REAL, Tensor
+from tensorcalc.language.statements import Iteration, Port
 from tensorcalc.pipeline import Job
-from tensorcalc.planning.plan import Plan, Port, Repeat, dense_strides
-from tensorcalc.targets.arrays.library import NUMPY
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.plan import Plan, Step, dense_strides, reads_of, writes_of
+from tensorcalc.planning.target import Array
+from tensorcalc.targets.cpu.target import CPU
 
 #: On all but large clusters the number of tasks is this one, so the bits do not depend on the scheduler.
 _LEAST_TASKS = 64
@@ -49,13 +51,35 @@ def by_slices(job: Job, inputs: Sequence[Array]) -> list[Array]:
 
 @lru_cache(maxsize=256)
 def _sliced_plan(job: Job) -> Plan | None:
-    plan = pipeline.planned(job, tuple([dense_strides(each.lengths) for each in job.routine.inputs]), NUMPY)
-    return plan if isinstance(plan, Plan) and _is_sliced(plan) else None
+    strides = tuple([dense_strides(each.lengths) for each in job.routine.inputs])
+    plan = pipeline.planned(job, strides, CPU.serving(job.routine))
+    return plan if _is_sliced(plan) else None
 
 
 def _is_sliced(plan: Plan) -> bool:
-    """In a sliced plan every step is a loop, though some run only once."""
-    return bool(plan.steps) and all([isinstance(step, Repeat) for step in plan.steps])
+    return any(map(_is_spread, plan.steps))
+
+
+def _is_spread(step: Step) -> TypeGuard[Iteration[Plan]]:
+    """Whether it is a loop whose steps can be tasks of their own."""
+    return isinstance(step, Iteration) and not step.carried
+
+
+def _as_loops(plan: Plan) -> Iterator[Iteration[Plan]]:
+    """The plan's loops, with each run of other steps as a loop that runs once."""
+    end = 0
+    for is_spread, group in groupby(plan.steps, _is_spread):
+        steps = tuple(group)
+        end += len(steps)
+        if is_spread:
+            yield from filter(_is_spread, steps)
+            continue
+        made = [tensor for step in steps for tensor in writes_of(step)]
+        read = dict.fromkeys([tensor for step in steps for tensor in reads_of(step) if tensor not in made])
+        needed = {*plan.outputs, *[tensor for step in plan.steps[end:] for tensor in reads_of(step)]}
+        results, start = tuple([tensor for tensor in made if tensor in needed]), Tensor("#start", (), INTEGER)
+        body = Plan((*read, start), steps, results, {**plan.strides, start: ()})
+        yield Iteration(1, 1, tuple(map(Port, read)), tuple(map(Port, results)), {1: body})
 
 
 def _threads() -> int:
@@ -70,28 +94,27 @@ def _threads() -> int:
 class _Spreader:
     layer: Layer
     #: Each loop as bytes, by its identity: an inner one comes up in every slice of the outer.
-    packed: dict[int, bytes] = field(default_factory=dict)
+    packed: dict[int, tuple[Iteration[Plan], bytes]] = field(default_factory=dict)
 
     def plan(self, plan: Plan, inputs: Sequence[_Value], wanted: int) -> list[Key]:
         """The outputs of a sliced plan, each of whose loops becomes about `wanted` tasks."""
         values = dict(zip(plan.inputs, inputs, strict=True))
-        for step in plan.steps:
-            assert isinstance(step, Repeat)
+        for step in _as_loops(plan):
             reads = [values[port.tensor] for port in step.reads]
-            goes_deeper = step.count < wanted and all(map(_is_sliced, step.bodies.values()))
+            goes_deeper = 1 < step.count < wanted and all(map(_is_sliced, step.bodies.values()))
             results = (self._flattened if goes_deeper else self._batches)(step, reads, wanted)
             for port, parts in zip(step.writes, zip(*results, strict=True), strict=True):
                 values[port.tensor] = self._joined(port, parts), View(port.tensor, plan.strides[port.tensor])
         return [values[output][0] for output in plan.outputs]
 
-    def _batches(self, step: Repeat[Plan], reads: Sequence[_Value], wanted: int) -> list[list[Key]]:
-        if id(step) not in self.packed:
-            self.packed[id(step)] = pickle.dumps(step)
+    def _batches(self, step: Iteration[Plan], reads: Sequence[_Value], wanted: int) -> list[list[Key]]:
+        packed = self.packed.get(id(step), (step, b""))[1] or pickle.dumps(step)
+        self.packed[id(step)] = step, packed
         starts, count = range(0, step.length, step.chunk), min(step.count, wanted)
         keys, views = [key for key, _ in reads], [view for _, view in reads]
         results = []
         for first, stop in pairwise([step.count * number // count for number in range(count + 1)]):
-            arguments = (self.packed[id(step)], starts[first:stop], views)
+            arguments = (packed, starts[first:stop], views)
             kind = "slices" if step.count > 1 else "steps"
             key = self.layer.add(kind, slice_tasks.run_slices, *arguments, reads=keys)
             results.append(
@@ -99,7 +122,7 @@ class _Spreader:
             )
         return results
 
-    def _flattened(self, step: Repeat[Plan], reads: Sequence[_Value], wanted: int) -> list[list[Key]]:
+    def _flattened(self, step: Iteration[Plan], reads: Sequence[_Value], wanted: int) -> list[list[Key]]:
         results = []
         for start in range(0, step.length, step.chunk):
             stop = min(start + step.chunk, step.length)

@@ -18,8 +18,9 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import DType
 from tensorcalc.language.statements import Routine
 from tensorcalc.pipeline import Job, Options
-from tensorcalc.targets.arrays.library import NUMPY, UFUNCS
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
+from tensorcalc.targets.arrays.library import UFUNCS
+from tensorcalc.targets.cpu.target import CPU
 
 Shape: TypeAlias = tuple[int, ...]
 #: A start and a stop on each axis.
@@ -56,7 +57,7 @@ def run_all(work: Work, *blocks: Array) -> list[Array]:
         for tensor, regions in zip(job.routine.inputs, work.regions, strict=False)
     ]
     arrays += [np.array(offset, np.int64) for offset in work.offsets]
-    return [np.asarray(output) for output in pipeline.run(job, arrays, NUMPY)]
+    return [np.asarray(output) for output in pipeline.run(job, arrays, CPU)]
 
 
 def run_one(work: Work, *blocks: Array) -> Array:

@@ -9,7 +9,7 @@ from tensorcalc.errors import InputError
 from tensorcalc.frameworks import transforms
 from tensorcalc.language.expressions import DType
 from tensorcalc.pipeline import Job
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 _NARROWINGS = ((np.dtype("d"), np.dtype("f")), (np.dtype("D"), np.dtype("F")))
 

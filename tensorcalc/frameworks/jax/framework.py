@@ -19,7 +19,7 @@ from tensorcalc.frameworks.numpy import as_numpy
 from tensorcalc.frameworks.snapshots import snapshot
 from tensorcalc.language.expressions import COMPLEX, INTEGER, REAL, DType, Number, Tensor
 from tensorcalc.pipeline import Job
-from tensorcalc.targets.arrays.tape import Array, Runner
+from tensorcalc.planning.target import Array, Runner
 
 _HALF, _BRAIN = np.dtype(np.float16), np.dtype(jnp.bfloat16)
 _STANDARD = frozenset(map(np.dtype, "?bhiqBHIQefdFD"))

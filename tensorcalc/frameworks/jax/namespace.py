@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 
 class Namespace:

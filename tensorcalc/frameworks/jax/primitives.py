@@ -23,8 +23,8 @@ from tensorcalc.frameworks.jax.dtypes import canonical, fitted
 from tensorcalc.frameworks.jax.requirements import enforce
 from tensorcalc.frameworks.transforms import Places, Saving
 from tensorcalc.pipeline import Job
-from tensorcalc.targets.arrays.library import NUMPY
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
+from tensorcalc.targets.cpu.target import CPU
 
 #: From a job's inputs to its outputs.
 _RUN = Primitive("tensorcalc")
@@ -71,7 +71,7 @@ def _evaluate(*arrays: Array, job: Job) -> list[Array]:
     if others or device.platform != "cpu":
         return _evaluate_compiled(job, arrays)
     pairs = zip(arrays, job.routine.inputs, strict=True)
-    outputs = pipeline.run(job, [np.asarray(array, tensor.dtype) for array, tensor in pairs], NUMPY)
+    outputs = pipeline.run(job, [np.asarray(array, tensor.dtype) for array, tensor in pairs], CPU)
     results = [
         fitted(tensor.name, np.asarray(output), tensor.dtype)
         for output, tensor in zip(outputs, job.routine.outputs, strict=True)

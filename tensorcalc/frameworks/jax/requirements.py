@@ -16,7 +16,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from tensorcalc.language.expressions import DType
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 #: Whether it holds, and what makes the error if not. Both are trees of arrays, so `jit` can return them.
 Requirement = tuple[Array, jax.tree_util.Partial]

@@ -17,7 +17,7 @@ from tensorcalc.language.expressions import Call, Constant, Expression, Reduce
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.statements import Routine, Scatter
 from tensorcalc.language.traversal import walk
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 
 def compares_floats(routine: Routine) -> bool:

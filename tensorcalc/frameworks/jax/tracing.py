@@ -20,9 +20,10 @@ from tensorcalc.frameworks.jax.rounding import RoundingNamespace, compares_float
 from tensorcalc.language.expressions import INTEGER, DType, Number
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.plan import Plan, dense_strides
+from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.executor import record_plan
 from tensorcalc.targets.arrays.library import Library, Unary
-from tensorcalc.targets.arrays.tape import Array, Slot, Tape
+from tensorcalc.targets.arrays.tape import Slot, Tape
 
 #: This many terms can be added one by one in single precision.
 _SINGLE_TERMS = 128
@@ -128,6 +129,4 @@ def checked(*arrays: Array, job: Job) -> list[Array]:
 @lru_cache(maxsize=1024)
 def _plan(job: Job) -> Plan:
     strides = tuple([dense_strides(tensor.lengths) for tensor in job.routine.inputs])
-    plan = pipeline.planned(job, strides, Library(jnp))
-    assert isinstance(plan, Plan)
-    return plan
+    return pipeline.planned(job, strides, JaxLibrary(jnp))

@@ -22,8 +22,8 @@ from tensorcalc.frameworks.torch.function import apply, has_memory, numpy_view
 from tensorcalc.frameworks.torch.recording import is_recording
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.pipeline import Job
+from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.arrays.library import Library, Unary
-from tensorcalc.targets.arrays.tape import Array, Runner
 
 _HALF = np.dtype(np.float16)
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bhiqBHIQefdFD")}

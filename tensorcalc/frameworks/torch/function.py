@@ -15,8 +15,9 @@ from tensorcalc.frameworks.torch.recording import guarded, is_recording
 from tensorcalc.frameworks.untraced import untraced
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.machine import total_memory
-from tensorcalc.targets.arrays.library import NUMPY, Library
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
+from tensorcalc.targets.arrays.library import Library
+from tensorcalc.targets.cpu.target import CPU
 
 Tensors = Sequence[torch.Tensor]
 
@@ -60,7 +61,7 @@ def _evaluate(job: Job, library: Library, tensors: Tensors) -> list[torch.Tensor
 
 def _on_kernels(job: Job, tensors: Tensors) -> list[torch.Tensor]:
     arrays = list(map(numpy_view, tensors))
-    outputs = [torch.from_numpy(np.asarray(output)) for output in pipeline.run(job, arrays, NUMPY)]
+    outputs = [torch.from_numpy(np.asarray(output)) for output in pipeline.run(job, arrays, CPU)]
     # PyTorch resizes only memory of its own, so each result moves there, if the limit has room for that.
     room = (job.options.memory_limit or total_memory()) - sum([output.nbytes for output in outputs])
     for place in range(len(outputs) - job.saved):

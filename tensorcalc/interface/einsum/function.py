@@ -24,7 +24,7 @@ from tensorcalc.interface.einsum.subscripts import as_text
 from tensorcalc.interface.entry import entry_point
 from tensorcalc.interface.shortcuts import answer
 from tensorcalc.language.expressions import DType
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 
 class _Default(str):

@@ -11,7 +11,7 @@ from numpy import einsum  # bound now, since a caller may put ours in its place
 from tensorcalc.errors import InputError, callers_code
 from tensorcalc.interface.einsum.errors import InputTypeError
 from tensorcalc.planning.paths import Optimize
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 
 
 def as_objects(operand: Any, refusal: InputError) -> Array:

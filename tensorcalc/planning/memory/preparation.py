@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Load, Reduce, Tensor
-from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Factor, Routine, Scatter, Statement, axis_indices
-from tensorcalc.language.traversal import loads, may_round_differently, walk
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Factor,
+    Iteration,
+    Routine,
+    Scatter,
+    Statement,
+    axis_indices,
+)
+from tensorcalc.language.traversal import walk
+from tensorcalc.language.winners import contested_tensors, is_rounded, upstream
 from tensorcalc.planning.memory.schedules import Item, Schedule
 from tensorcalc.planning.patterns import as_matrix_product, inner_reductions
 
@@ -59,39 +68,9 @@ def _with_sum_apart(statement: Statement, block: Block) -> Statement:
     return statement
 
 
-@dataclass(frozen=True, slots=True)
-class Pins:
-    """A maximum and its mask must see the same bits, and vectors of equal values must stay the same ones."""
-
-    #: The tensors that may be computed only once.
-    once: frozenset[Tensor]
-    #: Those that may not be sliced either, since another statement computes the same terms.
-    whole: frozenset[Tensor]
-
-    @classmethod
-    def of(cls, items: tuple[Item, ...]) -> Pins:
-        statements = [item for item in items if isinstance(item, Define | Scatter | Factor)]
-        contests = {each.target: terms for each in statements if (terms := _contestants(each))}
-        once: set[Tensor] = set()
-        whole = {statement.target for statement in statements if isinstance(statement, Factor)}
-        for statement in statements:
-            for node in walk(statement.body):
-                if isinstance(node, Call) and FUNCTIONS[node.function].typing == "comparison":
-                    read = [load.tensor for load in loads(node)]
-                    for winner in [tensor for tensor in read if tensor in contests and len(read) > 1]:
-                        once.update(read)
-                        if may_round_differently(contests[winner]):
-                            whole.update((winner, statement.target))
-        # What is exact may be computed again, as long as what it reads is not.
-        for statement in reversed(statements):
-            if statement.target in once and not may_round_differently(statement.body):
-                once.remove(statement.target)
-                once.update(statement.reads)
-        return cls(frozenset(once | whole), frozenset(whole))
-
-
-def _contestants(statement: Statement) -> Expression | None:
-    if isinstance(statement, Scatter):
-        return statement.body if statement.combine in ("max", "min") else None
-    body = statement.body
-    return body.body if isinstance(body, Reduce) and body.reduction in ("max", "min") else None
+def computed_once(items: Iterable[Item]) -> frozenset[Tensor]:
+    """Contested values, and factors: computed again, the vectors of equal values could be other ones."""
+    statements = {item.target: item for item in items if not isinstance(item, Iteration)}
+    sources = upstream(contested_tensors(statements.values()), statements)
+    rounded = [tensor for tensor in sources if is_rounded(statements[tensor])]
+    return frozenset([*rounded, *[tensor for tensor, each in statements.items() if isinstance(each, Factor)]])

@@ -8,21 +8,20 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from tensorcalc.language.expressions import Tensor
-from tensorcalc.language.statements import Block, with_tensors
+from tensorcalc.language.statements import Block, Iteration, with_tensors
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.memory.preparation import Pins
 from tensorcalc.planning.memory.schedules import Item, Schedule, read_by, work_of, written_by
-from tensorcalc.planning.plan import Repeat
 
 #: The most times that a schedule may grow in length.
 _GROWTH = 12
 
 
-def with_recomputation(schedule: Schedule, pins: Pins, limit: int) -> Schedule | None:
-    simulation = _Simulation(schedule, pins, limit)
+def with_recomputation(schedule: Schedule, once: Collection[Tensor], limit: int) -> Schedule | None:
+    simulation = _Simulation(schedule, once, limit)
     for number, item in enumerate(schedule.items):
         if not simulation.run(number, item):
             return None
@@ -30,7 +29,7 @@ def with_recomputation(schedule: Schedule, pins: Pins, limit: int) -> Schedule |
 
 
 class _Simulation:
-    def __init__(self, schedule: Schedule, pins: Pins, limit: int) -> None:
+    def __init__(self, schedule: Schedule, once: Collection[Tensor], limit: int) -> None:
         self.items: list[Item] = []
         self._schedule, self._limit = schedule, limit
         self._makers = {tensor: item for item in schedule.items for tensor in written_by(item)}
@@ -38,7 +37,7 @@ class _Simulation:
         self._fixed = {
             tensor
             for tensor, item in self._makers.items()
-            if isinstance(item, Repeat) or tensor in pins.once or tensor in schedule.outputs
+            if isinstance(item, Iteration) or tensor in once or tensor in schedule.outputs
         }
         self._uses: dict[Tensor, list[int]] = {tensor: [] for tensor in self._makers}
         for number, item in enumerate(schedule.items):
@@ -107,9 +106,8 @@ class _Simulation:
 
     def _emit(self, item: Item) -> None:
         copies = {tensor: self._present[tensor] for tensor in read_by(item) if tensor in self._present}
-        if isinstance(item, Repeat):
-            reads = tuple([port._replace(tensor=copies.get(port.tensor, port.tensor)) for port in item.reads])
-            self.items.append(replace(item, reads=reads))
+        if isinstance(item, Iteration):
+            self.items.append(item.reading(copies))
             self._present.update({tensor: tensor for tensor in written_by(item)})
             return
         old = item.target

@@ -8,14 +8,13 @@ from typing import TypeAlias
 
 from tensorcalc.forks import cached_property
 from tensorcalc.language.expressions import Tensor
-from tensorcalc.language.statements import Statement
+from tensorcalc.language.statements import Iteration, Routine, Statement, loop_statements
 from tensorcalc.planning.costs import accumulator_bytes, bytes_of, points
-from tensorcalc.planning.plan import Repeat
 
 #: What starting one statement from Python costs, in multiply-adds.
 START_UP = 100_000
 
-Item: TypeAlias = "Statement | Repeat[Schedule]"
+Item: TypeAlias = "Statement | Iteration[Schedule]"
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,17 @@ class Schedule:
     inputs: tuple[Tensor, ...]
     items: tuple[Item, ...]
     outputs: tuple[Tensor, ...]  # distinct, and none is an input
+
+    @classmethod
+    def of(cls, routine: Routine) -> Schedule:
+        return cls(routine.inputs, routine.statements, routine.outputs)
+
+    def routine(self) -> Routine:
+        statements = [
+            loop_statements(item.with_bodies(Schedule.routine)) if isinstance(item, Iteration) else [item]
+            for item in self.items
+        ]
+        return Routine(self.inputs, tuple([each for group in statements for each in group]), self.outputs)
 
     @cached_property
     def work(self) -> int:
@@ -46,7 +56,7 @@ class Schedule:
         totals, total = [], 0
         for number, item in enumerate(self.items):
             total += sum(map(bytes_of, written_by(item)))
-            totals.append(total + (accumulator_bytes(item) if isinstance(item, Repeat) else 0))
+            totals.append(total + (accumulator_bytes(item) if isinstance(item, Iteration) else 0))
             total -= freed[number]
         return totals
 
@@ -54,7 +64,7 @@ class Schedule:
     def needed(self) -> Sequence[int]:
         """The same, with the least that each body can do with: its results."""
         return [
-            held + (sum(map(bytes_of, item.bodies[item.chunk].outputs)) if isinstance(item, Repeat) else 0)
+            held + (sum(map(bytes_of, item.bodies[item.chunk].outputs)) if isinstance(item, Iteration) else 0)
             for held, item in zip(self.held, self.items, strict=True)
         ]
 
@@ -69,14 +79,14 @@ class Schedule:
 
 
 def read_by(item: Item) -> tuple[Tensor, ...]:
-    return tuple({port.tensor: None for port in item.reads}) if isinstance(item, Repeat) else item.reads
+    return tuple({port.tensor: None for port in item.reads}) if isinstance(item, Iteration) else item.reads
 
 
 def written_by(item: Item) -> tuple[Tensor, ...]:
-    return tuple([port.tensor for port in item.writes]) if isinstance(item, Repeat) else (item.target,)
+    return tuple([port.tensor for port in item.writes]) if isinstance(item, Iteration) else (item.target,)
 
 
 def work_of(item: Item) -> int:
-    if isinstance(item, Repeat):
+    if isinstance(item, Iteration):
         return item.count * item.bodies[item.chunk].work
     return points(item) + START_UP

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.statements import Iteration
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.memory.preparation import Pins
+from tensorcalc.planning.memory.preparation import computed_once
 from tensorcalc.planning.memory.recomputing import with_recomputation
 from tensorcalc.planning.memory.schedules import Item, Schedule, written_by
 from tensorcalc.planning.memory.slicing import Slicing
 from tensorcalc.planning.memory.versions import Spread
-from tensorcalc.planning.plan import Repeat
 
 #: Slices of less than this would spend all their time in Python.
 _SMALLEST_SLICED_BYTES = 2**11
@@ -34,7 +34,7 @@ def fitted(schedule: Schedule, limit: int, most_work: float, depth: int = 0) -> 
         schedule = smaller
     items: list[Item] = []
     for item, held in zip(schedule.items, schedule.held, strict=True):
-        if isinstance(item, Repeat):
+        if isinstance(item, Iteration):
             bodies = {}
             for count, body in item.bodies.items():
                 if (own := fitted(body, limit - held, most_work / item.count, depth + 1)) is None:
@@ -46,10 +46,10 @@ def fitted(schedule: Schedule, limit: int, most_work: float, depth: int = 0) -> 
 
 
 def _smaller(schedule: Schedule, limit: int) -> Schedule | None:
-    pins = Pins.of(schedule.items)
-    best = max(_slicings(schedule, pins, limit), key=lambda each: each[0], default=None)
+    once = computed_once(schedule.items)
+    best = max(_slicings(schedule, once, limit), key=lambda each: each[0], default=None)
     sliced = best[1].scheduled(best[2]) if best else None
-    recomputed = with_recomputation(schedule, pins, limit)
+    recomputed = with_recomputation(schedule, once, limit)
     if not (recomputed and recomputed.peak <= limit):
         return sliced
     if sliced and sliced.peak <= limit:
@@ -57,10 +57,12 @@ def _smaller(schedule: Schedule, limit: int) -> Schedule | None:
     return sliced if sliced and recomputed.work > _BEARABLE * schedule.work else recomputed
 
 
-def _slicings(schedule: Schedule, pins: Pins, limit: int) -> Iterator[tuple[float, Slicing, int]]:
+def _slicings(
+    schedule: Schedule, once: Collection[Tensor], limit: int
+) -> Iterator[tuple[float, Slicing, int]]:
     """Ways to slice the largest tensors at the peak: the merit of each, and the length of its slices."""
     kept = {*schedule.inputs, *schedule.outputs}
-    kept.update([each for item in schedule.items if isinstance(item, Repeat) for each in written_by(item)])
+    kept.update([each for item in schedule.items if isinstance(item, Iteration) for each in written_by(item)])
     live = schedule.live_at_peak()
     seeds = [tensor for tensor in live if tensor not in kept and bytes_of(tensor) >= _SMALLEST_SLICED_BYTES]
     before = _bulk([bytes_of(tensor) for item in schedule.items for tensor in written_by(item)])
@@ -69,7 +71,7 @@ def _slicings(schedule: Schedule, pins: Pins, limit: int) -> Iterator[tuple[floa
         large = max(1, min(limit // 32, bytes_of(seed) // 2))
         for axis, length in enumerate(seed.lengths):
             for passes_all in (False, True) if length > 1 and (seed, axis) not in tried else ():
-                spread = Spread(schedule, pins, large, passes_all)
+                spread = Spread(schedule, once, large, passes_all)
                 spread.start(seed, axis)
                 tried.update([(tensor, version.axis) for tensor, version in spread.own.items()])
                 slicing = Slicing.of(spread, length) if seed in spread.own else None

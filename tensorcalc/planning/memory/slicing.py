@@ -6,15 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, Tensor
-from tensorcalc.language.rewriting import fresh_index, rebuild, substitute
-from tensorcalc.language.statements import Block, Define, Scatter
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.expressions import Expression, Load, Tensor
+from tensorcalc.language.statements import Block, Iteration, Port
 from tensorcalc.planning.costs import bytes_of, points
+from tensorcalc.planning.cutting import axis_along, iteration_of, over_a_slice, piece_of
 from tensorcalc.planning.memory.schedules import START_UP, Item, Schedule, read_by, work_of, written_by
-from tensorcalc.planning.memory.versions import Spread, Version, axis_along
-from tensorcalc.planning.plan import Port, Repeat
+from tensorcalc.planning.memory.versions import Spread, Version
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Slicing:
                 results.setdefault(version.phase, []).append(version)
                 needed.update(_demand(spread, version, wanted.setdefault(version.phase, {})))
         computed = Counter([version.statement.target for each in wanted.values() for version in each])
-        if any(computed[tensor] > 1 for tensor in spread.pins.once):
+        if any(computed[tensor] > 1 for tensor in spread.once):
             return None
         passes = [
             Pass(
@@ -112,7 +109,7 @@ def _demand(spread: Spread, result: Version, found: dict[Version, Mapping[Load, 
                 load: operand
                 for load, operand in version.operands.items()
                 if operand.phase == result.phase
-                or (spread.is_large(load.tensor) and load.tensor not in spread.pins.once)
+                or (spread.is_large(load.tensor) and load.tensor not in spread.once)
             }
             complete += [load.tensor for load in version.statement.loads if load not in found[version]]
             pending += found[version].values()
@@ -141,82 +138,27 @@ def _in_order(items: Sequence[Item], original: Schedule) -> tuple[Item, ...]:
     return tuple(done.values())
 
 
-def _loop(one_pass: Pass, length: int, chunk: int) -> Repeat[Schedule]:
-    reads = {
-        Port(load.tensor, axis_along(load, version.index)): None
+def _loop(one_pass: Pass, length: int, chunk: int) -> Iteration[Schedule]:
+    reads = [
+        Port(load.tensor, axis_along(load, version.index))
         for version, operands in one_pass.versions.items()
         for load in version.statement.loads
         if load not in operands
-    }
+    ]
     writes = [Port(version.statement.target, version.axis, version.combine) for version in one_pass.results]
-    bodies = {
-        count: _body(one_pass, list(reads), count)
-        for count in dict.fromkeys([chunk, length % chunk])
-        if count
-    }
-    return Repeat(length, chunk, tuple(reads), tuple(writes), bodies)
 
+    def write_body(block: Block, pieces: Mapping[Port, Port], count: int, start: Expression) -> list[Tensor]:
+        made: dict[Version, Port] = {}
+        for version, operands in one_pass.versions.items():
+            statement, index = version.statement, version.index
+            sources = {
+                load: made[operands[load]]
+                if load in operands
+                else pieces[Port(load.tensor, axis_along(load, index))]
+                for load in statement.loads
+            }
+            made[version] = piece_of(Port(statement.target, version.axis), count, block)
+            block.statements.append(over_a_slice(statement, index, made[version], sources, count, start))
+        return [made[version].tensor for version in one_pass.results]
 
-def _body(one_pass: Pass, reads: Sequence[Port], count: int) -> Schedule:
-    block, extent = Block(), build.integer(count)
-
-    def piece(tensor: Tensor, axis: int | None) -> Tensor:
-        shape = [extent if place == axis else length for place, length in enumerate(tensor.shape)]
-        return block.tensor(tensor.name, shape, tensor.dtype)
-
-    inputs = {port: piece(port.tensor, port.axis) for port in reads}
-    start = block.tensor("start", (), INTEGER)
-    made: dict[Version, Tensor] = {}
-    for version, operands in one_pass.versions.items():
-        sources = {}
-        for load in version.statement.loads:
-            operand = operands.get(load)
-            axis = operand.axis if operand else axis_along(load, version.index)
-            sources[load] = (made[operand] if operand else inputs[Port(load.tensor, axis)], axis)
-        made[version] = piece(version.statement.target, version.axis)
-        block.statements.append(_over_a_slice(version, made[version], sources, extent, Load(start)))
-    return Schedule(
-        (*inputs.values(), start), tuple(block.statements), tuple(map(made.__getitem__, one_pass.results))
-    )
-
-
-def _over_a_slice(
-    version: Version,
-    target: Tensor,
-    sources: Mapping[Load, tuple[Tensor, int | None]],
-    extent: Expression,
-    start: Expression,
-) -> Define | Scatter:
-    """The statement with its index counting from the slice's start, which other uses of it add back."""
-    statement, index = version.statement, version.index
-    written = Load(statement.target, statement.subscripts)
-    nodes = walk(written, statement.body)
-    local = [each for node in nodes if isinstance(node, Reduce) for each in node.indices]
-    taken = [*statement.indices, *local, *[node for node in nodes if isinstance(node, Index)]]
-    piece = fresh_index(Index(index.name if index else "i", extent), taken)
-
-    def moved(root: Expression, tensors: Mapping[Load, tuple[Tensor, int | None]]) -> Expression:
-        done: dict[Expression, Expression] = {}
-        for node in walk(root):
-            children = [done[child] for child in node.children]
-            if isinstance(node, Load):
-                tensor, axis = tensors[node]
-                done[node] = Load(
-                    tensor, tuple([piece if n == axis else each for n, each in enumerate(children)])
-                )
-            else:
-                done[node] = rebuild(node, children)
-        return substitute(done[root], {index: build.add(piece, start)}) if index else done[root]
-
-    def renamed(indices: Sequence[Index]) -> tuple[Index, ...]:
-        return tuple([piece if each is index else each for each in indices])
-
-    body = statement.body
-    if isinstance(body, Reduce):
-        body = build.reduce(body.reduction, renamed(body.indices), moved(body.body, sources))
-    else:
-        body = moved(body, sources)
-    if isinstance(statement, Define):
-        return Define(target, renamed(statement.indices), body)
-    subscripts = moved(written, {**sources, written: (target, version.axis)}).children
-    return Scatter(target, None, subscripts, renamed(statement.indices), body, statement.combine)
+    return iteration_of(length, chunk, reads, writes, write_body).with_bodies(Schedule.of)

@@ -17,7 +17,7 @@ from tensorcalc.language.positions import padding
 from tensorcalc.language.statements import Define, Scatter
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.memory.preparation import Pins
+from tensorcalc.planning.cutting import axis_along
 from tensorcalc.planning.memory.schedules import Schedule, read_by, written_by
 from tensorcalc.planning.patterns import as_exclusive_product
 
@@ -41,14 +41,6 @@ class Version:
     @property
     def axis(self) -> int | None:
         return axis_along(Load(self.statement.target, self.statement.subscripts), self.index)
-
-
-def axis_along(load: Load, index: Index | None) -> int | None:
-    """The first axis that `index` runs over by itself, from end to end."""
-    for axis, subscript in enumerate(load.subscripts):
-        if subscript is index and index.extent is load.tensor.shape[axis]:
-            return axis
-    return None
 
 
 def _index_over(load: Load, axis: int) -> Index | None:
@@ -100,7 +92,8 @@ class Spread:
     """The versions that follow from slicing one axis."""
 
     schedule: Schedule
-    pins: Pins
+    #: The tensors that may be computed only once.
+    once: Collection[Tensor]
     #: A tensor of at least these many bytes is better computed again than kept.
     large: int
     #: Whether small partial results stay in the loop too, which saves a pass but repeats their readers.
@@ -116,7 +109,7 @@ class Spread:
 
     def start(self, seed: Tensor, axis: int) -> None:
         for item in self.schedule.items:
-            if isinstance(item, Define | Scatter) and _is_plain(item) and item.target not in self.pins.whole:
+            if isinstance(item, Define | Scatter) and _is_plain(item):
                 self._producers[item.target] = item
         indices = self._flood(seed, axis)
         for item in self.schedule.items:
@@ -125,11 +118,7 @@ class Spread:
                 target, index = item.target, indices.get(item.target)
                 if version := (self._version(item, index, 0) if index else self._passing_on(item)):
                     self.own[target], phase = version, version.phase + 1
-                if (
-                    self.is_large(target)
-                    and target not in self.pins.once
-                    and not (version and version.combine)
-                ):
+                if self.is_large(target) and target not in self.once and not (version and version.combine):
                     self._others[target, None] = self._version(item, None, 0)
             self._complete_from.update(dict.fromkeys(written_by(item), phase))
 

@@ -1,1 +1,1 @@
-"""Runs a plan on NumPy, or on any library that follows the array API standard."""
+"""Runs a plan on any library that follows the array API standard."""

@@ -8,19 +8,24 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Call, Constant, Expression, Index, Load, Reduce
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import inside, is_padded, linear, padding, resolved
-from tensorcalc.planning.patterns import as_pair, inner_reductions
+from tensorcalc.planning.checks import negative_exponent
+from tensorcalc.planning.patterns import as_pair
+from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.library import Library
 from tensorcalc.targets.arrays.matrices import record_product
 from tensorcalc.targets.arrays.reductions import record_reduction
-from tensorcalc.targets.arrays.tape import Array
 from tensorcalc.targets.arrays.values import Recorder, Value, lengths, proper
 
 _SHORT_AXIS = 8
+
+
+def record_expression(recorder: Recorder, expression: Expression, order: Sequence[Index]) -> Value:
+    """`expression` over its free indices."""
+    return Evaluator(recorder, order).value(expression)
 
 
 @dataclass(slots=True)
@@ -28,13 +33,7 @@ class Evaluator:
     recorder: Recorder
     #: The order of the axes in computed arrays, outermost first. Reduced indices are not in it.
     order: Sequence[Index]
-    #: Reductions whose rounding must not depend on the statement that they stand in.
-    repeatable: set[Expression]
     values: dict[Expression, Value] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, recorder: Recorder, order: Sequence[Index], root: Expression) -> Evaluator:
-        return cls(recorder, order, inner_reductions(root))
 
     def value(self, node: Expression) -> Value:
         if node not in self.values:
@@ -54,12 +53,11 @@ class Evaluator:
             case Load():
                 return self._load(node)
             case Reduce(reduction, indices, body):
-                repeatable = node in self.repeatable
-                if not repeatable and (pair := as_pair(node)):
+                if pair := as_pair(node):
                     return record_product(recorder, pair, self.value(pair.left), self.value(pair.right))
-                return record_reduction(
-                    recorder, reduction, indices, self.value(body), body.dtype, repeatable
-                )
+                return record_reduction(recorder, reduction, indices, self.value(body), body.dtype)
+            case Call("contested", (argument,)):
+                return self.value(argument)
             case Call("add" | "multiply" as function, (first, *rest)):
                 # One operand at a time, so that a long sum holds few arrays.
                 total = self.value(first)
@@ -83,8 +81,6 @@ class Evaluator:
 
     def _entrywise(self, function: Any, *arguments: Value) -> Value:
         axes = self._common_axes(arguments)
-        if len(axes) > 1:
-            function = self.recorder.library.entrywise(function)
         return Value(
             self.recorder.tape.call(function, *[self.recorder.aligned(each, axes) for each in arguments]),
             axes,
@@ -163,6 +159,4 @@ def _as_slice(subscript: Expression, length: int) -> tuple[int | slice, tuple[In
 
 
 def _refuse_negative_exponents(library: Library, exponents: Array) -> None:
-    cause = "an integer is raised to a negative integer power"
-    advice = "Make the base a float, for example by writing (1.0*x)^p."
-    library.require(library.xp.all(exponents >= 0), partial(InputError, cause, advice=advice))
+    library.require(library.xp.all(exponents >= 0), negative_exponent)

@@ -11,9 +11,9 @@ from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.statements import Factor, axis_indices
 from tensorcalc.planning.plan import Factorisation, axes_in_memory, dense_strides
-from tensorcalc.targets.arrays.blocks import record_expression
-from tensorcalc.targets.arrays.library import NUMPY, Library
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
+from tensorcalc.targets.arrays.expressions import record_expression
+from tensorcalc.targets.arrays.library import Library
 from tensorcalc.targets.arrays.values import Recorder, Stored, proper
 
 #: The factor that can be had for less without the others, and the function that gives it.
@@ -27,7 +27,7 @@ def record_factorisation(recorder: Recorder, step: Factorisation) -> dict[Tensor
         entry = axis_indices(operand.shape)
         value = record_expression(recorder, Load(operand, entry), ())
         matrices.append(recorder.reshaped(value, proper(entry), operand.lengths))
-    factors = tape.call(partial(_factors, library, step.statements), *matrices)
+    factors = tape.call(partial(factors_of, library, step.statements), *matrices)
     stored = {}
     for place, statement in enumerate(step.statements):
         target = statement.target
@@ -40,7 +40,7 @@ def record_factorisation(recorder: Recorder, step: Factorisation) -> dict[Tensor
     return stored
 
 
-def _factors(library: Library, statements: Sequence[Factor], *matrices: Array) -> list[Array]:
+def factors_of(library: Library, statements: Sequence[Factor], *matrices: Array) -> list[Array]:
     xp, function, operands = library.xp, statements[0].function, statements[0].operands
     library.require(xp.all(xp.isfinite(matrices[0])), partial(_not_finite, function, operands[0].name))
     parts, failure = [each.part for each in statements], partial(_failure, function, operands[0].name)
@@ -85,7 +85,7 @@ def _computed(
         return [xp.sort(values, axis=-1) if function == "eigh" else values]
     if function == "eigh":
         values, vectors = xp.linalg.eigh(matrix)
-        if library is not NUMPY:  # the standard does not promise an order
+        if not library.is_local:  # unlike NumPy, the standard does not promise an order
             order = xp.argsort(values, axis=-1)
             values = xp.take_along_axis(values, order, axis=-1)
             vectors = xp.take_along_axis(

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import pairwise
 from operator import itemgetter, methodcaller
 from typing import Any, ClassVar
 
@@ -14,24 +12,30 @@ import numpy as np
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
-from tensorcalc.planning.plan import BLOCK, Strides, dense_strides
-from tensorcalc.targets.arrays.tape import Array, Slot, Tape
+from tensorcalc.language.sizes import Sizes
+from tensorcalc.planning.plan import Plan
+from tensorcalc.planning.target import Array, Runner, Target
+from tensorcalc.targets.arrays.tape import Slot, Tape
 
 Unary = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
-class Library:
+class Library(Target):
     """Any namespace that follows the array API standard, on one device. Nothing here mutates an array."""
 
     xp: Any
     #: The standard asks only that devices can be compared, and not that they can be hashed.
     device: Any = field(default=None, hash=False)
-    #: The most entries in a temporary array, unless the result itself has more.
-    block: ClassVar[int] = BLOCK
 
     #: The names of the standard's dtypes that the device does not have, such as float64 on Apple's.
     lacks: frozenset[str] = frozenset()
+
+    def prepare(self, plan: Plan) -> Callable[[Sizes], Runner]:
+        from tensorcalc.targets.arrays.executor import record_plan  # which imports this module
+
+        run = record_plan(plan, self)
+        return lambda sizes: run
 
     def available(self, dtype: DType) -> DType:
         """`dtype`, or single precision on a device that has no double."""
@@ -43,10 +47,6 @@ class Library:
 
     def dtype(self, dtype: DType) -> Any:
         return getattr(self.xp, self.available(dtype).name)
-
-    def strides(self, array: Array) -> Strides:
-        """The standard does not show layouts, so C order is assumed."""
-        return dense_strides(tuple(array.shape))
 
     def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
         # Made on each run, so that a cached tape holds no array.
@@ -76,19 +76,6 @@ class Library:
     def sliced(self, key: tuple[int | slice, ...]) -> Unary:
         return itemgetter(key)
 
-    @property
-    def matmul(self) -> Callable[[Array, Array], Array]:
-        function: Callable[[Array, Array], Array] = self.xp.matmul
-        return function
-
-    def entrywise(self, function: Callable[..., Array]) -> Callable[..., Array]:
-        """`function`, made to walk and lay out its result in C order if the library lets it be told."""
-        return function
-
-    def symmetric_product(self, left: Array, right: Array) -> Array:
-        """The product of a matrix and its own transpose."""
-        return self.matmul(left, right)
-
     def copy(self, array: Array) -> Array:
         return self.xp.asarray(array, copy=True)
 
@@ -100,9 +87,6 @@ class Library:
         """Raise `refusal(*evidence)` unless the scalar `holds` is true. A tracing library does so later."""
         if not holds:
             raise refusal(*evidence)
-
-    def may_hold_nan(self, array: Array) -> Array:
-        return self.xp.any(self.xp.isnan(array))
 
     def mended(self, array: Array, is_flawed: Array, mend: Callable[[], Array]) -> Array:
         """`array`, or `mend()` if the scalar `is_flawed` is true."""
@@ -142,8 +126,6 @@ class Library:
         return xp.where(xp.take(positions, ends) == entries, updated, target)
 
 
-_CONFLICTING_ROW_BYTES = 2048
-_MOST_ROWS_IN_BANDS = 512
 UFUNCS: dict[str, np.ufunc] = {
     "sum": np.add,
     "prod": np.multiply,
@@ -156,47 +138,15 @@ UFUNCS: dict[str, np.ufunc] = {
 
 @dataclass(frozen=True)
 class NumPyLibrary(Library):
-    """NumPy, through its methods, which cost less than its functions."""
+    """NumPy's own operations, for extended precision and for where no machine code can run."""
+
+    is_local: ClassVar[bool] = True
 
     def dtype(self, dtype: DType) -> Any:
         return dtype
 
-    def strides(self, array: Array) -> Strides:
-        size = array.itemsize
-        return tuple(
-            [0 if n == 1 else stride // size for n, stride in zip(array.shape, array.strides, strict=True)]
-        )
-
-    def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
-        with np.errstate(all="ignore"):
-            return tape.constant(dtype.type(value))
-
     def cast(self, dtype: DType) -> Unary:
         return methodcaller("astype", dtype)
-
-    def reshape(self, shape: tuple[int, ...]) -> Unary:
-        return methodcaller("reshape", shape)
-
-    def permute(self, axes: tuple[int, ...]) -> Unary:
-        return methodcaller("transpose", axes)
-
-    def entrywise(self, function: Callable[..., Array]) -> Callable[..., Array]:
-        return partial(function, order="C") if isinstance(function, np.ufunc) else function
-
-    def symmetric_product(self, left: Array, right: Array) -> Array:
-        # NumPy computes one triangle, and mirrors it column by column. Where a column's entries compete for
-        # the same sets of the cache, that costs all that was saved, unless the matrix is large.
-        rows = len(left)
-        if rows * left.itemsize % _CONFLICTING_ROW_BYTES or rows > _MOST_ROWS_IN_BANDS:
-            return np.matmul(left, right)
-        product = np.empty((rows, rows), left.dtype)
-        for start, stop in pairwise(range(0, rows + 1, rows // 4)):
-            np.matmul(left[start:stop], right[:, :stop], out=product[start:stop, :stop])
-            product[:start, start:stop] = product[start:stop, :start].T
-        return product
-
-    def may_hold_nan(self, array: Array) -> Array:
-        return np.isnan(sum_of_squares(array))
 
     def copy(self, array: Array) -> Array:
         return np.array(array, order="C")
@@ -219,27 +169,3 @@ class NumPyLibrary(Library):
 
 
 NUMPY = NumPyLibrary(np)
-
-
-def sum_of_squares(array: Array) -> Array:
-    """The fastest look at every entry of a NumPy array: BLAS makes one pass, and no temporary."""
-    flat = array.ravel("K")
-    return np.vdot(flat, flat)
-
-
-def is_addressable(array: Array) -> bool:
-    """Whether compiled code can read a NumPy array as it is: in this byte order, and by whole entries."""
-    return array.dtype.isnative and not any([step % array.itemsize for step in array.strides])
-
-
-#: glibc adapts to blocks of less than 32 MiB.
-_LARGEST_HEAP_BLOCK = 31 * 2**20
-
-
-def keep_in_heap(size: int) -> None:
-    """Have the allocator keep `size` bytes from one run to the next, as page faults can double a run's time.
-
-    glibc gives back to the system whatever is free beyond twice the largest block that it has seen freed.
-    This block is never touched, so it takes no memory.
-    """
-    np.empty(min(size, _LARGEST_HEAP_BLOCK), np.uint8)

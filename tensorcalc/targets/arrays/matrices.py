@@ -2,31 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from tensorcalc.language.expressions import DType, Index
+from tensorcalc.language.expressions import DType
 from tensorcalc.language.statements import volume
+from tensorcalc.planning.costs import accumulator_type
 from tensorcalc.planning.patterns import Pair
+from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.library import Library
-from tensorcalc.targets.arrays.reductions import accumulator_type, by_halving
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.targets.arrays.reductions import by_halving
 from tensorcalc.targets.arrays.values import Recorder, Value, lengths
 
 _MOST_BATCH_AXES = 16
 
 
-def record_product(
-    recorder: Recorder,
-    pair: Pair,
-    left: Value,
-    right: Value,
-    is_symmetric: bool = False,
-    mirror: Mapping[Index, Index] | None = None,
-) -> Value:
+def record_product(recorder: Recorder, pair: Pair, left: Value, right: Value) -> Value:
     library, dtype = recorder.library, pair.left.dtype
     rows, inner, columns = volume(pair.rows), volume(pair.inner), volume(pair.columns)
     batch = lengths(pair.batch) if len(pair.batch) <= _MOST_BATCH_AXES else (volume(pair.batch),)
@@ -34,13 +25,9 @@ def record_product(
         recorder.reshaped(left, (*pair.batch, *pair.rows, *pair.inner), (*batch, rows, inner)),
         recorder.reshaped(right, (*pair.batch, *pair.inner, *pair.columns), (*batch, inner, columns)),
     )
-    multiply = library.entrywise(library.matmul) if batch else library.matmul
+    multiply = library.xp.matmul
     if accumulator_type(dtype) != dtype and inner >= 2 * pair.piece:
         multiply = partial(_in_pieces, library, pair.piece, dtype)
-    elif is_symmetric and not batch:
-        multiply = library.symmetric_product
-    if mirror and not is_symmetric:
-        multiply = _by_half_the_rows(pair, mirror, multiply)
     slot = recorder.tape.call(multiply, *matrices)
     if pair.guarded and dtype.kind in "fc":
         slot = recorder.tape.call(partial(_without_zero_times_nan, library, multiply), slot, *matrices)
@@ -48,30 +35,6 @@ def record_product(
     if lengths(axes) != (*batch, rows, columns):
         slot = recorder.tape.call(library.reshape(lengths(axes)), slot)
     return Value(slot, axes)
-
-
-def _by_half_the_rows(
-    pair: Pair, mirror: Mapping[Index, Index], multiply: Callable[[Array, Array], Array]
-) -> Callable[[Array, Array], Array]:
-    """A NumPy product in which each row is another one, with the axes of its columns exchanged."""
-    rows, columns = volume(pair.rows), lengths(pair.columns)
-    row_axes, column_axes = (
-        [group.index(mirror[index]) for index in group] for group in (pair.rows, pair.columns)
-    )
-    partners = np.arange(rows).reshape(lengths(pair.rows)).transpose(row_axes).ravel()
-    computed = np.flatnonzero(partners <= np.arange(rows))
-    mirrored, exchange = partners[computed], (0, *[axis + 1 for axis in column_axes])
-
-    def product(left: Array, right: Array) -> Array:
-        picked = left[computed] if left.strides[0] > left.strides[1] else left.T.take(computed, axis=1).T
-        half = multiply(picked, right).reshape(-1, *columns)
-        del picked
-        whole = np.empty((rows, *columns), half.dtype)
-        whole[mirrored] = half.transpose(exchange)
-        whole[computed] = half
-        return whole.reshape(rows, -1)
-
-    return product
 
 
 def _in_pieces(library: Library, piece: int, dtype: DType, left: Array, right: Array) -> Array:
@@ -83,7 +46,7 @@ def _in_pieces(library: Library, piece: int, dtype: DType, left: Array, right: A
     rights = xp.reshape(right[..., :end, :], (*right.shape[:-2], count, piece, right.shape[-1]))
     sums = xp.matmul(lefts, rights)
     if "float64" in library.lacks:
-        total = by_halving(xp, "sum", xp.moveaxis(sums, -3, 0))
+        total = by_halving(xp, xp.moveaxis(sums, -3, 0))
     else:
         total = xp.sum(sums, axis=-3, dtype=wide)
     if end < left.shape[-1]:
@@ -97,7 +60,7 @@ def _without_zero_times_nan(
     """Mend a plain product where a zero met NaN or infinity, as `mul_no_nan` asks."""
     xp = library.xp
     return library.mended(
-        product, library.may_hold_nan(product), partial(_mend, xp, multiply, product, left, right)
+        product, xp.any(xp.isnan(product)), partial(_mend, xp, multiply, product, left, right)
     )
 
 

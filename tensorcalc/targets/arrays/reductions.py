@@ -5,21 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from tensorcalc.language.expressions import INTEGER, DType, Index
-from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.statements import volume
+from tensorcalc.planning.costs import SHORT_SUM, accumulator_type
 from tensorcalc.planning.patterns import ExclusiveProduct
-from tensorcalc.targets.arrays.tape import Array
+from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.values import Recorder, Value, lengths, proper
-
-#: A single-precision sum of more terms than this is accumulated in double precision.
-_SHORT_SUM = 32
-
-
-def accumulator_type(dtype: DType) -> DType:
-    return np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
 
 
 def record_reduction(
@@ -28,9 +19,7 @@ def record_reduction(
     indices: tuple[Index, ...],
     terms: Value,
     dtype: DType,
-    repeatable: bool,
 ) -> Value:
-    """`terms` reduced over `indices`. If `repeatable`, the rounding does not depend on the other axes."""
     library, xp = recorder.library, recorder.library.xp
     reduced = proper(indices)
     kept = tuple([index for index in terms.axes if index not in reduced])
@@ -40,10 +29,10 @@ def record_reduction(
         return Value(recorder.tape.call(library.cast(INTEGER), winners), kept)
     if not reduced:
         return terms
-    is_long_sum = reduction == "sum" and volume(reduced) > _SHORT_SUM
-    if (repeatable and reduction in ("sum", "prod")) or (is_long_sum and "float64" in library.lacks):
+    is_long_sum = reduction == "sum" and volume(reduced) > SHORT_SUM
+    if is_long_sum and "float64" in library.lacks:
         rows = recorder.reshaped(terms, (*reduced, *kept), (volume(reduced), *lengths(kept)))
-        return Value(recorder.tape.call(partial(by_halving, xp, reduction), rows), kept)
+        return Value(recorder.tape.call(partial(by_halving, xp), rows), kept)
     terms = recorder.spread(terms, (*terms.axes, *[index for index in reduced if index not in terms.axes]))
     options: dict[str, Any] = {"axis": tuple([terms.axes.index(index) for index in reduced])}
     wide = accumulator_type(dtype) if is_long_sum else dtype
@@ -53,19 +42,12 @@ def record_reduction(
     return Value(slot if wide == dtype else recorder.tape.call(library.cast(dtype), slot), kept)
 
 
-def by_halving(xp: Any, reduction: str, rows: Array) -> Array:
-    combine = partial(FUNCTIONS[REDUCTIONS[reduction].combine or ""].evaluate, xp)
-    odd = []
+def by_halving(xp: Any, rows: Array) -> Array:
+    """The sum along the first axis, pairwise."""
     while (count := rows.shape[0]) > 1:
         half = count // 2
-        if count % 2:
-            odd.append(rows[count - 1, ...])
-        rows = combine(rows[:half, ...], rows[half : 2 * half, ...])
-    return (
-        combine(rows[0, ...], *odd)
-        if len(odd) < 2
-        else combine(rows[0, ...], by_halving(xp, reduction, xp.stack(odd)))
-    )
+        rows = xp.concat([rows[:half, ...] + rows[half : 2 * half, ...], rows[2 * half - 1 :, ...][1:, ...]])
+    return rows[0, ...]
 
 
 def record_exclusive_product(recorder: Recorder, product: ExclusiveProduct, factors: Value) -> Value:

@@ -8,12 +8,11 @@ from functools import partial
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load
 from tensorcalc.language.positions import inside, linear, resolved
-from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.statements import Scatter, axis_indices, size, volume
+from tensorcalc.planning.costs import accumulator_type
 from tensorcalc.planning.plan import Strides, axes_in_memory
-from tensorcalc.targets.arrays.blocks import Arrays, deferred, pieces, record_expression
-from tensorcalc.targets.arrays.reductions import accumulator_type
-from tensorcalc.targets.arrays.tape import Array, Slot
+from tensorcalc.targets.arrays.expressions import record_expression
+from tensorcalc.targets.arrays.tape import Slot
 from tensorcalc.targets.arrays.values import Recorder, Stored, proper
 
 
@@ -35,9 +34,7 @@ def record_scatter(recorder: Recorder, statement: Scatter, strides: Strides) -> 
         base = record_expression(recorder, build.cast(Load(statement.base, entry), dtype), order)
         flat = tape.call(library.copy, recorder.reshaped(base, order, (entries,)))
     points = replace(statement, subscripts=(position,), body=build.cast(statement.body, dtype))
-    if volume(points.indices) > max(recorder.block, entries):
-        flat = deferred(recorder, [position, points.body], partial(_in_blocks, points), flat)
-    elif volume(points.indices):
+    if volume(points.indices):
         flat = _record_points(points, recorder, flat)
     if dtype != target.dtype:
         flat = tape.call(library.cast(target.dtype), flat)
@@ -72,19 +69,3 @@ def _record_points(points: Scatter, recorder: Recorder, flat: Slot) -> Slot:
     return recorder.tape.call(
         partial(recorder.library.scatter, combine=points.combine), flat, positions, values
     )
-
-
-def _in_blocks(points: Scatter, arrays: Arrays, flat: Array) -> Array:
-    excess = -(-volume(points.indices) // max(arrays.block, flat.shape[0]))
-    if excess <= 1:
-        return arrays.run(partial(_record_points, points), flat)
-    index = proper(points.indices)[0]
-    for piece, position in pieces(index, max(1, index.length // excess), [points.body, *points.indices]):
-        block = replace(
-            points,
-            indices=tuple([piece if each is index else each for each in points.indices]),
-            subscripts=(substitute(points.subscripts[0], {index: position}),),
-            body=substitute(points.body, {index: position}),
-        )
-        flat = _in_blocks(block, arrays, flat)
-    return flat

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-Array: TypeAlias = Any
+from tensorcalc.planning.target import Array, Runner
+
 Slot: TypeAlias = int
-Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
 
 class Tape:

@@ -33,7 +33,6 @@ class Recorder:
     library: Library
     tape: Tape
     tensors: Mapping[Tensor, Stored]
-    block: int
 
     def apply(self, function: Callable[..., Any], value: Value, axes: Sequence[Index]) -> Value:
         """A view of `value`."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import warnings
 import weakref
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+from tensorcalc import caches
+from tensorcalc.caches import VERSION
 from tensorcalc.forks import LOADING
 
 
@@ -22,8 +25,18 @@ class Code:
     """A compiled function. Its memory is freed by the next compilation after the last reference to this."""
 
     address: int
+    #: Those of the other functions that were asked for.
+    others: tuple[int, ...]
 
 
+#: What the driver calls of Python's C API. None of them needs the interpreter's lock.
+_FROM_PYTHON = (
+    "PyMem_RawMalloc",
+    "PyMem_RawCalloc",
+    "PyMem_RawFree",
+    "PyThread_acquire_lock",
+    "PyThread_release_lock",
+)
 #: The engines and contexts of code that has gone. A finaliser may run in any thread and under any lock, even
 #: during a fork, so it only lists them.
 _retired: list[tuple[Any, Any]] = []
@@ -61,6 +74,8 @@ def _llvm() -> tuple[Any, str, str]:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    for name in _FROM_PYTHON:
+        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # some systems do not list them, and the name then implies them
@@ -75,23 +90,32 @@ def _target_machine() -> Any:
 
 
 @lru_cache(maxsize=256)
-def compiled(module: str) -> Code:
+def compiled(module: str, *others: str) -> Code:
     """The machine code of the function `@kernel`. Sizes are arguments, so one text serves many calls."""
     with LOADING:
         while _retired:
             # The engine owns a module that lives in the context, so it has to go first.
             for resource in _retired.pop():
                 resource.close()
-        llvm = _llvm()[0]
+        llvm, processor, features = _llvm()
         llvm.check_jit_execution()
         # A context and an engine of its own, since shared ones never give memory back.
-        context = llvm.create_context()
-        parsed = llvm.parse_assembly(module, context)
+        context, target = llvm.create_context(), _target_machine()
+        key = repr(
+            (VERSION, llvm.llvm_version_info, llvm.get_process_triple(), processor, features, module)
+        ).encode()
+        stored = caches.fetch("code", key)
+        # The engine takes the stored code in place of the module's, which then need not even be read.
+        parsed = llvm.parse_assembly("" if stored else module, context)
         parsed.triple = llvm.get_process_triple()
         parsed.verify()
-        engine = llvm.create_mcjit_compiler(parsed, _target_machine())
+        engine = llvm.create_mcjit_compiler(parsed, target)
+        engine.set_object_cache(lambda _, content: caches.store("code", key, content), lambda _: stored)
         engine.finalize_object()
-        code = Code(engine.get_function_address("kernel"))
+        code = Code(
+            engine.get_function_address("kernel"),
+            tuple([engine.get_function_address(name) for name in others]),
+        )
         # The code must not hold them: in a cycle, the collector would close the context before the engine.
         weakref.finalize(code, _retired.append, (engine, context)).atexit = False
         return code

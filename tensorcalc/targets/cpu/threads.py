@@ -1,71 +1,57 @@
-"""Runs one native function on several threads, each of which takes tasks until none is left."""
+"""The threads that share a kernel's tasks. They wait inside the driver, and never need the interpreter."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
+from tensorcalc.forks import LOADING
 from tensorcalc.planning.machine import cores
+from tensorcalc.targets.cpu.machine_code import Code
+
+_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+    ("PyMem_RawCalloc", ctypes.pythonapi)
+)
+_Worker = ctypes.c_int64 * 16
 
 
-class _Share:
-    """An offer to one worker to join a call. Whoever takes the lock first decides whether it runs."""
-
-    __slots__ = ("finished", "lock", "work")
-
-    def __init__(self, work: Callable[[], None]) -> None:
-        self.work: Callable[[], None] | None = work
-        self.lock = threading.Lock()
-        self.finished: threading.Event | None = None
-
-    def run(self) -> None:
-        with self.lock:
-            if self.work is not None:
-                self.work()
-        if self.finished is not None:
-            self.finished.set()
-
-    def withdraw(self) -> None:
-        """Wait for the worker if it has begun, and else see to it that it never does."""
-        with self.lock:
-            self.work = None
-
-
+@dataclass(slots=True)
 class _Pool:
-    def __init__(self) -> None:
-        self.shares: SimpleQueue[_Share] = SimpleQueue()
-        self._workers = 0
-        self._growing = threading.Lock()
-
-    def grow(self, workers: int) -> bool:
-        """Have this many workers, if the system allows it. Returns whether there is any."""
-        with self._growing:
-            while self._workers < workers:
-                try:
-                    threading.Thread(target=self._serve, name="tensorcalc", daemon=True).start()
-                except RuntimeError:
-                    break
-                self._workers += 1
-        return self._workers > 0
-
-    def _serve(self) -> None:
-        while True:
-            self.shares.get().run()
+    #: Of the workers that driver.ll describes. They are never freed, since their threads outlive the modules.
+    address: int
+    started: int = 0
 
 
-_pool = _Pool()
+@cache
+def _pool(process: int) -> _Pool:
+    """A forked child inherits none of the threads, so each process has its own."""
+    return _Pool(_calloc(cores(), ctypes.sizeof(_Worker)))
 
 
-def _start_afresh() -> None:
-    global _pool
-    _pool = _Pool()
-
-
-if hasattr(os, "register_at_fork"):
-    # A child inherits none of the threads.
-    os.register_at_fork(after_in_child=_start_afresh)
+def workers(driver: Code) -> tuple[int, int]:
+    """The address of the pool, and how many threads may work, the caller's own included."""
+    pool, wanted = _pool(os.getpid()), thread_count()
+    if pool.started < wanted - 1:
+        with LOADING, suppress(RuntimeError):  # the system may refuse more threads
+            serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(driver.others[0])
+            while pool.started < wanted - 1:
+                address = pool.address + pool.started * ctypes.sizeof(_Worker)
+                _Worker.from_address(address)[1:3] = locks = [_new_lock(), _new_lock()]
+                for lock in locks:
+                    _acquire(lock, 0)
+                threading.Thread(target=serve, args=[address], name="tensorcalc", daemon=True).start()
+                pool.started += 1
+    return pool.address, min(wanted, pool.started + 1)
 
 
 def thread_count() -> int:
@@ -75,32 +61,26 @@ def thread_count() -> int:
     return min(allowed, int(asked)) if asked.isdecimal() and int(asked) > 0 else allowed
 
 
-def run_together(work: Callable[[], None], tasks: int, is_long: bool, stop: Callable[[], None]) -> None:
-    """Call `work` on up to `tasks` threads at once. After an interruption, `stop` makes those calls return.
+def interruptibly(run: Callable[[bytes, Any, Any], int], table: bytes, frame: Any, arrays: Any) -> int:
+    """Python sees Ctrl-C only outside native code, so the main thread leaves a long run to another."""
+    outcome: list[int] = []
+    ended = threading.Event()
 
-    Python sees Ctrl-C only outside native code, so during long work the main thread just waits.
-    """
-    threads = min(thread_count(), tasks)
-    waits = is_long and threading.current_thread() is threading.main_thread()
-    helpers = threads if waits else threads - 1
-    if not helpers or not _pool.grow(helpers):
-        work()
-        return
-    shares = [_Share(work) for _ in range(helpers)]
-    finished = threading.Event() if waits else None
+    def work() -> None:
+        outcome.append(run(table, frame, arrays))
+        ended.set()
+
+    if threading.current_thread() is not threading.main_thread():
+        return run(table, frame, arrays)
     try:
-        for share in shares:
-            share.finished = finished
-            _pool.shares.put(share)
-        if finished is None:
-            work()
+        threading.Thread(target=work, name="tensorcalc", daemon=True).start()
         # With a timeout, since on some systems an endless wait cannot be interrupted.
-        while finished is not None and not finished.wait(0.1):
+        while not ended.wait(0.1):
             pass
-        for share in shares:
-            share.withdraw()
+    except RuntimeError:  # the system refuses more threads
+        return run(table, frame, arrays)
     except BaseException:
-        stop()
-        for share in shares:
-            share.withdraw()
+        frame[0] = 1
+        ended.wait()
         raise
+    return outcome[0]

@@ -16,7 +16,7 @@ from tensorcalc.targets.cpu.kernels.access import locate
 from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.memory import transposed
-from tensorcalc.targets.cpu.kernels.points import Point, identity
+from tensorcalc.targets.cpu.kernels.points import Point, identity, takes_the_lead
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 #: An index no longer than this is unrolled whole.
@@ -116,15 +116,13 @@ def _over(
 
 
 def _keep_winners(node: Reduce, points: Sequence[Point], totals: Sequence[Value]) -> list[Value]:
-    """The best values so far, then their positions. The first NaN wins, as in NumPy."""
+    """The best values so far, then their positions."""
     bests: list[Value] = []
     positions: list[Value] = []
     for point, best, position in zip(points, totals, totals[len(points) :], strict=False):
         assert isinstance(best, Vector)
         term = point.real(node.body)
-        wins = (term > best if node.reduction == "argmax" else term < best) | (
-            (term != term) & (best == best)
-        )
+        wins = takes_the_lead(node.reduction, term, best)
         bests.append(wins.select(term, best))
         positions.append(complexes.select(wins, point.position(node.indices[0]), position))
     return bests + positions

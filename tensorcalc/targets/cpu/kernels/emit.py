@@ -1,8 +1,8 @@
 """Writes the LLVM module of a scheduled kernel.
 
-A kernel is `void kernel(numbers, state, room, *arrays)`. `numbers` holds its sizes and strides. `state[0]` is
+A kernel is `void kernel(numbers, state, room, arrays)`. `numbers` holds its sizes and strides. `state[0]` is
 set to stop it, and `state[NEXT_TASK]` counts the tasks that threads have taken. `room` is the calling
-thread's memory for panels. The arrays are NumPy objects.
+thread's memory for panels. `arrays` holds the address of each tensor's first entry.
 """
 
 from __future__ import annotations
@@ -29,14 +29,12 @@ from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.memory import Arguments
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.nest import PART, Kernel, Output, block_count, output_of
-from tensorcalc.targets.cpu.kernels.panels import with_panels
+from tensorcalc.targets.cpu.kernels.panels import room_for_panels, with_panels
 from tensorcalc.targets.cpu.kernels.points import Frame, Point, identity, joined, lane_numbers, unrolled
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 #: On another cache line than the flag, which every thread keeps reading.
 NEXT_TASK = 8
-#: An array object starts with Python's header, followed by the pointer to its data.
-DATA_OFFSET = object.__basicsize__
 
 #: The running totals of each output that is being reduced, one for each entry that the tile addresses.
 _Totals: TypeAlias = dict[int, list[Value]]
@@ -49,31 +47,31 @@ class Emitted:
     numbers: tuple[int, ...]
     tensors: tuple[Tensor, ...]  # the targets, then the tensors that are read
     tasks: int
+    room: int  # the bytes that each thread needs
 
 
-def emit(kernel: Kernel, strides: Mapping[Tensor, Strides], without_nan: bool = False) -> Emitted:
-    """`without_nan` promises that no term of a maximum or minimum is NaN."""
+def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
     outputs = [output_of(statement) for statement in kernel.statements]
     read = [load.tensor for statement in kernel.statements for load in statement.loads]
     tensors = tuple(dict.fromkeys([*[statement.target for statement in kernel.statements], *read]))
     _check_reach(kernel, outputs, strides)
     builder = Builder()
-    parameters = [f"%array{number}" for number in range(len(tensors))]
-    fields = [builder.pure(f"getelementptr i8, ptr {name}, i64 {DATA_OFFSET}") for name in parameters]
+    fields = [builder.pure(f"getelementptr ptr, ptr %arrays, i64 {number}") for number in range(len(tensors))]
     pointers = {
         tensor: builder.pure(f"load ptr, ptr {place}") for tensor, place in zip(tensors, fields, strict=True)
     }
     tiling = kernel.tiling
     frame = Frame(
-        Arguments(builder), pointers, strides, tiling.lanes, tiling.registers, access.read, without_nan
+        Arguments(builder), pointers, strides, tiling.lanes, tiling.registers, access.read, kernel.without_nan
     )
     tasks = math.prod(block_count(index, tiling, kernel.blocking) for index in kernel.blocking.shared)
     _Nest(kernel, outputs, frame).take_tasks(tasks)
     return Emitted(
-        builder.module(["%numbers", "%state", "%room", *parameters]),
+        builder.module(["%numbers", "%state", "%room", "%arrays"]),
         tuple(frame.arguments.table),
         tensors,
         tasks,
+        room_for_panels(tiling),
     )
 
 

@@ -9,24 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcalc.language.expressions import DType
 from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.complexes import Complex, Value
 from tensorcalc.targets.cpu.kernels.elementary import ELEMENTARY
 from tensorcalc.targets.cpu.kernels.vectors import Vector
-
-_FOR_COMPLEX = {
-    *("add", "multiply", "mul_no_nan", "negative", "divide", "where", "cast", "equal", "not_equal"),
-    *("exp", "abs", "abs2", "sign", "conj", "real", "imag"),
-}
-
-
-def is_available(function: str, dtype: DType) -> bool:
-    """Whether a kernel can apply `function` to arguments of `dtype`."""
-    if dtype.kind == "c":
-        return function in _FOR_COMPLEX
-    # A power of integers has to be checked for negative exponents.
-    return function != "power" if dtype.kind in "iu" else function not in ("floor_divide", "remainder")
 
 
 def _extreme(beats: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vector], Vector]:

@@ -128,6 +128,8 @@ class Kernel(Pointwise):
     tiling: Tiling
     blocking: Blocking
     cycles: float  # an estimate, for one thread
+    #: Whether it may assume that no term of its maximum or minimum is NaN.
+    without_nan: bool = False
     is_compiled: ClassVar[bool] = True
 
     @property

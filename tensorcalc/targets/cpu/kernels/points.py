@@ -143,6 +143,11 @@ def joined(reduction: str, term: Value, total: Value) -> Value:
     return result
 
 
+def takes_the_lead(search: str, term: Vector, best: Vector) -> Vector:
+    """Whether `term` beats the best so far of an argmax or argmin. The first NaN wins, as in NumPy."""
+    return (term > best if search == "argmax" else term < best) | ((term != term) & (best == best))
+
+
 def identity(frame: Frame, reduction: str, dtype: DType, shape: tuple[int, int] = (1, 1)) -> Value:
     value = complexes.constant(frame.arguments.builder, build.identity(reduction, dtype).value, dtype)
     return complexes.stretched(value, *shape)

@@ -22,11 +22,9 @@ from tensorcalc.language.statements import (
     volume,
     with_tensors,
 )
-from tensorcalc.planning.inversion import as_correlation
 from tensorcalc.planning.plan import (
     Plan,
     Pointwise,
-    Redo,
     Step,
     Strides,
     axes_in_memory,
@@ -38,24 +36,25 @@ from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
 from tensorcalc.targets.cpu.kernels.estimates import CACHE_LINE, CONFLICTING_STRIDE, Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import PART, Blocking, Kernel, Output, Tiling, block_count, output_of
-from tensorcalc.targets.cpu.kernels.support import is_worth_compiling, worth_compiling
+from tensorcalc.targets.cpu.kernels.short_cuts import redo_for_nan, without_shifted_scatter
 from tensorcalc.targets.cpu.kernels.tiling import MOST_COPIES, Choice, choose_tiling
 from tensorcalc.targets.cpu.machine_code import Machine, host
+from tensorcalc.targets.cpu.support import is_worth_compiling
 
 #: How far back a statement looks for another to share a pass with.
 _WINDOW = 12
 _MOST_OUTPUTS = 6
 
 
-def with_kernels(plan: Plan) -> Plan:
-    """The plan with its large loops scheduled. If it has none, llvmlite is not even imported."""
-    machine = host() if any(worth_compiling(plan.steps)) else None
-    if machine is None:
-        return plan
-    plan = replace(
-        plan, steps=tuple([each for step in plan.steps for each in _without_shifted_scatters(step)])
-    )
-    large = worth_compiling(plan.steps)
+def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
+    """The plan with its large loops scheduled."""
+    machine = host()
+    assert machine is not None
+    if short_cuts:
+        plan = replace(
+            plan, steps=tuple([each for step in plan.steps for each in without_shifted_scatter(step)])
+        )
+    large = [isinstance(step, Pointwise) and is_worth_compiling(step.statements[0]) for step in plan.steps]
     names = [tensor.name for tensor in plan.strides]
     scheduler = _Scheduler(machine, Block(names), dict(plan.strides))
     steps = scheduler.grouped(plan.steps, large)
@@ -66,19 +65,11 @@ def with_kernels(plan: Plan) -> Plan:
             scheduler.steps.append(step)
         else:
             dying = [each for each in reads_of(step) if last_read[each] == number and each not in kept]
-            scheduler.add_kernel(statements_of(step), choice, dying)
+            statements = statements_of(step)
+            redo = redo_for_nan(statements[0]) if short_cuts and len(statements) == 1 else None
+            scheduler.add_kernel(statements, choice, dying, without_nan=bool(redo))
+            scheduler.steps += [redo] if redo else []
     return replace(plan, steps=tuple(scheduler.steps), strides=scheduler.strides)
-
-
-def _without_shifted_scatters(step: Step) -> Sequence[Step]:
-    statement = step.statements[0] if isinstance(step, Pointwise) else None
-    if (
-        isinstance(statement, Scatter)
-        and is_worth_compiling(statement)
-        and (found := as_correlation(statement))
-    ):
-        return Pointwise((found[0],)), Redo(statement, found[1])
-    return (step,)
 
 
 @dataclass(slots=True)
@@ -138,7 +129,13 @@ class _Scheduler:
         else:
             self.steps.append(Pointwise((statement,)))
 
-    def add_kernel(self, statements: Sequence[Statement], choice: Choice, dying: Sequence[Tensor]) -> None:
+    def add_kernel(
+        self,
+        statements: Sequence[Statement],
+        choice: Choice,
+        dying: Sequence[Tensor],
+        without_nan: bool = False,
+    ) -> None:
         tiling = choice.tiling
         packs: dict[Expression, Expression] = {load: self._packed(load, tiling) for load in choice.packed}
         statements = (
@@ -174,7 +171,7 @@ class _Scheduler:
                 after.append(finishing)
             else:
                 inside.append(self._in_place(output, reusable))
-        self.steps.append(Kernel(tuple(inside), tiling, blocking, choice.cycles))
+        self.steps.append(Kernel(tuple(inside), tiling, blocking, choice.cycles, without_nan))
         for statement in after:
             self._add(statement)
 

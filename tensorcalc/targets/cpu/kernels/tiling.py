@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from tensorcalc.language import build
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import Index, Load, Reduce
 from tensorcalc.language.statements import volume
@@ -53,6 +54,10 @@ def _tilings(work: Workload, machine: Machine) -> Iterator[Tiling]:
         for index, length in lengths.items()
         if length > 1 and all(index in each.indices for each in outputs)
     ]
+    if not common:
+        only = Index("#only", build.ONE)
+        yield Tiling((only,), only, 1, 1, {}, {**lengths, only: 1})
+        return
     private = {index: length for index, length in lengths.items() if length > 1 and index not in common}
     ranked = sorted(accesses, key=lambda access: -bytes_of(access.load.tensor))
     # Outermost first, in the largest array that tells two indices apart.

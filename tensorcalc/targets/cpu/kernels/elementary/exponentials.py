@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tensorcalc.targets.cpu.kernels.elementary.floats import (
-    Table,
+    Coefficients,
     at_least,
     at_most,
     bits_of,
@@ -19,12 +19,12 @@ from tensorcalc.targets.cpu.kernels.elementary.floats import (
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 _LN2 = math.log(2)
-_LN2_PIECES: Table = {
+_LN2_PIECES: Coefficients = {
     4: (0.693145751953125, 1.428606765330187e-06),
     8: (0.6931471805601177, -1.7239444525614835e-13),
 }
 # (exp(r) - 1)/r, for |r| <= log(2)/2.
-_EXP: Table = {
+_EXP: Coefficients = {
     4: (0.9999997, 0.49999148, 0.16667639, 0.041897997, 0.0082902),
     8: (
         1.0000000000000056,
@@ -40,7 +40,7 @@ _EXP: Table = {
     ),
 }
 # (exp(r) - 1 - r)/r², on the same interval.
-_EXPM1: Table = {
+_EXPM1: Coefficients = {
     4: (0.49999997, 0.16666543, 0.0416672, 0.008366523, 0.0013882577),
     8: (
         0.5000000000000006,

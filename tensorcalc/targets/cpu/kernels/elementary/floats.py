@@ -13,7 +13,7 @@ from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.vectors import Vector, llvm_type
 
 #: Constants for floats of each size in bytes. Those of a polynomial start at its lowest power.
-Table: TypeAlias = Mapping[int, Sequence[float]]
+Coefficients: TypeAlias = Mapping[int, Sequence[float]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tensorcalc.targets.cpu.kernels.elementary.floats import Table, bits_of, layout_of, polynomial
+from tensorcalc.targets.cpu.kernels.elementary.floats import Coefficients, bits_of, layout_of, polynomial
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 # (log(1 + f) - f)/f². In single precision this is faster than a division.
@@ -31,7 +31,7 @@ _FINE_QUOTIENT = (
     0.14795395039235842,
 )
 # The first piece is short, so its product with an exponent is exact. Both are positive, for infinite ones.
-_LOG10_OF_2: Table = {
+_LOG10_OF_2: Coefficients = {
     4: (0.301025390625, 4.605039066518657e-06),
     8: (0.30102999566383914, 1.42050232272661e-13),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tensorcalc.targets.cpu.kernels.elementary.floats import (
-    Table,
+    Coefficients,
     bits_of,
     flipped,
     from_library,
@@ -17,14 +17,14 @@ from tensorcalc.targets.cpu.kernels.elementary.floats import (
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 # Pieces of 11 and of 37 bits. Up to the limit they suffice even next to a multiple of π/2.
-_QUARTER_TURN: Table = {
+_QUARTER_TURN: Coefficients = {
     4: (1.5703125, 0.0004837512969970703, 7.549533620476723e-08, 2.5633440682570896e-12),
     8: (1.5707963267923333, 2.5633441515839558e-12, 1.0562999066987428e-23),
 }
 _LIMIT = {4: 12_000, 8: 100_000}
 # In powers of r²: (sin(r)/r - 1)/r² and (cos(r) - 1)/r² for |r| <= 1.002 π/4,
 # and (atan(r)/r - 1)/r² for |r| <= tan(π/8).
-_SIN: Table = {
+_SIN: Coefficients = {
     4: (-0.16666654, 0.008332151, -0.00019513986),
     8: (
         -0.1666666666666663,
@@ -35,7 +35,7 @@ _SIN: Table = {
         1.589557930219751e-10,
     ),
 }
-_COS: Table = {
+_COS: Coefficients = {
     4: (-0.49999884, 0.04165569, -0.0013590655),
     8: (
         -0.499999999999994,
@@ -47,7 +47,7 @@ _COS: Table = {
     ),
 }
 # One degree more, for tan, which adds up the errors of both polynomials and doubles that of r.
-_FINE_COS: Table = {
+_FINE_COS: Coefficients = {
     4: (-0.5, 0.04166662, -0.0013886663, 2.4381881e-05),
     8: (
         -0.5,
@@ -59,7 +59,7 @@ _FINE_COS: Table = {
         -1.1352810069774061e-11,
     ),
 }
-_ATAN: Table = {
+_ATAN: Coefficients = {
     4: (-0.3333295, 0.19977711, -0.13877694, 0.0805377),
     8: (
         -0.33333333333330156,
@@ -76,12 +76,12 @@ _ATAN: Table = {
 }
 
 
-def _odd_series(r: Vector, table: Table) -> Vector:
+def _odd_series(r: Vector, table: Coefficients) -> Vector:
     square = r * r
     return (r * square).fma(polynomial(square, table[r.dtype.itemsize]), r)
 
 
-def _reduced(x: Vector, cosine_table: Table = _COS) -> tuple[Vector, Vector, Vector, Vector]:
+def _reduced(x: Vector, cosine_table: Coefficients = _COS) -> tuple[Vector, Vector, Vector, Vector]:
     """For `|x| = n*π/2 + r`: sin(r), cos(r), whether `n` is odd, and `n` modulo 4 in the top two bits."""
     layout, size = layout_of(x), x.dtype.itemsize
     rounded = abs(x).fma(2 / math.pi, layout.rounder)

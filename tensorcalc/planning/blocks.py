@@ -1,0 +1,144 @@
+"""Cuts a statement into blocks where whole-array operations would make a large temporary array."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.rewriting import rewrite, with_own_indices
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Port,
+    Scatter,
+    Statement,
+    axis_indices,
+    loop_statements,
+    size,
+    volume,
+)
+from tensorcalc.language.traversal import walk
+from tensorcalc.planning.cutting import axis_along, iteration_of, over_a_slice, piece_of
+from tensorcalc.planning.patterns import (
+    as_exclusive_product,
+    as_pair,
+    copies_its_terms,
+    is_search,
+    is_strided,
+)
+
+
+def widest(statement: Define | Scatter) -> tuple[Index, ...]:
+    """The indices of the largest array that whole-array operations make for the statement."""
+    body = statement.body
+    pair = as_pair(body)
+    roots = (pair.left, pair.right) if pair and not pair.guarded else (body, *statement.subscripts)
+    # A sum of a view is no wider than its result, but a search or a sum in double precision copies it.
+    made = [
+        node.body.free if isinstance(node, Reduce) and copies_its_terms(node) else node.free
+        for node in walk(*roots)
+        if not is_strided(node)
+    ]
+    return max([statement.indices, *made], key=volume)
+
+
+def in_blocks(statement: Define | Scatter, most: int, names: Block) -> list[Statement] | None:
+    """Statements that stand for this one, and are each narrower or a loop. None if it is narrow enough."""
+    most = max(most, size(statement.target))
+    if volume(wide := widest(statement)) <= most or as_exclusive_product(statement.body):
+        return None
+    statement = statement.map(with_own_indices)
+    wide, body, target = widest(statement), statement.body, statement.target
+    is_whole = isinstance(statement, Define) and isinstance(body, Reduce)
+    outer = (*statement.indices, *(body.indices if is_whole and isinstance(body, Reduce) else ()))
+    index = next((each for each in outer if each in wide and each.length > 1), None)
+    if index is None:
+        return _with_reductions_stored(statement, names, body.children if is_whole else [body])
+    chunk = max(1, index.length // -(-volume(wide) // most))
+    reads = {load: Port(load.tensor, axis_along(load, index)) for load in statement.loads}
+    if is_search(body) and index in body.indices:
+        return _search(statement, index, chunk, reads, names)
+    if isinstance(statement, Scatter) and (statement.base or statement.combine != "sum"):
+        return _onto_base(statement, index, chunk, reads, names)
+    axis = axis_along(Load(target, statement.subscripts), index)
+    combine = body.reduction if is_whole and isinstance(body, Reduce) else "sum"
+    written = Port(target, axis, None if axis is not None else combine)
+
+    def write_body(block: Block, pieces: Mapping[Port, Port], count: int, start: Expression) -> list[Tensor]:
+        sources, piece = {load: pieces[port] for load, port in reads.items()}, piece_of(written, count, block)
+        block.statements.append(over_a_slice(statement, index, piece, sources, count, start))
+        return [piece.tensor]
+
+    return loop_statements(iteration_of(index.length, chunk, reads.values(), [written], write_body))
+
+
+def _with_reductions_stored(
+    statement: Statement, names: Block, roots: Sequence[Expression]
+) -> list[Statement]:
+    """What is wide lies in an inner reduction, which can be cut once it is a statement of its own."""
+    nested = set(walk(*[node.body for node in walk(*roots) if isinstance(node, Reduce)]))
+    before, inner = len(names.statements), [node for node in walk(*roots) if isinstance(node, Reduce)]
+    stored: dict[Expression, Expression] = {node: names.store(node) for node in inner if node not in nested}
+    return [*names.statements[before:], statement.map(lambda body: rewrite(body, stored.get))]
+
+
+def _onto_base(
+    statement: Scatter, index: Index, chunk: int, reads: Mapping[Load, Port], names: Block
+) -> list[Statement]:
+    target, before = statement.target, len(names.statements)
+    entry = axis_indices(target.shape)
+    if statement.base and statement.combine == "sum":
+        # The blocks' sums are joined in double precision, so the base waits until the end.
+        terms = names.tensor(target.name, target.shape, target.dtype)
+        total = Define(target, entry, build.add(Load(statement.base, entry), Load(terms, entry)))
+        return [replace(statement, target=terms, base=None), total]
+    first = Load(statement.base, entry) if statement.base else build.constant(0, target.dtype)
+    carried = Port(names.define(target.name, entry, first))
+
+    def write_body(block: Block, pieces: Mapping[Port, Port], count: int, start: Expression) -> list[Tensor]:
+        sources, piece = {load: pieces[port] for load, port in reads.items()}, piece_of(carried, count, block)
+        scatter = over_a_slice(statement, index, piece, sources, count, start)
+        assert isinstance(scatter, Scatter)
+        block.statements.append(replace(scatter, base=pieces[carried].tensor))
+        return [piece.tensor]
+
+    loop = iteration_of(
+        index.length, chunk, [*reads.values(), carried], [Port(target)], write_body, carried=1
+    )
+    return [*names.statements[before:], *loop_statements(loop)]
+
+
+def _search(
+    statement: Define | Scatter, index: Index, chunk: int, reads: Mapping[Load, Port], names: Block
+) -> list[Statement]:
+    """An argmax or argmin that carries the best value so far, and its position. The first NaN wins."""
+    search, entry, before = statement.body, statement.indices, len(names.statements)
+    assert isinstance(search, Reduce)
+    extreme, beats = ("max", "greater") if search.reduction == "argmax" else ("min", "less")
+    starts = [build.identity(extreme, search.body.dtype), build.ZERO]
+    carried = [Port(names.define("best", entry, each)) for each in starts]
+    terms = Define(
+        names.tensor("terms", [i.extent for i in (*entry, index)], search.body.dtype),
+        (*entry, index),
+        search.body,
+    )
+
+    def write_body(block: Block, pieces: Mapping[Port, Port], count: int, start: Expression) -> list[Tensor]:
+        piece = piece_of(Port(terms.target, len(entry)), count, block)
+        sources = {load: pieces[port] for load, port in reads.items()}
+        block.statements.append(stored := over_a_slice(terms, index, piece, sources, count, start))
+        term, along = Load(piece.tensor, stored.indices), stored.indices[-1:]
+        value, place = (block.store(build.reduce(each, along, term)) for each in (extreme, search.reduction))
+        best, position = (Load(pieces[port].tensor, entry) for port in carried)
+        is_first_nan = build.conjunction(
+            [build.call("not_equal", value, value), build.call("equal", best, best)]
+        )
+        wins = build.call("logical_or", build.call(beats, value, best), is_first_nan)
+        pairs = ((value, best), (build.add(place, start), position))
+        return [block.define("best", entry, build.where(wins, *pair)) for pair in pairs]
+
+    writes = [Port(names.tensor("best", statement.target.shape, search.body.dtype)), Port(statement.target)]
+    loop = iteration_of(index.length, chunk, [*reads.values(), *carried], writes, write_body, carried=2)
+    return [*names.statements[before:], *loop_statements(loop)]

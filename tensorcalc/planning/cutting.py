@@ -1,0 +1,109 @@
+"""The one way to cut an index: slices under a limit on memory, blocks of a wide statement, Dask's chunks.
+
+In a piece, a shorter index counts from the piece's start. A load that can be given just its own part of a
+tensor uses that index as it is. Any other use adds the start back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.positions import tidy
+from tensorcalc.language.rewriting import fresh_index, rebuild
+from tensorcalc.language.statements import Block, Define, Iteration, Port, Routine, Scatter, piece_shape
+from tensorcalc.language.traversal import walk
+
+Visit: TypeAlias = Callable[[Expression], Expression]
+
+
+def in_piece(
+    root: Expression,
+    pieces: Mapping[Index, Index],
+    start_of: Callable[[Index], Expression],
+    access: Callable[[Load, Visit], Load],
+) -> Expression:
+    """`root` within a piece. `access` says what a load reads there, given the way to move a subscript."""
+    done: dict[Expression, Expression] = {}
+
+    def visit(node: Expression) -> Expression:
+        if isinstance(node, Index):
+            return build.add(pieces[node], start_of(node)) if node in pieces else node
+        if node not in done:
+            if isinstance(node, Load):
+                done[node] = access(node, visit)
+            elif isinstance(node, Reduce):
+                indices = [pieces.get(index, index) for index in node.indices]
+                done[node] = build.reduce(node.reduction, indices, visit(node.body))
+            else:
+                done[node] = rebuild(node, [visit(child) for child in node.children])
+        return done[node]
+
+    return visit(root)
+
+
+def axis_along(load: Load, index: Index | None) -> int | None:
+    """The first axis that `index` runs over by itself, from end to end."""
+    for axis, subscript in enumerate(load.subscripts):
+        if subscript is index and index.extent is load.tensor.shape[axis]:
+            return axis
+    return None
+
+
+def over_a_slice(
+    statement: Define | Scatter,
+    index: Index | None,
+    target: Port,
+    sources: Mapping[Load, Port],
+    count: int,
+    start: Expression,
+) -> Define | Scatter:
+    """The statement for `count` values of `index`, on the pieces `target` and `sources`, with no base."""
+    written = Load(statement.target, statement.subscripts)
+    nodes = walk(written, statement.body)
+    local = [each for node in nodes if isinstance(node, Reduce) for each in node.indices]
+    taken = [*statement.indices, *local, *[node for node in nodes if isinstance(node, Index)]]
+    pieces = {index: fresh_index(Index(index.name, build.integer(count)), taken)} if index else {}
+
+    def moved(root: Expression, ports: Mapping[Load, Port]) -> Expression:
+        def access(load: Load, visit: Visit) -> Load:
+            port, subscripts = ports[load], enumerate(load.subscripts)
+            own = [pieces[index] if index and n == port.axis else tidy(visit(each)) for n, each in subscripts]
+            return Load(port.tensor, tuple(own))
+
+        return in_piece(root, pieces, lambda _: start, access)
+
+    indices, body = (
+        tuple([pieces.get(each, each) for each in statement.indices]),
+        moved(statement.body, sources),
+    )
+    if isinstance(statement, Define):
+        return Define(target.tensor, indices, body)
+    subscripts = moved(written, {**sources, written: target}).children
+    return Scatter(target.tensor, None, subscripts, indices, body, statement.combine)
+
+
+def iteration_of(
+    length: int,
+    chunk: int,
+    reads: Iterable[Port],
+    writes: Iterable[Port],
+    write_body: Callable[[Block, Mapping[Port, Port], int, Expression], Sequence[Tensor]],
+    carried: int = 0,
+) -> Iteration[Routine]:
+    """A loop whose bodies `write_body` writes, from the pieces of `reads`, their length and their start."""
+    reads, bodies = tuple(dict.fromkeys(reads)), {}
+    for count in dict.fromkeys([chunk, length % chunk or chunk]):
+        block = Block()
+        pieces = {port: piece_of(port, count, block) for port in reads}
+        start = block.tensor("start", (), INTEGER)
+        outputs = write_body(block, pieces, count, Load(start))
+        inputs = (*[piece.tensor for piece in pieces.values()], start)
+        bodies[count] = Routine(inputs, tuple(block.statements), tuple(outputs))
+    return Iteration(length, chunk, reads, tuple(writes), bodies, carried)
+
+
+def piece_of(port: Port, count: int, block: Block) -> Port:
+    return port._replace(tensor=block.tensor(port.tensor.name, piece_shape(port, count), port.tensor.dtype))

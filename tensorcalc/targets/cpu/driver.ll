@@ -1,0 +1,377 @@
+; Runs a table of operations, and shares kernels among threads. table.py describes the table.
+;
+; A frame is an array of words that belongs to one run:
+;   0 stop: set it to end the run       1 where in the table to go on        2 the threads that a kernel may use
+;   3 the pool of workers               4 the function that asks for huge pages, or null     5 all ones if no bar is shown
+;   8 the next task of a kernel, on a cache line of its own
+;   16 onwards: the slots. Each holds the address of a buffer, or the position of a loop.
+; Slot 0 is the table, for its constants, and slot 1 is the slots. Then come the caller's arrays.
+
+declare ptr @PyMem_RawMalloc(i64)
+declare ptr @PyMem_RawCalloc(i64, i64)
+declare void @PyMem_RawFree(ptr)
+declare i32 @PyThread_acquire_lock(ptr, i32)
+declare void @PyThread_release_lock(ptr)
+
+define internal i64 @word(ptr %words, i64 %number) alwaysinline {
+  %place = getelementptr i64, ptr %words, i64 %number
+  %value = load i64, ptr %place
+  ret i64 %value
+}
+
+define internal ptr @pointer(ptr %words, i64 %number) alwaysinline {
+  %place = getelementptr i64, ptr %words, i64 %number
+  %value = load ptr, ptr %place
+  ret ptr %value
+}
+
+define internal void @set(ptr %words, i64 %number, i64 %value) alwaysinline {
+  %place = getelementptr i64, ptr %words, i64 %number
+  store i64 %value, ptr %place
+  ret void
+}
+
+; The address of a place: a slot, and an offset in bytes.
+define internal i64 @address(ptr %slots, ptr %place) alwaysinline {
+  %slot = call i64 @word(ptr %place, i64 0)
+  %offset = call i64 @word(ptr %place, i64 1)
+  %start = call i64 @word(ptr %slots, i64 %slot)
+  %address = add i64 %start, %offset
+  ret i64 %address
+}
+
+; Writes the addresses of `count` places, and returns what follows those in the table.
+define internal ptr @resolve(ptr %slots, ptr %places, i64 %count, ptr %addresses) alwaysinline {
+entry:
+  br label %next
+next:
+  %number = phi i64 [0, %entry], [%following, %next]
+  %place = phi ptr [%places, %entry], [%after, %next]
+  %address = call i64 @address(ptr %slots, ptr %place)
+  call void @set(ptr %addresses, i64 %number, i64 %address)
+  %after = getelementptr i64, ptr %place, i64 2
+  %following = add i64 %number, 1
+  %more = icmp slt i64 %following, %count
+  br i1 %more, label %next, label %done
+done:
+  ret ptr %after
+}
+
+; Calls a strided loop at each point of `depth` outer loops. Each of those is a length and `count` steps.
+define internal void @nest(ptr %operation, ptr %addresses, ptr %outer, i64 %depth) {
+entry:
+  %own = alloca [4 x i64]
+  %start = load <4 x i64>, ptr %addresses, align 8
+  %innermost = icmp eq i64 %depth, 0
+  br i1 %innermost, label %once, label %open
+once:
+  call void @inner(ptr %operation, ptr %addresses, ptr %outer)
+  ret void
+open:
+  %length = call i64 @word(ptr %outer, i64 0)
+  %first_step = getelementptr i64, ptr %outer, i64 1
+  ; There are four operands at most. The lanes beyond the last hold other words of the table, and go unused.
+  %steps = load <4 x i64>, ptr %first_step, align 8
+  %count = call i64 @word(ptr %operation, i64 4)
+  %rest = getelementptr i64, ptr %first_step, i64 %count
+  %deeper = sub i64 %depth, 1
+  %last = icmp eq i64 %deeper, 0
+  br label %step
+step:
+  %number = phi i64 [0, %open], [%following, %stepped]
+  %here = phi <4 x i64> [%start, %open], [%moved, %stepped]
+  store <4 x i64> %here, ptr %own, align 8
+  br i1 %last, label %call, label %descend
+call:
+  call void @inner(ptr %operation, ptr %own, ptr %rest)
+  br label %stepped
+descend:
+  call void @nest(ptr %operation, ptr %own, ptr %rest, i64 %deeper)
+  br label %stepped
+stepped:
+  %moved = add <4 x i64> %here, %steps
+  %following = add i64 %number, 1
+  %more = icmp slt i64 %following, %length
+  br i1 %more, label %step, label %done
+done:
+  ret void
+}
+
+; A strided loop takes its operands' addresses, its lengths, its steps and its data, as NumPy's do.
+define internal void @inner(ptr %operation, ptr %addresses, ptr %lengths) alwaysinline {
+  %function = call ptr @pointer(ptr %operation, i64 2)
+  %data = call ptr @pointer(ptr %operation, i64 3)
+  %count = call i64 @word(ptr %operation, i64 6)
+  %steps = getelementptr i64, ptr %lengths, i64 %count
+  call void %function(ptr %addresses, ptr %lengths, ptr %steps, ptr %data)
+  ret void
+}
+
+; Runs a kernel's tasks on this thread, until none is left. `job` is its operation, frame, numbers and addresses.
+define internal void @take_tasks(ptr %job) {
+entry:
+  %operation = call ptr @pointer(ptr %job, i64 0)
+  %frame = call ptr @pointer(ptr %job, i64 1)
+  %numbers = call ptr @pointer(ptr %job, i64 2)
+  %addresses = call ptr @pointer(ptr %job, i64 3)
+  %function = call ptr @pointer(ptr %operation, i64 2)
+  %bytes = call i64 @word(ptr %operation, i64 3)
+  %roomless = icmp eq i64 %bytes, 0
+  br i1 %roomless, label %plain, label %roomy
+plain:
+  call void %function(ptr %numbers, ptr %frame, ptr null, ptr %addresses)
+  ret void
+roomy:
+  %room = call ptr @PyMem_RawMalloc(i64 %bytes)
+  %failed = icmp eq ptr %room, null
+  br i1 %failed, label %give_up, label %work
+work:
+  call void %function(ptr %numbers, ptr %frame, ptr %room, ptr %addresses)
+  call void @PyMem_RawFree(ptr %room)
+  ret void
+give_up:
+  store atomic i64 1, ptr %frame monotonic, align 8
+  ret void
+}
+
+; A worker is 16 words: its state, a lock that wakes it, a lock that it opens when it is done, and its job.
+; The states are 0 idle, 1 claimed, 2 offered a job, 3 at work, and 4 awake with its offer withdrawn.
+define internal i1 @change(ptr %worker, i64 %old, i64 %new) alwaysinline {
+  %outcome = cmpxchg ptr %worker, i64 %old, i64 %new acq_rel acquire
+  %changed = extractvalue {i64, i1} %outcome, 1
+  ret i1 %changed
+}
+
+; Sleeping and waking take tens of microseconds, so a thread first tries for about as long.
+define internal void @wait_for(ptr %lock) {
+entry:
+  br label %try
+try:
+  %tries = phi i64 [0, %entry], [%following, %missed]
+  %blocks = icmp sge i64 %tries, 4000
+  %flag = zext i1 %blocks to i32
+  %outcome = call i32 @PyThread_acquire_lock(ptr %lock, i32 %flag)
+  %acquired = icmp eq i32 %outcome, 1
+  br i1 %acquired, label %done, label %missed
+missed:
+  %following = add i64 %tries, 1
+  br label %try
+done:
+  ret void
+}
+
+; What a worker's thread does for ever.
+define void @serve(ptr %worker) {
+entry:
+  %wake = call ptr @pointer(ptr %worker, i64 1)
+  %done = call ptr @pointer(ptr %worker, i64 2)
+  br label %sleep
+sleep:
+  call void @wait_for(ptr %wake)
+  br label %look
+look:
+  %offered = call i1 @change(ptr %worker, i64 2, i64 3)
+  br i1 %offered, label %work, label %late
+late:
+  %withdrawn = call i1 @change(ptr %worker, i64 4, i64 0)
+  br i1 %withdrawn, label %sleep, label %look
+work:
+  %job = call ptr @pointer(ptr %worker, i64 3)
+  call void @take_tasks(ptr %job)
+  call void @PyThread_release_lock(ptr %done)
+  br label %sleep
+}
+
+; Offers the job to up to `helpers` of the `left` workers from this one on, and then joins in.
+; A worker that another call has claimed is passed over, and one that has not begun by the end is not waited for.
+define internal void @share(ptr %job, ptr %worker, i64 %left, i64 %helpers) {
+entry:
+  %none_left = icmp sle i64 %left, 0
+  %enough = icmp sle i64 %helpers, 0
+  %alone = or i1 %none_left, %enough
+  br i1 %alone, label %work, label %claim
+work:
+  call void @take_tasks(ptr %job)
+  ret void
+claim:
+  %next = getelementptr i64, ptr %worker, i64 16
+  %fewer = sub i64 %left, 1
+  %awake = call i1 @change(ptr %worker, i64 4, i64 1)
+  br i1 %awake, label %offer, label %claim_sleeper
+claim_sleeper:
+  %asleep = call i1 @change(ptr %worker, i64 0, i64 1)
+  br i1 %asleep, label %wake, label %pass
+pass:
+  call void @share(ptr %job, ptr %next, i64 %fewer, i64 %helpers)
+  ret void
+wake:
+  %wake_lock = call ptr @pointer(ptr %worker, i64 1)
+  call void @PyThread_release_lock(ptr %wake_lock)
+  br label %offer
+offer:
+  %job_place = getelementptr i64, ptr %worker, i64 3
+  store ptr %job, ptr %job_place
+  store atomic i64 2, ptr %worker release, align 8
+  %others = sub i64 %helpers, 1
+  call void @share(ptr %job, ptr %next, i64 %fewer, i64 %others)
+  %withdrawn = call i1 @change(ptr %worker, i64 2, i64 4)
+  br i1 %withdrawn, label %done, label %wait
+wait:
+  %done_lock = call ptr @pointer(ptr %worker, i64 2)
+  call void @wait_for(ptr %done_lock)
+  store atomic i64 0, ptr %worker release, align 8
+  br label %done
+done:
+  ret void
+}
+
+define internal void @kernel_call(ptr %operation, ptr %frame, ptr %slots) {
+  %job = alloca [4 x ptr]
+  %count = call i64 @word(ptr %operation, i64 4)
+  %addresses = alloca i64, i64 %count
+  %places = getelementptr i64, ptr %operation, i64 6
+  %numbers = call ptr @resolve(ptr %slots, ptr %places, i64 %count, ptr %addresses)
+  %one = insertvalue [4 x ptr] poison, ptr %operation, 0
+  %two = insertvalue [4 x ptr] %one, ptr %frame, 1
+  %three = insertvalue [4 x ptr] %two, ptr %numbers, 2
+  %four = insertvalue [4 x ptr] %three, ptr %addresses, 3
+  store [4 x ptr] %four, ptr %job
+  call void @set(ptr %frame, i64 8, i64 0)
+  %tasks = call i64 @word(ptr %operation, i64 5)
+  %threads = call i64 @word(ptr %frame, i64 2)
+  %useful = call i64 @llvm.smin.i64(i64 %tasks, i64 %threads)
+  %helpers = sub i64 %useful, 1
+  %workers = sub i64 %threads, 1
+  %pool = call ptr @pointer(ptr %frame, i64 3)
+  call void @share(ptr %job, ptr %pool, i64 %workers, i64 %helpers)
+  ret void
+}
+
+; As in NumPy, a buffer of 4 MiB or more asks for huge pages, which spare it most of its page faults.
+define internal i64 @allocate(ptr %frame, i64 %bytes, i64 %is_zeroed) {
+entry:
+  %zeroed = icmp ne i64 %is_zeroed, 0
+  br i1 %zeroed, label %zeros, label %anything
+zeros:
+  %clean = call ptr @PyMem_RawCalloc(i64 %bytes, i64 1)
+  br label %made
+anything:
+  %dirty = call ptr @PyMem_RawMalloc(i64 %bytes)
+  br label %made
+made:
+  %buffer = phi ptr [%clean, %zeros], [%dirty, %anything]
+  %address = ptrtoint ptr %buffer to i64
+  %madvise = call ptr @pointer(ptr %frame, i64 4)
+  %large = icmp sge i64 %bytes, 4194304
+  %can = icmp ne ptr %madvise, null
+  %advises = and i1 %large, %can
+  br i1 %advises, label %advise, label %done
+advise:
+  %page = and i64 %address, -4096
+  call i32 %madvise(i64 %page, i64 %bytes, i32 14)
+  br label %done
+done:
+  ret i64 %address
+}
+
+; Returns 0 at the end of the table, -1 if it was stopped or ran out of memory, or else what Python
+; is to do before it goes on. `arrays` is a tuple of NumPy arrays.
+; Python puts the offsets of a tuple's length and items, and of an array's data, in place of the capitals.
+define i64 @kernel(ptr %table, ptr %frame, ptr %arrays) {
+entry:
+  %addresses = alloca [4 x i64]
+  %slots = getelementptr i64, ptr %frame, i64 16
+  store ptr %table, ptr %slots
+  %second = getelementptr i64, ptr %slots, i64 1
+  store ptr %slots, ptr %second
+  %length_place = getelementptr i8, ptr %arrays, i64 TUPLE_LENGTH
+  %arrays_count = load i64, ptr %length_place
+  %items = getelementptr i8, ptr %arrays, i64 TUPLE_ITEMS
+  br label %array
+array:
+  %number = phi i64 [0, %entry], [%following, %array]
+  %object = call ptr @pointer(ptr %items, i64 %number)
+  %data_place = getelementptr i8, ptr %object, i64 ARRAY_DATA
+  %data = load i64, ptr %data_place
+  %array_slot = add i64 %number, 2
+  call void @set(ptr %slots, i64 %array_slot, i64 %data)
+  %following = add i64 %number, 1
+  %more = icmp slt i64 %following, %arrays_count
+  br i1 %more, label %array, label %begin
+begin:
+  %start = call i64 @word(ptr %frame, i64 1)
+  br label %fetch
+
+fetch:
+  %at = phi i64 [%start, %begin], [%next, %went_on], [%skipped, %skip], [%back, %again]
+  %stop = load atomic i64, ptr %frame monotonic, align 8
+  %stopped = icmp ne i64 %stop, 0
+  br i1 %stopped, label %fail, label %decode
+decode:
+  %operation = getelementptr i64, ptr %table, i64 %at
+  %code = call i64 @word(ptr %operation, i64 0)
+  %size = call i64 @word(ptr %operation, i64 1)
+  %next = add i64 %at, %size
+  %a = call i64 @word(ptr %operation, i64 2)
+  %b = call i64 @word(ptr %operation, i64 3)
+  %c = call i64 @word(ptr %operation, i64 4)
+  %d = call i64 @word(ptr %operation, i64 5)
+  %place = getelementptr i64, ptr %operation, i64 3
+  switch i64 %code, label %python [
+    i64 1, label %strided  i64 2, label %compiled  i64 3, label %allocate  i64 4, label %free
+    i64 5, label %view     i64 6, label %skip_if   i64 7, label %repeat
+  ]
+python:
+  call void @set(ptr %frame, i64 1, i64 %next)
+  ret i64 %a
+strided:
+  %places = getelementptr i64, ptr %operation, i64 7
+  %outer = call ptr @resolve(ptr %slots, ptr %places, i64 %c, ptr %addresses)
+  call void @nest(ptr %operation, ptr %addresses, ptr %outer, i64 %d)
+  br label %went_on
+compiled:
+  call void @kernel_call(ptr %operation, ptr %frame, ptr %slots)
+  br label %went_on
+allocate:
+  %buffer = call i64 @allocate(ptr %frame, i64 %b, i64 %c)
+  call void @set(ptr %slots, i64 %a, i64 %buffer)
+  %failed = icmp eq i64 %buffer, 0
+  br i1 %failed, label %fail, label %went_on
+free:
+  %old = call ptr @pointer(ptr %slots, i64 %a)
+  call void @PyMem_RawFree(ptr %old)
+  call void @set(ptr %slots, i64 %a, i64 0)
+  br label %went_on
+view:
+  %whole = call i64 @address(ptr %slots, ptr %place)
+  %step = call i64 @word(ptr %operation, i64 6)
+  %steps = call i64 @word(ptr %slots, i64 %d)
+  %distance = mul i64 %steps, %step
+  %piece = add i64 %whole, %distance
+  call void @set(ptr %slots, i64 %a, i64 %piece)
+  br label %went_on
+skip_if:
+  %flag_address = call i64 @address(ptr %slots, ptr %place)
+  %flag_place = inttoptr i64 %flag_address to ptr
+  %flag = load i8, ptr %flag_place
+  %holds = icmp ne i8 %flag, 0
+  br i1 %holds, label %skip, label %went_on
+skip:
+  %skipped = add i64 %next, %a
+  br label %fetch
+repeat:
+  %position = call i64 @word(ptr %slots, i64 %a)
+  %advanced = add i64 %position, %b
+  %goes_on = icmp slt i64 %advanced, %c
+  call void @set(ptr %slots, i64 %a, i64 %advanced)
+  br i1 %goes_on, label %again, label %went_on
+again:
+  %back = sub i64 %at, %d
+  br label %fetch
+went_on:
+  br label %fetch
+fail:
+  ret i64 -1
+}
+
+declare i64 @llvm.smin.i64(i64, i64)

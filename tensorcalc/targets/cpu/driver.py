@@ -1,0 +1,193 @@
+"""Runs a table: allocates the results, calls the native driver, and does what that leaves to Python."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.resources import files
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tensorcalc import progress
+from tensorcalc.language.expressions import DType
+from tensorcalc.language.sizes import Sizes, at_sizes, evaluator, is_symbolic
+from tensorcalc.language.statements import Iteration
+from tensorcalc.planning.costs import bytes_of, cycles
+from tensorcalc.planning.plan import Plan, axes_in_memory, writes_of
+from tensorcalc.planning.target import Array, Runner
+from tensorcalc.targets.cpu import threads
+from tensorcalc.targets.cpu.assembly import advance_the_bar
+from tensorcalc.targets.cpu.machine_code import Code, compiled
+from tensorcalc.targets.cpu.table import Callback, Table
+
+_STOP, _NEXT, _THREADS, _POOL, _ADVISE, _QUIET = range(6)
+_FIRST_SLOT = 16
+#: Below this, a run is too short for releasing the interpreter's lock to pay.
+_SHORT_CYCLES = 20_000
+#: From here on a run could delay Ctrl-C noticeably, even if the estimate is several times too low.
+_LONG_CYCLES = 10**8
+#: glibc adapts to blocks of less than 32 MiB.
+_LARGEST_HEAP_BLOCK = 31 * 2**20
+#: On Linux, the C library's functions for memory.
+_LIBC = ctypes.CDLL(None) if hasattr(mmap, "MADV_HUGEPAGE") else None
+_MADVISE = ctypes.cast(_LIBC.madvise, ctypes.c_void_p).value or 0 if _LIBC else 0
+#: Stands for an output that has not been allocated yet.
+_PENDING = np.empty(0)
+
+
+@cache
+def _keep_in_heap(bits: int) -> None:
+    """Have glibc keep free memory from one run to the next, since page faults can double a run's time.
+
+    It keeps up to twice the largest block that it has seen freed. This one is never touched.
+    """
+    if _LIBC:
+        _LIBC.malloc.restype = ctypes.c_void_p
+        _LIBC.free(ctypes.c_void_p(_LIBC.malloc(ctypes.c_size_t(min(2**bits, _LARGEST_HEAP_BLOCK)))))
+
+
+@cache
+def driver() -> tuple[Code, Any, Any]:
+    """Its code, and the function that runs a table: holding the interpreter's lock, and not holding it."""
+    text = files("tensorcalc.targets.cpu").joinpath("driver.ll").read_text()
+    # An object's own fields follow Python's header. An array's first is its data, and a tuple's its length.
+    offsets = {
+        "ARRAY_DATA": object.__basicsize__,
+        "TUPLE_LENGTH": object.__basicsize__,
+        "TUPLE_ITEMS": tuple.__basicsize__,
+    }
+    for name, offset in offsets.items():
+        text = text.replace(name, str(offset))
+    code, signature = (
+        compiled(text, "serve"),
+        (ctypes.c_int64, ctypes.c_char_p, ctypes.c_void_p, ctypes.py_object),
+    )
+    return code, ctypes.PYFUNCTYPE(*signature)(code.address), ctypes.CFUNCTYPE(*signature)(code.address)
+
+
+class Executable:
+    """A plan as a table with gaps for the sizes."""
+
+    def __init__(self, plan: Plan, table: Table, are_zeroed: Sequence[bool]) -> None:
+        words = table.words()
+        self._table, self._frame = table, ctypes.c_int64 * (_FIRST_SLOT + table.slots)
+        self._gaps = [place for place, word in enumerate(words) if is_symbolic(word)]
+        self._template = array("q", [0 if is_symbolic(word) else word for word in words])
+        self._is_tight = plan.is_tight
+        self._is_plain = not any(
+            [isinstance(step, Iteration) or getattr(step, "is_compiled", False) for step in plan.steps]
+        )
+        #: For each output: how to make it, its dtype, its number of axes, and how to turn them as written.
+        self._outputs: list[tuple[Any, DType, int, tuple[int, ...] | None]] = []
+        lengths = []
+        for tensor, is_zeroed in zip(plan.outputs, are_zeroed, strict=True):
+            axes = axes_in_memory(tensor, plan.strides[tensor])
+            rank, is_turned = len(tensor.shape), list(axes) != sorted(axes)
+            axes = (*axes, *[n for n in range(rank) if n not in axes]) if is_turned else tuple(range(rank))
+            turn = tuple(map(axes.index, range(rank))) if is_turned else None
+            self._outputs.append((np.zeros if is_zeroed else np.empty, tensor.dtype, rank, turn))
+            lengths += [tensor.lengths[axis] for axis in axes]
+        made = sum([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
+        steps = sum([step.count for step in plan.steps if isinstance(step, Iteration)])
+        numbers = [sum(map(cycles, plan.steps)), made, steps, *lengths, *map(words.__getitem__, self._gaps)]
+        self._numbers = evaluator(numbers)
+
+    def at(self, sizes: Sizes) -> Runner:
+        """What runs the plan on NumPy arrays of just the types and layouts that it was made for."""
+        work, made, steps, *numbers = self._numbers(sizes)
+        filled, outputs, start = self._template[:], [], 0
+        for make, dtype, rank, turn in self._outputs:
+            outputs.append(_maker(make, tuple(numbers[start : start + rank]), dtype, turn))
+            start += rank
+        for place, number in zip(self._gaps, numbers[start:], strict=True):
+            filled[place] = number
+        words, table, new_frame = filled.tobytes(), self._table, self._frame
+        _, holding, releasing = driver()
+        _keep_in_heap(made.bit_length())
+
+        def run_briefly(inputs: Sequence[Array]) -> list[Array]:
+            results, frame = [make() for make in outputs], new_frame()
+            arrays = (*inputs, *results)
+            if status := holding(words, frame, arrays):
+                _Running(table, words, frame, arrays, holding, sizes, outputs).finish(status, lambda _: None)
+            return results
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            results, frame = [_PENDING if self._is_tight else make() for make in outputs], new_frame()
+            frame[_ADVISE], frame[_QUIET] = _MADVISE, -(not (steps and progress.is_shown()))
+            if not self._is_plain:
+                frame[_POOL], frame[_THREADS] = threads.workers(driver()[0])
+            call = partial(threads.interruptibly, releasing) if work > _LONG_CYCLES else releasing
+            this = _Running(table, words, frame, (*inputs, *results), call, sizes, outputs)
+            if frame[_QUIET]:
+                this.finish(this.go_on(), lambda _: None)
+            else:
+                with progress.bar("slices", steps) as advance:
+                    this.finish(this.go_on(), advance)
+            # An empty output is never written, and so was never asked for.
+            results = list(this.arrays[len(inputs) :])
+            return [make() if each is _PENDING else each for make, each in zip(outputs, results, strict=True)]
+
+        return run_briefly if self._is_plain and not self._is_tight and work < _SHORT_CYCLES else run
+
+
+def _maker(
+    make: Any, shape: tuple[int, ...], dtype: DType, turn: tuple[int, ...] | None
+) -> Callable[[], Array]:
+    return partial(make, shape, dtype) if turn is None else lambda: make(shape, dtype).transpose(turn)
+
+
+@dataclass(eq=False, slots=True)
+class _Running:
+    """It owns the buffers that a run leaves if it ends early. A traceback may still hold views of them."""
+
+    table: Table
+    words: bytes
+    frame: Any
+    arrays: tuple[Array, ...]
+    call: Callable[[bytes, Any, tuple[Array, ...]], int]
+    sizes: Sizes
+    makers: Sequence[Callable[[], Array]]
+    is_finished: bool = False
+    _free: ClassVar[Any] = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
+
+    def go_on(self) -> int:
+        return self.call(self.words, self.frame, self.arrays)
+
+    def finish(self, status: int, advance: Callable[[float], object]) -> None:
+        while status not in (0, -1):
+            if status < 0:
+                place = len(self.arrays) - len(self.makers) + (number := -2 - status)
+                self.arrays = (*self.arrays[:place], self.makers[number](), *self.arrays[place + 1 :])
+            elif (callback := self.table.callbacks[status - 1]).function is advance_the_bar:
+                advance(1)
+            else:
+                # NaN and infinity are values like any other.
+                with np.errstate(all="ignore"), at_sizes(self.sizes):
+                    callback.function(*self._views(callback))
+            status = self.go_on()
+        if status:
+            raise MemoryError("tensorcalc could not allocate an intermediate array")
+        self.is_finished = True
+
+    def _views(self, callback: Callback) -> list[Array]:
+        end, views = self.frame[_NEXT], []
+        count = sum([2 + 2 * rank for _, rank in callback.arrays])
+        words = memoryview(self.words).cast("q")[end - count : end].tolist()
+        for dtype, rank in callback.arrays:
+            (slot, offset, *layout), words = words[: 2 + 2 * rank], words[2 + 2 * rank :]
+            interface = {"shape": tuple(layout[:rank]), "strides": tuple(layout[rank:]), "typestr": dtype.str}
+            address = self.frame[_FIRST_SLOT + slot] + offset
+            memory = SimpleNamespace(__array_interface__={**interface, "data": (address, False)}, run=self)
+            views.append(np.asarray(memory))
+        return views
+
+    def __del__(self) -> None:
+        for slot in () if self.is_finished else self.table.owned:
+            self._free(self.frame[_FIRST_SLOT + slot])

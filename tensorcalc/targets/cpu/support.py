@@ -1,0 +1,58 @@
+"""Which statements a kernel can run, and for which it pays. Asking does not load the loop compiler."""
+
+from __future__ import annotations
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Call, DType, Load, Reduce
+from tensorcalc.language.statements import Opaque, Statement, size, volume
+from tensorcalc.language.winners import repeats_a_contest
+from tensorcalc.planning.costs import is_large, points
+from tensorcalc.planning.patterns import as_exclusive_product, is_search
+
+#: Beyond these, compiling takes too long.
+_MOST_NODES = 600
+_MOST_INDICES = 40
+_FOR_COMPLEX = {
+    *("add", "multiply", "mul_no_nan", "negative", "divide", "where", "cast", "equal", "not_equal"),
+    *("exp", "abs", "abs2", "sign", "conj", "real", "imag", "contested"),
+}
+
+
+def _is_available(function: str, dtype: DType) -> bool:
+    if dtype.kind == "c":
+        return function in _FOR_COMPLEX
+    # A power of integers has to be checked for negative exponents.
+    return function != "power" if dtype.kind in "iu" else function not in ("floor_divide", "remainder")
+
+
+def can_compile(statement: Statement) -> bool:
+    """Kernels have no float16 or extended precision, and only the common functions of complex numbers."""
+    nodes = statement.nodes
+    if isinstance(statement, Opaque) or len(nodes) > _MOST_NODES or as_exclusive_product(statement.body):
+        return False
+    for node in (Load(statement.target, statement.subscripts), *nodes):
+        if node.dtype.char in "egG":
+            return False
+        if isinstance(node, Call) and not _is_available(node.function, node.arguments[-1].dtype):
+            return False
+    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
+    return len([index for index in (*statement.indices, *local) if index.length != 1]) <= _MOST_INDICES
+
+
+def is_worth_compiling(statement: Statement) -> bool:
+    if repeats_a_contest(statement):
+        return bool(volume(statement.indices))
+    if (
+        not (is_large(statement) and size(statement.target) and volume(statement.indices))
+        or points(statement) == 1
+    ):
+        return False
+    if is_search(statement.body) and size(statement.target) == 1:
+        return False  # a kernel would have no index to put its lanes along
+    # NumPy searches an array, and finds the extremes of integers, as fast as a kernel would.
+    body = statement.body.children[0] if build.is_call(statement.body, "cast") else statement.body
+    if isinstance(body, Reduce) and isinstance(body.body, Load):
+        is_extreme = body.reduction in ("max", "min") and body.dtype.kind in "iu" and not body.free
+        if is_extreme or is_search(body):
+            return False
+    return can_compile(statement)

@@ -1,0 +1,133 @@
+"""A table of operations, which the driver runs without returning to Python.
+
+An operation is a row of 64-bit words: its code, its own length, and then the following. A place is a slot
+and an offset in bytes. Lengths and steps may be formulas in the sizes, to be filled in for a call.
+
+| PYTHON   | the number of a function to call; a place, lengths and steps for each array |
+|          | or 0 to end, or -2 - n to have output n allocated |
+| STRIDED  | loop, data, operands, outer loops, lengths; places; each outer length and steps; lengths; steps |
+| KERNEL   | kernel, bytes of room, tensors, tasks; places; numbers |
+| ALLOCATE | slot, bytes, whether to zero them |
+| FREE     | slot |
+| VIEW     | slot, place, the slot of a position, bytes for each position |
+| SKIP_IF  | words, the place of a boolean |
+| REPEAT   | the slot of a position, what to add to it, its end, words to go back until then |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from tensorcalc.language.expressions import INTEGER, DType, Number
+
+PYTHON, STRIDED, KERNEL, ALLOCATE, FREE, VIEW, SKIP_IF, REPEAT = range(8)
+#: The slots of the table itself and of the slots themselves. Those of the caller's arrays follow.
+TABLE, SLOTS, FIRST_ARRAY = range(3)
+WORD = 8
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """Memory whose address is in a slot. If it is given none, it is allocated for as long as it is used."""
+
+    slot: int | None = None
+    size: int = 0
+    is_zeroed: bool = False
+    #: The rows among which it was made. One that an inner loop uses lives until that loop has ended.
+    home: list[Operation] | None = None
+    #: For an output that Python allocates when it is first needed: its number.
+    output: int | None = None
+
+
+class Operation(NamedTuple):
+    """An operation, with buffers for slots. A SKIP_IF or a REPEAT has the rows that it governs."""
+
+    code: int
+    words: Sequence[int | Buffer]
+    inner: Sequence[Operation] = ()
+
+    def buffers(self) -> list[Buffer]:
+        own = [word for word in self.words if type(word) is Buffer]
+        return own + [buffer for row in self.inner for buffer in row.buffers()]
+
+
+class Callback(NamedTuple):
+    function: Callable[..., object]
+    #: The dtype and the number of axes of each array that it takes.
+    arrays: Sequence[tuple[DType, int]]
+
+
+class Table:
+    def __init__(self, arrays: int) -> None:
+        self.rows: list[Operation] = []
+        self.slots = FIRST_ARRAY + arrays
+        #: The slots whose memory has to be freed if a run ends early.
+        self.owned: list[int] = []
+        self.callbacks: list[Callback] = []
+        self.code: list[object] = []  # kept alive
+        self.start = Buffer(TABLE)
+        # The constants come first, behind an operation that skips them. The first is that one's `true`.
+        self._constants: list[int] = [-1]
+
+    def buffer(self, size: int, is_zeroed: bool = False) -> Buffer:
+        return Buffer(None, size, is_zeroed, self.rows)
+
+    def new_slot(self) -> int:
+        self.slots += 1
+        return self.slots - 1
+
+    def constant(self, value: Number, dtype: DType) -> int:
+        """Where the value lies in the table, in bytes."""
+        offset = WORD * (5 + len(self._constants))
+        if dtype == INTEGER:
+            self._constants.append(cast("int", value))
+        else:
+            with np.errstate(all="ignore"):
+                content = np.array(value, dtype).tobytes()
+            self._constants += memoryview(content + bytes(-len(content) % WORD)).cast("q")
+        return offset
+
+    def add(self, code: int, *words: int | Buffer) -> None:
+        self.rows.append(Operation(code, words))
+
+    @contextmanager
+    def governed_by(self, code: int, *words: int | Buffer) -> Iterator[None]:
+        outer, self.rows = self.rows, []
+        yield
+        outer.append(Operation(code, words, self.rows))
+        self.rows = outer
+
+    def words(self) -> list[int]:
+        # The driver reads a few words past the end of an operation.
+        start = [SKIP_IF, 5, len(self._constants), TABLE, 5 * WORD, *self._constants]
+        return [*start, *self._written(self.rows), PYTHON, *[0] * 8]
+
+    def _written(self, rows: Sequence[Operation]) -> list[int]:
+        used = [[each for each in dict.fromkeys(row.buffers()) if each.home is rows] for row in rows]
+        last = {buffer: number for number, buffers in enumerate(used) for buffer in buffers}
+        words: list[int] = []
+        for number, (code, own, inner) in enumerate(rows):
+            for buffer in used[number]:
+                if buffer.output is not None and buffer.home:
+                    words += [PYTHON, 3, -2 - buffer.output]
+                    buffer.home = None
+                elif buffer.slot is None:
+                    buffer.slot = self.new_slot()
+                    self.owned.append(buffer.slot)
+                    words += [ALLOCATE, 5, buffer.slot, buffer.size, buffer.is_zeroed]
+            row: list[Any] = [word.slot if type(word) is Buffer else word for word in own]
+            body = self._written(inner) if inner else []
+            if code == REPEAT:
+                words += [*body, code, 3 + len(row), *row, len(body)]
+            elif code == SKIP_IF:
+                words += [code, 3 + len(row), len(body), *row, *body]
+            else:
+                words += [code, 2 + len(row), *row]
+            dead = [each for each in used[number] if last[each] == number and each.output is None]
+            words += [word for each in dead for word in (FREE, 3, each.slot or 0)]
+        return words
