@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, TypeAlias
@@ -13,6 +13,8 @@ from tensorcalc.binding.usage import Usage, survey
 from tensorcalc.calculus.modes import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.forks import cached_property
+from tensorcalc.language.retyping import retyped
+from tensorcalc.language.sizes import Sizes, at_sizes, by_kind, current_sizes, symbol
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
@@ -22,11 +24,11 @@ from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.machine import total_memory
 from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_within_limit
 from tensorcalc.planning.paths import Optimize, Path
-from tensorcalc.planning.plan import Plan, Strides
+from tensorcalc.planning.plan import Plan, Strides, dense_strides
 from tensorcalc.planning.planner import fused, lower, order
 from tensorcalc.planning.resources import check_feasible, check_shapes
 from tensorcalc.planning.splitting import split
-from tensorcalc.planning.target import Array, Placing, Runner, Target
+from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
 
 Goal: TypeAlias = Literal["value", "gradient", "value and gradient", "vjp", "jvp", "jacobian", "hessian"]
 
@@ -83,9 +85,14 @@ class Job:
     def __post_init__(self) -> None:
         verified(self.routine, "deriving")
 
-    @cached_property
+    @property
     def lowered(self) -> Routine:
-        return lower(self.routine)
+        return _lowered(self)
+
+
+@by_kind
+def _lowered(work: Job) -> Routine:
+    return lower(work.routine)
 
 
 @lru_cache(maxsize=1024)
@@ -93,7 +100,7 @@ def parsed(text: str) -> Parsed:
     return Parsed(parse(text))
 
 
-@lru_cache(maxsize=1024)
+@by_kind
 def ordered(program: Parsed, types: tuple[tuple[str, InputType], ...], optimize: Optimize) -> Ordered:
     bound = bind(program.source, dict(types))
     routine = verified(bound.routine, "binding")
@@ -103,7 +110,7 @@ def ordered(program: Parsed, types: tuple[tuple[str, InputType], ...], optimize:
     )
 
 
-@lru_cache(maxsize=1024)
+@by_kind
 def job(
     program: Ordered, goal: Goal, wrt: tuple[str, ...], seeded: tuple[bool, ...] | None, options: Options
 ) -> Job:
@@ -137,27 +144,58 @@ def job(
     return Job(routine, budget, options)
 
 
-def planned(work: Job, strides: tuple[Strides, ...], target: Target) -> Plan:
+@lru_cache(maxsize=1024)
+def exact(work: Job, sizes: Sizes) -> Job:
+    """The job for just these sizes, for a library that compiles or schedules by shapes of its own."""
+    with at_sizes(sizes):
+        routine = retyped(work.routine, {}, fills_sizes=True) if sizes else work.routine
+        return replace(work, routine=routine, budget=int(work.budget), backward=None)
+
+
+def planned(work: Job, strides: Sequence[Strides], target: Target) -> Plan:
     """The plan, sliced if it has to be. One that is too much for this machine is left to `check_feasible`."""
     limit, placing = work.options.memory_limit, Placing(target, target.block, work.options.c_order)
-    routine = fused(work.lowered, work.budget, target)
+    routine = _fused(work, target)
     if limit is not None:
         return plan_within_limit(routine, strides, replace(placing, is_tight=True), limit, work.saved)
     return (plan_for_this_machine if target.is_local else lay_out)(routine, strides, placing)
 
 
-@lru_cache(maxsize=1024)
-def runner(work: Job, strides: tuple[Strides, ...], target: Target) -> Runner:
-    target = target.serving(work.routine)
-    plan = planned(work, strides, target)
-    if target.is_local:
+@by_kind
+def _fused(work: Job, target: Target) -> Routine:
+    return fused(work.lowered, work.budget, target)
+
+
+def plan_for(work: Job, layouts: tuple[Layout, ...], first_size: int, target: Target) -> tuple[Plan, Target]:
+    """The plan that runs for these layouts, and what runs it."""
+    serving = target.serving(work.routine)
+    if serving.compiles:
+        return planned(work, strides_of(work.routine.inputs, layouts, first_size), serving), serving
+    work = exact(work, tuple([int(symbol(place)) for place in range(first_size)]))
+    return planned(work, [dense_strides(each.lengths) for each in work.routine.inputs], serving), serving
+
+
+@by_kind
+def prepared(
+    work: Job, layouts: tuple[Layout, ...], first_size: int, target: Target
+) -> Callable[[Sizes], Runner]:
+    plan, serving = plan_for(work, layouts, first_size, target)
+    if serving.is_local:
         check_feasible(plan)
-    return target.prepare(plan)(())
+    return serving.prepare(plan)
 
 
 def runner_for(work: Job, arrays: Sequence[Array], target: Target) -> Runner:
-    """What gives the outputs of `work`, which share no memory with `arrays` or with each other."""
-    return runner(work, tuple([target.strides(array) for array in arrays]), target)
+    """What gives the outputs of `work` at the current sizes. They share no memory with anything."""
+    sizes = list(current_sizes())
+    first_size, layouts = len(sizes), tuple([target.layout(array, sizes) for array in arrays])
+    return _runner(work, layouts, first_size, target, tuple(sizes))
+
+
+@lru_cache(maxsize=1024)
+def _runner(work: Job, layouts: tuple[Layout, ...], first_size: int, target: Target, sizes: Sizes) -> Runner:
+    with at_sizes(sizes):
+        return prepared(work, layouts, first_size, target)(sizes)
 
 
 def run(work: Job, arrays: Sequence[Array], target: Target) -> list[Array]:

@@ -130,5 +130,6 @@ def peak_bytes(action):
 
 def forget_plans():
     """Empty the caches of plans, so that a changed threshold takes effect."""
-    pipeline.runner.cache_clear()
+    for cached in (pipeline._fused, pipeline.prepared, pipeline._runner):
+        cached.cache_clear()
     shortcuts._shortcuts.clear()

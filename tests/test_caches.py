@@ -73,7 +73,7 @@ def test_the_default_folder(monkeypatch, tmp_path):
 
 def test_no_damage_goes_unnoticed(folder):
     caches.store("kind", b"key", b"content")
-    (path,) = files(folder / "parser")
+    (path,) = files(folder)
     whole = path.read_bytes()
     assert caches.fetch("kind", b"key") == b"content"
     flipped = [whole[:n] + bytes([whole[n] ^ 1]) + whole[n + 1 :] for n in range(len(whole))]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from tensorcalc.binding.assignments import bind_assignment
 from tensorcalc.binding.decompositions import bind_decomposition
-from tensorcalc.binding.environment import Environment, InputType, Variable
+from tensorcalc.binding.environment import ANY, Environment, InputType, Variable
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.usage import Usage
 from tensorcalc.errors import InputError
@@ -24,6 +25,8 @@ from tensorcalc.language.expressions import (
     Size,
     Tensor,
 )
+from tensorcalc.language.positions import whole
+from tensorcalc.language.sizes import solved, substituted, symbol
 from tensorcalc.language.statements import Block, Routine, axis_indices, unknown_shape
 from tensorcalc.language.syntax import Decomposition, Source, ZerosLike
 
@@ -39,17 +42,38 @@ class Bound:
 
 def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
     """The program for inputs of these types. An optional target is updated if it is among them."""
-    environment = Environment(Block(types), symbolic=False, real=source.given == "real")
-    environment.is_gradient = _is_gradient(source)
+    symbols = map(symbol, count())
+    lengths = {
+        name: [build.integer(next(symbols) if n == ANY else n) for n in kind.shape]
+        + [build.integer(next(symbols)) for _ in range(kind.is_size)]
+        for name, kind in types.items()
+    }
+    # Lengths that turn out to agree get one formula, so that later passes can see that they do.
+    environment = _typed_environment(source, types, lengths)
+    bound = _bind_statements(environment, source)
+    if not (same := solved([(whole(one), whole(two)) for one, two in environment.equal])):
+        return bound
+    lengths = {
+        name: [build.integer(substituted(whole(n), same)) for n in each] for name, each in lengths.items()
+    }
+    return _bind_statements(_typed_environment(source, types, lengths), source)
+
+
+def _typed_environment(
+    source: Source, types: Mapping[str, InputType], lengths: Mapping[str, Sequence[Expression]]
+) -> Environment:
+    environment = Environment(Block(types), False, source.given == "real", _is_gradient(source))
     for name, kind in types.items():
         if source.given == "real" and kind.dtype.kind == "c":
             advice = "If it came from derive, derive it with complex=True."
             raise InputError(f"{name} is complex, but the program says `given real`", advice=advice)
-        tensor = Tensor(name, tuple([build.integer(length) for length in kind.shape]), kind.dtype)
+        tensor = Tensor(name, tuple(lengths[name][: len(kind.shape)]), kind.dtype)
         environment.variables[name] = Variable(tensor, kind.weak, callers=True)
-        if kind.value is not None:
+        if kind.is_size:
+            environment.known[tensor] = lengths[name][0]
+        elif kind.value is not None:
             environment.known[tensor] = build.constant(kind.value, kind.dtype)
-    return _bind_statements(environment, source)
+    return environment
 
 
 def _is_gradient(source: Source) -> bool:

@@ -100,7 +100,7 @@ def _check_shapes(
     columns: _Indices,
 ) -> None:
     def agree(one: Expression, two: Expression, cause: str) -> None:
-        if one is not two and isinstance(one, Constant) and isinstance(two, Constant):
+        if isinstance(one, Constant) and isinstance(two, Constant) and one.value != two.value:
             raise ShapeError(cause.format(whole(one), whole(two)), written.location)
         environment.equal.append((one, two))
 

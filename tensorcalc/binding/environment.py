@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tensorcalc.language.expressions import DType, Expression, Load, Number, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block
 from tensorcalc.language.traversal import walk
 
+#: In an `InputType`, a length that is the next of the call's sizes.
+ANY = -1
 
-@dataclass(frozen=True, slots=True)
-class InputType:
+
+class InputType(NamedTuple):
     """All that binding needs to know about an input."""
 
     shape: tuple[int, ...]
     dtype: DType
     weak: bool = False
     value: Number | None = None  # of a scalar that may set a range or a position
+    is_size: bool = False  # that value is the next of the sizes
 
 
 @dataclass(frozen=True, slots=True)

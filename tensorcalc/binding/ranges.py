@@ -94,7 +94,7 @@ def _agree(index: Index, first: Use, other: Use, equal: list[tuple[Expression, E
     one, two = first.allowed.stop, other.allowed.stop
     if one is two:
         return
-    if not (isinstance(one, Constant) and isinstance(two, Constant)):
+    if not (isinstance(one, Constant) and isinstance(two, Constant)) or one.value == two.value:
         equal.append((one, two))
         return
     name = written_name(index)
@@ -197,7 +197,7 @@ def check_use(use: Use, ranges: Mapping[Index, Range], empty: bool) -> None:
 def _check_group(use: Use, group: Group, ranges: Mapping[Index, Range]) -> None:
     count = build.multiply(ONE, *[ranges[index].extent for index in group.indices])
     length = use.allowed.stop
-    if isinstance(count, Constant) and isinstance(length, Constant) and count is not length:
+    if isinstance(count, Constant) and isinstance(length, Constant) and count.value != length.value:
         parts = ", ".join(f"{written_name(index)} in {ranges[index]}" for index in group.indices)
         cause = f"{use} has length {length.value}, but the group makes {count.value} positions: {parts}"
         raise ShapeError(cause, use.location, "The lengths in a group must multiply to that of its axis.")

@@ -275,7 +275,7 @@ def _check_stated_lengths(typer: Typer, shape: Sequence[Expression]) -> None:
     statement = typer.statement
     for number, (axis, length) in enumerate(zip(statement.axes, shape, strict=True)):
         stated = axis.length and typer.bound(axis.length)
-        if isinstance(stated, Constant) and isinstance(length, Constant) and stated is not length:
+        if isinstance(stated, Constant) and isinstance(length, Constant) and stated.value != length.value:
             cause = f"axis {number} of {statement.target} has length {length.value}, not {stated.value}"
             raise ShapeError(cause, statement.location)
 

@@ -39,6 +39,8 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import inside, is_padded, padding, tidy, whole, without_fill
+from tensorcalc.language.retyping import exactly
+from tensorcalc.language.sizes import is_symbolic
 from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, Assignment
 from tensorcalc.language.traversal import loads
@@ -86,6 +88,7 @@ class Typer:
         typed = Typer(self.environment, self.statement, widens=True).value(node)
         self._require_whole(typed, node)
         known = self.environment.before_the_run(typed.value)
+        known = known if known is None or isinstance(known, Constant) else exactly(known)
         return known and tidy(build.cast(known, INTEGER))
 
     def bound(self, node: Expression) -> Expression:
@@ -196,8 +199,14 @@ class Typer:
     ) -> Typed:
         """Scalars such as `10^20` become floats where Python would give an integer beyond 64 bits."""
         if weak and dtype == INTEGER and not any(each.value.free for each in operands):
+            # A formula in the sizes is made only where it fits.
             rough = assemble(REAL)
             known = self.environment.before_the_run(rough)
+            if known and not isinstance(known, Constant):
+                formula = self.environment.before_the_run(assemble(dtype))
+                known = (
+                    None if isinstance(formula, Constant) and is_symbolic(formula.value) else exactly(known)
+                )
             if isinstance(known, Constant) and not abs(known.value) < 2**63:
                 return Typed(rough, REAL, weak)
         return Typed(assemble(self.computed_in(dtype)), dtype, weak)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 from tensorcalc.binding.bind import bind_tensors
 from tensorcalc.calculus.matrix_rules import FACTOR_NAMES, PHASES, PULLBACKS, RESIDUALS
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Load, Tensor
+from tensorcalc.language.sizes import by_kind
 from tensorcalc.language.statements import Block, Routine, axis_indices, is_ellipsis_extent
 from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import parse
@@ -48,7 +48,7 @@ def _written(
     return dict(zip(names, block.include(routine, stand_ins), strict=True))
 
 
-@lru_cache(maxsize=256)
+@by_kind
 def _bound(rule: str, given: tuple[Tensor, ...]) -> tuple[tuple[str, ...], Routine]:
     batch = [
         "..." if is_ellipsis_extent(extent) else f"b{axis}" for axis, extent in enumerate(given[0].shape[:-2])

@@ -52,7 +52,7 @@ def for_the_device(job: Job, library: Library) -> Job:
     """The job in single precision, if the device has no double."""
     doubles = [dtype for dtype in (REAL, COMPLEX) if dtype.name in library.lacks]
     return (
-        transforms.retyped(job, tuple([(each, library.available(each)) for each in doubles]))
+        transforms.in_dtypes(job, tuple([(each, library.available(each)) for each in doubles]))
         if doubles
         else job
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import autograd.numpy as anp
 import numpy as np
@@ -26,6 +26,8 @@ from tensorcalc.targets.cpu.target import CPU
 
 @dataclass(frozen=True)
 class Autograd(Framework):
+    takes_formulas: ClassVar[bool] = False
+
     def __str__(self) -> str:
         return "a value that autograd traces"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Framework:
     """One library and device. Two are equal if their arrays can meet in a call."""
 
     library: Library = NUMPY
+    #: Whether `runner` takes jobs whose lengths are formulas in the current sizes.
+    takes_formulas: ClassVar[bool] = True
 
     @property
     def target(self) -> Target:

@@ -6,18 +6,17 @@ Each result is a job like any other, so these compose to any order. Inputs and o
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
 from tensorcalc.calculus.batching import batch_indices, batched
 from tensorcalc.calculus.modes import with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
-from tensorcalc.language import build
-from tensorcalc.language.expressions import DType, Expression, Load, Tensor
-from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language import build, retyping
+from tensorcalc.language.expressions import DType, Tensor
 from tensorcalc.language.simplify import without_dead_statements
-from tensorcalc.language.statements import Block, Factor, Routine, with_tensors
+from tensorcalc.language.sizes import by_kind
+from tensorcalc.language.statements import Block, Factor, Routine
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.fusion import storage_budget
@@ -64,7 +63,7 @@ def inexact_places(tensors: tuple[Tensor, ...]) -> Places:
     return tuple([place for place, tensor in enumerate(tensors) if tensor.dtype.kind in "fc"])
 
 
-@lru_cache(maxsize=1024)
+@by_kind
 def saving(job: Job, wrt: Places) -> Saving:
     if not wrt:
         return _with_factors(job)
@@ -98,7 +97,7 @@ def _with_factors(job: Job) -> Saving:
     return Saving(_extended(job, replace(job.routine, outputs=outputs)), kept)
 
 
-@lru_cache(maxsize=1024)
+@by_kind
 def pullback(job: Job, kept: Places, wrt: Places, seeded: Places) -> Pullback:
     """The gradients to the inputs at `wrt`, from cotangents of the outputs at `seeded`."""
     joint, inputs, outputs = (
@@ -116,7 +115,7 @@ def pullback(job: Job, kept: Places, wrt: Places, seeded: Places) -> Pullback:
     return Pullback(_derived(job, routine), tuple([places[tensor] for tensor in read]))
 
 
-@lru_cache(maxsize=1024)
+@by_kind
 def pushforward(forward: Saving, wrt: Places, count: int) -> Job:
     """From the inputs, the kept outputs and tangents of the inputs at `wrt`, to those of `count` outputs."""
     routine = order(forward.job.routine)[0]
@@ -130,7 +129,7 @@ def pushforward(forward: Saving, wrt: Places, count: int) -> Job:
     return _derived(forward.job, without_dead_statements(pushed))
 
 
-@lru_cache(maxsize=1024)
+@by_kind
 def mapped(job: Job, places: Places, length: int) -> Job:
     """The job with a leading axis of `length` on the inputs at `places`, and on every output."""
     routine, extent = job.routine, build.integer(length)
@@ -142,7 +141,7 @@ def mapped(job: Job, places: Places, length: int) -> Job:
 
 def in_single_precision(job: Job) -> Job:
     """The job with float32 wherever it has float16, which may stand for another type of 16 bits."""
-    return retyped(job, ((_HALF, _SINGLE),))
+    return in_dtypes(job, ((_HALF, _SINGLE),))
 
 
 def half_results(job: Job) -> Places:
@@ -151,26 +150,9 @@ def half_results(job: Job) -> Places:
     return tuple([place for place, tensor in enumerate(results) if tensor.dtype == _HALF])
 
 
-@lru_cache(maxsize=1024)
-def retyped(job: Job, changes: tuple[tuple[DType, DType], ...]) -> Job:
+@by_kind
+def in_dtypes(job: Job, changes: tuple[tuple[DType, DType], ...]) -> Job:
     """The job with the second dtype of each pair wherever it has the first."""
-    dtypes = dict(changes)
-    tensors = {
-        each: Tensor(each.name, each.shape, dtypes.get(each.dtype, each.dtype))
-        for each in job.routine.tensors
-    }
-
-    def rule(node: Expression) -> Expression | None:
-        if isinstance(node, Load):
-            return Load(tensors.get(node.tensor, node.tensor), node.subscripts)
-        if node.dtype in dtypes:
-            return build.cast(node.children[0] if build.is_call(node, "cast") else node, dtypes[node.dtype])
-        return None
-
-    statements = [
-        with_tensors(each.map(lambda root: rewrite(root, rule)), tensors) for each in job.routine.statements
-    ]
-    inputs, outputs = (
-        tuple(map(tensors.__getitem__, each)) for each in (job.routine.inputs, job.routine.outputs)
+    return replace(
+        job, routine=retyping.retyped(job.routine, dict(changes), fills_sizes=False), backward=None
     )
-    return replace(job, routine=Routine(inputs, tuple(statements), outputs), backward=None)

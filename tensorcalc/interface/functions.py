@@ -26,9 +26,11 @@ from tensorcalc.interface.invocation import (
     directions,
     handed_back,
     packed,
+    runner_in,
 )
 from tensorcalc.interface.program import Program, as_parsed
 from tensorcalc.interface.shortcuts import answer
+from tensorcalc.language.sizes import at_sizes, present
 from tensorcalc.notation import format_source, network_source
 from tensorcalc.pipeline import Parsed
 
@@ -78,24 +80,27 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     >>> pullback([1.0, 0.5])
     {'x': array([2., 3.])}
     """
-    call = Invocation.of(as_parsed(source), inputs, keywords, ("wrt",))
-    wrt, results = call.variables(call.options.get("wrt")), call.results
-    names = call.program.source.outputs
-    forward = call.job("vjp", wrt, (True,) * len(results))
-    outputs = call.runner(forward, call.arrays)(call.arrays)
-    own = call.framework
+    with Invocation.of(as_parsed(source), inputs, keywords, ("wrt",)) as call:
+        wrt, results = call.variables(call.options.get("wrt")), call.results
+        names = call.program.source.outputs
+        forward = call.job("vjp", wrt, (True,) * len(results))
+        outputs = call.runner(forward, call.arrays)(call.arrays)
+    own, sizes = call.framework, call.sizes.sizes
     saved, backward = outputs[len(results) :], forward.backward
     assert backward is not None
 
     @entry_point
     def pullback(cotangent: Any) -> Gradients:
         framework = framework_of(directions(cotangent), own)
-        parts = cotangents_given(cotangent, results, names, framework)
-        for place, result in enumerate(results):
-            if parts[place] is None:
-                parts[place] = direction("zero", np.zeros(result.lengths), result, framework)
-        arrays = [*[framework.adopt("a saved array", array) for array in saved], *parts]
-        gradients = framework.runner(backward, arrays)(arrays)
+        with at_sizes(sizes):
+            parts = cotangents_given(cotangent, results, names, framework)
+            for place, result in enumerate(results):
+                if parts[place] is None:
+                    parts[place] = direction(
+                        "zero", np.zeros(tuple(map(present, result.lengths))), result, framework
+                    )
+            arrays = [*[framework.adopt("a saved array", array) for array in saved], *parts]
+            gradients = runner_in(framework, backward, arrays)(arrays)
         return dict(zip(wrt, map(handed_back, gradients), strict=True))
 
     return packed([handed_back(output) for output in outputs[: len(results)]]), pullback
@@ -118,11 +123,12 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
     wrt = call.variables(list(tangents), "tangents")
     if len(wrt) < len(tangents):
         raise InputError("two keys of tangents spell the same name")
-    arrays = [
-        direction(f"the tangent of {name}", tangent, call.inputs[name], call.framework)
-        for name, tangent in zip(wrt, tangents.values(), strict=True)
-    ]
-    outputs = call.run(call.job("jvp", wrt), arrays)
+    with call:
+        arrays = [
+            direction(f"the tangent of {name}", tangent, call.inputs[name], call.framework)
+            for name, tangent in zip(wrt, tangents.values(), strict=True)
+        ]
+        outputs = call.run(call.job("jvp", wrt), arrays)
     return packed(outputs[: len(call.results)]), packed(outputs[len(call.results) :])
 
 
@@ -134,7 +140,8 @@ def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradien
     [[2.0, 0.0], [0.0, 6.0]]
     """
     call, wrt = _real_call("jacobian", source, inputs, keywords)
-    return dict(zip(wrt, call.run(call.job("jacobian", wrt)), strict=True))
+    with call:
+        return dict(zip(wrt, call.run(call.job("jacobian", wrt)), strict=True))
 
 
 @entry_point
@@ -145,10 +152,13 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
     [[0.0, 1.0], [1.0, 0.0]]
     """
     call, wrt = _real_call("hessian", source, inputs, keywords)
-    if shape := call.results[0].lengths:
-        cause = f"hessian needs a scalar result, but {call.program.source.outputs[0]} has the shape {shape}"
-        raise ShapeError(cause, advice="Add a statement that reduces it to a loss.")
-    blocks = iter(call.run(call.job("hessian", wrt)))
+    with call:
+        if shape := call.results[0].lengths:
+            cause = (
+                f"hessian needs a scalar result, but {call.program.source.outputs[0]} has the shape {shape}"
+            )
+            raise ShapeError(cause, advice="Add a statement that reduces it to a loss.")
+        blocks = iter(call.run(call.job("hessian", wrt)))
     return {first: {second: next(blocks) for second in wrt} for first in wrt}
 
 

@@ -16,9 +16,8 @@ from tensorcalc.interface.functions import derive
 from tensorcalc.interface.invocation import Invocation
 from tensorcalc.interface.program import Program, as_parsed
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, REAL
+from tensorcalc.language.sizes import at_sizes
 from tensorcalc.pipeline import Parsed
-from tensorcalc.planning.plan import dense_strides
-from tensorcalc.targets.cpu.target import CPU
 from tensorcalc.views import graphs
 from tensorcalc.views.dataflow import Generation, on_paths_between, versions_of
 from tensorcalc.views.dot import Picture
@@ -38,23 +37,24 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
     given, options = sort_arguments(program, inputs, keywords, ("grad", "wrt"))
     shapes = {name: _stand_in(program, name, value) for name, value in given.items() if _is_shape(value)}
     call = Invocation.of(program, (), {**options, **given, **shapes}, ("grad", "wrt"))
-    if call.options.get("grad"):
-        job = call.job(
-            "value and gradient", call.variables(call.options.get("wrt")), (True,) * len(call.results)
-        )
-    elif call.options.get("wrt") is not None:
+    if call.options.get("wrt") is not None and not call.options.get("grad"):
         raise InputError("wrt chooses gradients, so it needs grad=True")
-    else:
-        job = call.job("value")
-    cotangents = [dense_strides(tensor.lengths) for tensor in job.routine.inputs[len(call.arrays) :]]
-    strides = [
-        CPU.strides(array)
-        if type(array) is np.ndarray and name not in shapes
-        else dense_strides(tuple(array.shape))
+    with call:
+        if call.options.get("grad"):
+            job = call.job(
+                "value and gradient", call.variables(call.options.get("wrt")), (True,) * len(call.results)
+            )
+        else:
+            job = call.job("value")
+    target, sizes = call.framework.target, list(call.sizes.sizes)
+    layouts = [
+        target.layout(array, sizes) if type(array) is np.ndarray and name not in shapes else None
         for name, array in zip(given, call.arrays, strict=True)
     ]
-    plan = pipeline.planned(job, (*strides, *cotangents), call.framework.target.serving(job.routine))
-    return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)
+    layouts += [None] * (len(job.routine.inputs) - len(layouts))
+    with at_sizes(tuple(sizes)):
+        plan, _ = pipeline.plan_for(job, tuple(layouts), len(call.sizes.sizes), target)
+        return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)
 
 
 def _is_shape(value: object) -> bool:

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tensorcalc import pipeline, progress
-from tensorcalc.binding.environment import InputType
+from tensorcalc.binding.environment import ANY, InputType
 from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.frameworks.framework import Framework
 from tensorcalc.interface.arguments import chosen_names, planning_options, sort_arguments
-from tensorcalc.language.expressions import BOOLEAN, INTEGER, Number, Tensor
+from tensorcalc.language.expressions import BOOLEAN, INTEGER, Tensor
+from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, current_sizes, present
 from tensorcalc.pipeline import Goal, Job, Options, Ordered, Parsed
 from tensorcalc.planning.target import Array, Runner
 
+_MOST_SIZES = 96
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Invocation:
     program: Parsed
     given: Mapping[str, Any]  # the inputs as they were passed
@@ -29,6 +33,8 @@ class Invocation:
     ordered: Ordered
     planning: Options
     options: Mapping[str, Any]
+    #: Inside `with` the invocation, formulas have the values of its sizes.
+    sizes: at_sizes
 
     @classmethod
     def of(
@@ -42,11 +48,17 @@ class Invocation:
         planning = planning_options(options)
         framework = framework_of({**given, **directions(options.get("cotangent", options.get("tangents")))})
         arrays = [framework.adopt(name, value) for name, value in given.items()]
-        with progress.shown(bool(options.get("progress"))):
-            ordered = pipeline.ordered(
-                program, input_types(program, given, arrays, framework), planning.optimize
-            )
-        return cls(program, given, arrays, framework, ordered, planning, options)
+        types, numbers = input_types(program, given, arrays, framework)
+        with (sizes := at_sizes(numbers)), progress.shown(True) if options.get("progress") else nullcontext():
+            ordered = pipeline.ordered(program, types, planning.optimize)
+        return cls(program, given, arrays, framework, ordered, planning, options, sizes)
+
+    def __enter__(self) -> Invocation:
+        self.sizes.__enter__()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.sizes.__exit__()
 
     @property
     def inputs(self) -> dict[str, Tensor]:
@@ -70,12 +82,18 @@ class Invocation:
         return pipeline.job(self.ordered, goal, wrt, seeded, self.planning)
 
     def runner(self, work: Job, arrays: Sequence[Array]) -> Runner:
-        run = self.framework.runner(work, arrays)
+        run = runner_in(self.framework, work, arrays)
         return progress.shown(True)(run) if self.options.get("progress") else run
 
     def run(self, work: Job, extra: Sequence[Array] = ()) -> list[Array]:
         arrays = [*self.arrays, *extra]
         return [handed_back(array) for array in self.runner(work, arrays)(arrays)]
+
+
+def runner_in(framework: Framework, work: Job, arrays: Sequence[Array]) -> Runner:
+    if framework.takes_formulas:
+        return framework.runner(work, arrays)
+    return framework.runner(pipeline.exact(work, current_sizes()), arrays)
 
 
 def directions(given: object) -> dict[str, object]:
@@ -89,20 +107,32 @@ def directions(given: object) -> dict[str, object]:
 
 def input_types(
     program: Parsed, given: Mapping[str, Any], arrays: Sequence[Array], framework: Framework
-) -> tuple[tuple[str, InputType], ...]:
+) -> tuple[tuple[tuple[str, InputType], ...], Sizes]:
+    """What binding needs to know, without the lengths and the scalars that plans leave open; and those."""
     dtypes = [framework.dtype_of(name, array) for name, array in zip(given, arrays, strict=True)]
     # A Python integer has to fit the narrower integers that it meets, so then its value matters too.
     narrow = any([dtype.kind in "iu" and dtype != INTEGER for dtype in dtypes])
     integers = {name for name, passed in given.items() if type(passed) in (int, bool)}
     growing = {name for names in program.usage.growing if names <= integers for name in names}
-    types = []
+    types, sizes = [], []
+    # Formulas in very many sizes, as for a large network, would take longer than they save.
+    is_open = sum([array.ndim for array in arrays]) <= _MOST_SIZES
     for (name, passed), array, dtype in zip(given.items(), arrays, dtypes, strict=True):
-        value: Number | None = None
-        decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
-        if not array.ndim and (name in program.usage.static or decides_type):
-            value = framework.number(name, array, dtype)
-        types.append((name, InputType(tuple(array.shape), dtype, framework.is_weak(passed), value)))
-    return tuple(types)
+        value: Any = None
+        shape, is_size = tuple(array.shape), False
+        if not shape:
+            decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
+            if decides_type or name in program.usage.static:
+                value = framework.number(name, array, dtype)
+                is_size = is_open and not decides_type and dtype == INTEGER and value >= LEAST
+                sizes += [value] * is_size
+        elif is_open:
+            sizes += [length for length in shape if length >= LEAST]
+            shape = tuple([ANY if length >= LEAST else length for length in shape])
+        types.append(
+            (name, InputType(shape, dtype, framework.is_weak(passed), None if is_size else value, is_size))
+        )
+    return tuple(types), tuple(sizes)
 
 
 def handed_back(array: Array) -> Array:
@@ -135,7 +165,7 @@ def cotangents_given(
 def direction(what: str, value: object, model: Tensor, framework: Framework) -> Array:
     """A tangent or a cotangent of `model`, checked, and in the type of its gradient."""
     array = framework.adopt(what, value)
-    if tuple(array.shape) != model.lengths:
+    if tuple(array.shape) != tuple(map(present, model.lengths)):
         raise ShapeError(f"{what} must have the shape {model.lengths}, but has {tuple(array.shape)}")
     own, dtype = framework.dtype_of(what, array), gradient_type(model.dtype)
     if own.kind == "c" and dtype.kind != "c":

@@ -27,7 +27,11 @@ def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:
 
 def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
     program = parsed(source) if isinstance(source, str) else source
-    call = Invocation.of(program, inputs, keywords)
+    with Invocation.of(program, inputs, keywords) as call:
+        return _value(call)
+
+
+def _value(call: Invocation) -> Request:
     results, updated = call.results, call.ordered.bound.updates
     if not updated and len(results) == 1 and results[0].shape:
         return _request(call, call.job("value"), _the_array)
@@ -53,9 +57,12 @@ def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, An
 def _gradients(
     goal: Goal, source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Request:
-    call = Invocation.of(
-        parsed(source) if isinstance(source, str) else source, inputs, keywords, ("cotangent", "wrt")
-    )
+    program = parsed(source) if isinstance(source, str) else source
+    with Invocation.of(program, inputs, keywords, ("cotangent", "wrt")) as call:
+        return _gradients_of(goal, call)
+
+
+def _gradients_of(goal: Goal, call: Invocation) -> Request:
     wrt, cotangent = call.variables(call.options.get("wrt")), call.options.get("cotangent")
     values = len(call.results) if goal == "value and gradient" else 0
     has_scalars = not all(

@@ -7,8 +7,9 @@ without a dtype takes that of its neighbours. `x*0` is not folded, since NaN mus
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -25,11 +26,15 @@ from tensorcalc.language.expressions import (
     Reduce,
 )
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
+from tensorcalc.language.sizes import is_symbolic
 
 Operand: TypeAlias = Expression | Number
 
 
 def integer(value: int) -> Constant:
+    """A formula in the sizes is never secretly 0 or 1, so that `is ZERO` and `is ONE` can be trusted."""
+    if is_symbolic(value) and (0 <= value <= 1):
+        value = int(value)
     return Constant(value, INTEGER)
 
 
@@ -51,6 +56,11 @@ def real_type(dtype: DType) -> DType:
 
 def constant(value: Number, dtype: DType) -> Constant:
     """`value` as a `dtype`. A whole number stays a Python int, so that it prints as it was written."""
+    if is_symbolic(value):
+        formula: Any = value
+        if dtype == INTEGER and -(2**63) <= formula < 2**63:
+            return integer(formula)
+        value = int(formula)
     if dtype.kind == "b":
         return Constant(bool(value), dtype)
     if dtype.kind in "iu":
@@ -73,6 +83,8 @@ def identity(reduction: str, dtype: DType) -> Constant:
 def cast(expression: Expression, dtype: DType) -> Expression:
     """`expression` as a `dtype`; the real part, if that is real."""
     if isinstance(expression, Constant):
+        if dtype.kind in "fc" and is_symbolic(expression.value):
+            return Call("cast", (constant(expression.value, INTEGER),), dtype)
         keeps_imaginary = dtype.kind in "cb"
         return constant(expression.value if keeps_imaginary else expression.value.real, dtype)
     if expression.dtype == dtype:
@@ -156,7 +168,7 @@ def _promote(typing: str, arguments: list[Expression]) -> list[Expression]:
     for argument in arguments:
         if argument.dtype is None:
             assert isinstance(argument, Constant)
-            samples.append(type(argument.value)())
+            samples.append(0 if is_symbolic(argument.value) else type(argument.value)())
         else:
             samples.append(argument.dtype)
     dtype = np.result_type(*samples)
@@ -165,9 +177,13 @@ def _promote(typing: str, arguments: list[Expression]) -> list[Expression]:
 
 def _fold(function: str, arguments: Sequence[Expression], dtype: DType) -> Constant:
     written = [argument.value for argument in arguments if isinstance(argument, Constant)]
+    if any(map(is_symbolic, written)):
+        if function in _ON_FORMULAS and (function not in ("floor_divide", "remainder") or written[1]):
+            return constant(_ON_FORMULAS[function](*written), dtype)
+        written = [int(value.real) for value in written]
     whole = all([isinstance(value, int) for value in written])
     if whole and function in _EXACT and dtype == INTEGER:
-        return constant(_EXACT[function](written), dtype)
+        return constant(_EXACT[function](*written), dtype)
     with np.errstate(all="ignore"):
         values = [np.asarray(value, arguments[0].dtype) for value in written]
         result = np.asarray(FUNCTIONS[function].evaluate(np, *values))
@@ -179,10 +195,20 @@ def _fold(function: str, arguments: Sequence[Expression], dtype: DType) -> Const
     return constant(value, dtype)
 
 
-_EXACT: dict[str, Callable[[list[Number]], Number]] = {
-    "add": sum,
-    "multiply": math.prod,
-    "negative": lambda values: -values[0],
+_EXACT: dict[str, Callable[..., Number]] = {
+    "add": lambda *terms: sum(terms),
+    "multiply": lambda *factors: math.prod(factors),
+    "negative": operator.neg,
+}
+_RELATIONS = dict(less="lt", less_equal="le", greater="gt", greater_equal="ge", equal="eq", not_equal="ne")  # noqa: C408
+_ON_FORMULAS: dict[str, Callable[..., Number]] = {
+    **_EXACT,
+    "max": max,
+    "min": min,
+    "abs": abs,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    **{name: getattr(operator, short) for name, short in _RELATIONS.items()},
 }
 
 
@@ -219,7 +245,7 @@ def _multiply(*factors: Expression) -> Expression:
         value = _fold("multiply", constants, dtype).value
         if not isinstance(value, complex) and value < 0:
             value, negated = -value, not negated
-        if value != 1:
+        if is_symbolic(value) or value != 1:
             others.insert(0, constant(value, dtype))
     product = others[0] if len(others) == 1 else Call("multiply", tuple(others), dtype)
     return Call("negative", (product,), dtype) if negated else product

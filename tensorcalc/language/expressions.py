@@ -110,7 +110,11 @@ class Constant(Expression):
     value: Number
 
     def __new__(cls, value: Number, dtype: DType | None = None) -> Self:
-        key = (cls, value if type(value) is int else repr(value), _code(dtype))
+        key = (
+            cls,
+            value if type(value) is int else getattr(value, "source", None) or repr(value),
+            _code(dtype),
+        )
         return cls._find(key) or cls._make(key, value=value, dtype=dtype)
 
 

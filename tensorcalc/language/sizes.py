@@ -12,9 +12,10 @@ Estimates should ask for `typical(n)`, which guards only the class of each size.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import lru_cache, wraps
+from itertools import count
 from typing import Any, TypeAlias, TypeVar, cast
 
 Sizes: TypeAlias = tuple[int, ...]
@@ -23,7 +24,11 @@ _Answer = TypeVar("_Answer")
 
 #: Lengths of 0 and 1 change what a statement means, so they are never symbols.
 LEAST = 2
+_FEW = 4
+_ROUND = 128
+#: Of one cache: for the same arguments, and in all.
 _MOST_VARIANTS = 64
+_CAPACITY = 1024
 
 
 class _Atom(str):
@@ -44,11 +49,8 @@ class Symbolic:
     def __init__(self, terms: _Terms) -> None:
         self.terms = terms
         self.source = "+".join(["*".join((str(terms[atoms]), *atoms)) for atoms in sorted(terms)])
-        rises = all(
-            [n > 0 and all([len(a.parts) == 1 for a in atoms]) for atoms, n in terms.items() if atoms]
-        )
         #: What it is sure to reach, whatever the sizes.
-        self.least = sum([n * LEAST ** len(atoms) for atoms, n in terms.items()]) if rises else -math.inf
+        self.least = _least(terms)
 
     def __add__(self, other: Any) -> Any:
         return _sum(self, other, 1) if type(other) in _WHOLE else int(self) + other
@@ -137,6 +139,27 @@ class Symbolic:
         return self
 
 
+def _least(terms: _Terms) -> float:
+    if any([len(atom.parts) > 1 for atoms in terms for atom in atoms]):
+        return -math.inf
+    spare = dict(terms)
+    for atoms, coefficient in terms.items():
+        if coefficient < 0 and atoms:
+            # A multiple of the term may outweigh it, as `n*m` does `n`.
+            for larger, own in spare.items():
+                extra = len(larger) - len(atoms)
+                if own > 0 < extra and own * LEAST**extra >= -coefficient and _divides(atoms, larger):
+                    spare[larger], spare[atoms] = 0, own * LEAST**extra + coefficient
+                    break
+            else:
+                return -math.inf
+    return sum([coefficient * LEAST ** len(atoms) for atoms, coefficient in spare.items()])
+
+
+def _divides(factors: tuple[_Atom, ...], atoms: tuple[_Atom, ...]) -> bool:
+    return all([atoms.count(each) >= factors.count(each) for each in factors])
+
+
 _WHOLE = (int, bool, Symbolic)
 
 
@@ -183,11 +206,7 @@ def _quotient(dividend: Any, divisor: Any) -> Any:
     (factors, scale), *others = _terms(divisor).items()
     exact = []
     for atoms, coefficient in _terms(dividend).items():
-        if (
-            others
-            or coefficient % scale
-            or any([atoms.count(each) < factors.count(each) for each in factors])
-        ):
+        if others or coefficient % scale or not _divides(factors, atoms):
             return _symbol(f"(({source(dividend)})//({source(divisor)}))", dividend, divisor)
         remaining = list(atoms)
         for factor in factors:
@@ -271,9 +290,29 @@ def _evaluated(number: Any, size: Callable[[int], int]) -> int:
         if len(atom.parts) == 1:
             return size(atom.parts[0])
         dividend, divisor = (_evaluated(part, size) for part in atom.parts)
-        return dividend // (divisor or 1)
+        return dividend // (divisor if is_symbolic(divisor) else divisor or 1)
 
     return sum([n * math.prod(map(of_atom, atoms)) for atoms, n in _terms(number).items()])
+
+
+def substituted(number: int, values: Mapping[int, int]) -> int:
+    """The number with the sizes at these places replaced."""
+    return _evaluated(number, lambda place: values.get(place, symbol(place))) if values else number
+
+
+def solved(equations: Iterable[tuple[int, int]]) -> dict[int, int]:
+    """Formulas for the sizes that these equations determine, by their places, in terms of the other sizes."""
+    values: dict[int, int] = {}
+    for equation in equations:
+        one, two = (substituted(side, values) for side in equation)
+        for size, other in ((two, one), (one, two)):
+            (atoms, coefficient), *rest = _terms(size).items()
+            is_lone = not rest and coefficient == len(atoms) == 1 and len(atoms[0].parts) == 1
+            if is_lone and atoms[0] not in source(other):
+                new = {atoms[0].parts[0]: other}
+                values = {place: substituted(value, new) for place, value in values.items()} | new
+                break
+    return values
 
 
 def current_sizes() -> Sizes:
@@ -286,7 +325,10 @@ def present(number: int) -> int:
 
 
 def typical(number: int) -> int:
-    """The value at sizes that stand for the classes of the call's: good for an estimate, and no more."""
+    """The value at sizes that stand for the classes of the call's: good for an estimate, and no more.
+
+    Each size up to 4 is a class, and beyond that a class reaches from one power of two to the next.
+    """
     if not is_symbolic(number):
         return number
     sizes = _current.get()
@@ -294,23 +336,25 @@ def typical(number: int) -> int:
     if key not in sizes._values:
 
         def stand_in(place: int) -> int:
-            least, size, stop = _class_of(sizes.sizes[place])
-            sizes.guards[f"{least} <= s[{place}] < {stop}"] = None
-            return size
+            size = sizes.sizes[place]
+            if size <= _FEW:
+                sizes.guards[f"s[{place}] == {size}"] = None
+                return size
+            least = 1 << size.bit_length() - 1
+            sizes.guards[f"{max(least, _FEW + 1)} <= s[{place}] < {2 * least}"] = None
+            if size < _ROUND:
+                return least * 3 // 2
+            # Rows of a round length compete for the same sets of the cache, and so are a class of their own.
+            sizes.guards[f"s[{place}] % {_ROUND} {'>' if size % _ROUND else '=='} 0"] = None
+            return least * 3 // 2 + 8 if size % _ROUND else least
 
         sizes._values[key] = _evaluated(number, stand_in)
     return sizes._values[key]
 
 
-def _class_of(size: int) -> tuple[int, int, int]:
-    """Its least size, one that stands for it, and the least of the next. Classes double, then quadruple."""
-    if size <= 4:
-        return size, size, size + 1
-    if size < 64:
-        least = 1 << size.bit_length() - 1
-        return max(5, least), least * 3 // 2, 2 * least
-    least = 1 << (size.bit_length() - 1) // 2 * 2
-    return least, 2 * least + 8, 4 * least
+def regardless(number: int) -> int:
+    """The value if every size were a few. It leaves no guard, and suits a choice that hardly matters."""
+    return _evaluated(number, lambda place: _FEW) if is_symbolic(number) else number
 
 
 def decided(choose: Callable[[Sizes], _Answer], numbers: Sequence[int]) -> _Answer:
@@ -353,16 +397,25 @@ class _Variant:
         return bool(self.holds(sizes))
 
 
+def _trim(cache: dict[Hashable, list[_Variant]]) -> None:
+    total = 0
+    for arguments, variants in reversed(cache.copy().items()):
+        total += len(variants)
+        if total > _CAPACITY:
+            cache.pop(arguments, None)
+
+
 def by_kind(function: _Function) -> _Function:
     """Cache `function` by its arguments, and by all that it asked about the current sizes."""
 
-    @lru_cache(maxsize=1024)
-    def variants(*arguments: Hashable) -> list[_Variant]:
-        return []
+    cache: dict[Hashable, list[_Variant]] = {}
+    added = count()
 
     @wraps(function)
     def cached(*arguments: Hashable) -> Any:
-        outer, known = _current.get(), variants(*arguments)
+        outer, known = _current.get(), cache.pop(arguments, [])
+        if known:
+            cache[arguments] = known  # now the most recently used
         for variant in known:
             if not variant.guards or variant.holds(outer.sizes):
                 break
@@ -371,10 +424,12 @@ def by_kind(function: _Function) -> _Function:
             with inner:
                 result = function(*arguments)
             variant = _Variant(inner.guards, result)
-            known[:] = [variant, *known[: _MOST_VARIANTS - 1]]
+            cache[arguments] = [variant, *known[: _MOST_VARIANTS - 1]]
+            if next(added) % _MOST_VARIANTS == 0:
+                _trim(cache)
         if outer.sizes:
             outer.guards.update(variant.guards)
         return variant.result
 
-    cached.cache_clear = variants.cache_clear  # type: ignore[attr-defined]
+    cached.cache_clear = cache.clear  # type: ignore[attr-defined]
     return cast("_Function", cached)

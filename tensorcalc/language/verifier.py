@@ -21,6 +21,7 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.positions import linear, whole
+from tensorcalc.language.sizes import at_sizes, current_sizes
 from tensorcalc.language.statements import (
     Define,
     Factor,
@@ -39,8 +40,11 @@ IS_ON = bool(os.environ.get("TENSORCALC_VERIFY"))
 
 def verified(routine: Routine, stage: str, banned: Collection[str] = ()) -> Routine:
     """`routine`, which `stage` made. `banned` names the functions and reductions that must be gone by now."""
-    if IS_ON and (problem := next(problems(routine, banned), None)):
-        raise AssertionError(f"after {stage}, {problem}")
+    if IS_ON:
+        # What is asked about the sizes here must not become a guard of the plan.
+        with at_sizes(current_sizes()):
+            if problem := next(problems(routine, banned), None):
+                raise AssertionError(f"after {stage}, {problem}")
     return routine
 
 

@@ -20,6 +20,7 @@ from tensorcalc.language.expressions import (
     Reduce,
     Size,
 )
+from tensorcalc.language.sizes import is_symbolic
 from tensorcalc.notation.words import COMPARISONS, CONSTANTS, LARGEST_INTEGER, QUOTIENTS, signed_magnitude
 
 
@@ -141,6 +142,8 @@ class Writer:
         return name not in self.indices and name not in self.hidden
 
     def _constant(self, node: Constant) -> _Piece:
+        if is_symbolic(node.value):
+            return self._piece(Constant(int(node.value.real)))
         value = node.value
         if isinstance(value, bool):
             if self.in_position:

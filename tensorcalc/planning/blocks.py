@@ -32,6 +32,10 @@ from tensorcalc.planning.patterns import (
 
 def widest(statement: Define | Scatter) -> tuple[Index, ...]:
     """The indices of the largest array that whole-array operations make for the statement."""
+    return max(_made(statement), key=volume)
+
+
+def _made(statement: Define | Scatter) -> list[tuple[Index, ...]]:
     body = statement.body
     pair = as_pair(body)
     roots = (pair.left, pair.right) if pair and not pair.guarded else (body, *statement.subscripts)
@@ -41,13 +45,14 @@ def widest(statement: Define | Scatter) -> tuple[Index, ...]:
         for node in walk(*roots)
         if not is_strided(node)
     ]
-    return max([statement.indices, *made], key=volume)
+    return list(dict.fromkeys([statement.indices, *made]))
 
 
 def in_blocks(statement: Define | Scatter, most: int, names: Block) -> list[Statement] | None:
     """Statements that stand for this one, and are each narrower or a loop. None if it is narrow enough."""
-    most = max(most, size(statement.target))
-    if volume(wide := widest(statement)) <= most or as_exclusive_product(statement.body):
+    if all([volume(each) <= most for each in _made(statement)]) or as_exclusive_product(statement.body):
+        return None
+    if volume(widest(statement)) <= (most := max(most, size(statement.target))):
         return None
     statement = statement.map(with_own_indices)
     wide, body, target = widest(statement), statement.body, statement.target

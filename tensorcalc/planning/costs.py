@@ -29,8 +29,8 @@ MULTIPLY_ADDS_PER_CYCLE = 8
 LEAST_COMPILED_POINTS = 2**14
 #: A single-precision sum of more terms than this is accumulated in double precision.
 SHORT_SUM = 32
-#: For an n×n matrix, roughly: the multiply-adds in units of n³, and the working memory in matrices.
-_PASSES = {"svd": 11, "eigh": 5, "qr": 4 / 3, "solve": 1 / 3, "logdet": 1 / 3}
+#: For an n×n matrix, roughly: the multiply-adds in thirds of n³, and the working memory in matrices.
+_THIRDS = {"svd": 33, "eigh": 15, "qr": 4, "solve": 1, "logdet": 1}
 _WORKSPACES = {"svd": 7, "eigh": 5, "qr": 4, "solve": 1, "logdet": 1}
 
 
@@ -40,10 +40,8 @@ def is_copy(statement: Statement) -> bool:
 
 def points(statement: Statement) -> int:
     """How often the statement's innermost work is done."""
-    reductions = [node for node in walk(statement.body) if isinstance(node, Reduce)]
-    return max(
-        [volume(statement.indices), *[volume(node.free) * volume(node.indices) for node in reductions]]
-    )
+    reductions = [node for node in statement.nodes if isinstance(node, Reduce)]
+    return max([volume(statement.indices), *[volume((*node.free, *node.indices)) for node in reductions]])
 
 
 def is_large(statement: Statement) -> bool:
@@ -58,7 +56,7 @@ def flops(step: Step) -> int:
     if isinstance(step, Factorisation):
         function, operands = step.statements[0].call
         side = min(operands[0].lengths[-2:])
-        return int(side * (_PASSES[function] * size(operands[0]) + sum(map(size, operands[1:]))))
+        return side * (_THIRDS[function] * size(operands[0]) + 3 * sum(map(size, operands[1:]))) // 3
     if isinstance(step, OthersProduct):
         return 3 * size(step.statement.target)
     return sum(points(statement) for statement in statements_of(step) if not is_copy(statement))
@@ -97,6 +95,11 @@ def peak_bytes(plan: Plan) -> int:
     kept = {*plan.inputs, *plan.outputs}
     early = set() if plan.is_tight else set(plan.outputs)
     held = peak = sum(map(bytes_of, early))
+    for step in reversed(plan.steps):
+        # An output that takes over a tensor's memory was allocated as that tensor.
+        for each in statements_of(step) if isinstance(step, Pointwise) and step.in_place else ():
+            if isinstance(each, Scatter) and each.base and each.target in early:
+                early ^= {each.target, each.base}
     for number, step in enumerate(plan.steps):
         held += sum([bytes_of(each) for each in writes_of(step) if each not in early])
         peak = max(peak, held + _scratch_bytes(step))

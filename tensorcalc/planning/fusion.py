@@ -31,7 +31,8 @@ _FEW_POINTS = 4
 
 def storage_budget(routine: Routine) -> int:
     """The most entries that an intermediate may have, so that memory stays of the order of the data."""
-    return max(_ALWAYS_STORABLE, 4 * max(map(size, (*routine.inputs, *routine.outputs)), default=0))
+    large = [size(each) for each in (*routine.inputs, *routine.outputs) if 4 * size(each) > _ALWAYS_STORABLE]
+    return 4 * max(large) if large else _ALWAYS_STORABLE
 
 
 def cost(expression: Expression) -> int:
@@ -41,7 +42,7 @@ def cost(expression: Expression) -> int:
         if isinstance(node, Call):
             total += FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
         elif isinstance(node, Reduce):
-            total += volume(node.indices) * max(1, cost(node.body))
+            total += volume(node.indices) * (cost(node.body) or 1)
     return total
 
 

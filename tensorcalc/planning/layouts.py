@@ -11,7 +11,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rebuild
-from tensorcalc.language.sizes import same
+from tensorcalc.language.sizes import regardless, same, typical
 from tensorcalc.language.statements import (
     Block,
     Define,
@@ -26,6 +26,7 @@ from tensorcalc.language.statements import (
     size,
     volume,
 )
+from tensorcalc.planning import costs
 from tensorcalc.planning.blocks import in_blocks
 from tensorcalc.planning.checks import Check, checks_for
 from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
@@ -64,7 +65,9 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     outputs: list[Tensor] = []
     owned = set(routine.inputs)
     for output in routine.outputs:
-        if output in owned or (c_order and strides[output] != dense_strides(output.lengths)):
+        if output in owned or (
+            c_order and not all(map(same, strides[output], dense_strides(output.lengths)))
+        ):
             output = layouts.copy(output, None if c_order else axes_in_memory(output, strides[output]))
         outputs.append(output)
         owned.add(output)
@@ -90,6 +93,12 @@ def _unbounded(subscript: Expression) -> Expression:
 
 def _outermost_first(indices: Sequence[Index], moves: Mapping[Index, int]) -> _Order:
     return tuple(sorted(indices, key=lambda index: -abs(moves.get(index, 0))))
+
+
+def _weight(load: Load) -> int:
+    """The entries that a copy moves. Among small operands it hardly matters which is the larger."""
+    entries = volume(load.free)
+    return typical(entries) if entries >= costs.LEAST_COMPILED_POINTS else min(regardless(entries), 2**10)
 
 
 def _is_matrix(moves: Mapping[Index, int], kept: _Order, summed: _Order) -> bool:
@@ -277,7 +286,7 @@ class _Layouts:
             (inner, [self._operand(*side, inner) for side in sides]) for inner in dict.fromkeys(orders)
         ]
         inner, operands = min(
-            choices, key=lambda each: sum([volume(o.load.free) for o in each[1] if o.needs_copy])
+            choices, key=lambda each: sum([_weight(o.load) for o in each[1] if o.needs_copy])
         )
         batch = _outermost_first(pair.batch, index_strides(pair.left, self.strides))
         if statement.target in self.in_c_order:
@@ -293,7 +302,7 @@ class _Layouts:
                 0 if self._suits(statement, (*batch, *first.kept, *second.kept)) else size(statement.target)
             )
         is_halved = bool(self._mirror(statement, pair)) or (
-            pair.left.tensor is pair.right.tensor and volume(pair.rows) == volume(pair.columns)
+            pair.left.tensor is pair.right.tensor and same(volume(pair.rows), volume(pair.columns))
         )
         looped = (
             self._looped(statement, pair, inner, copied)

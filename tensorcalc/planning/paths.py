@@ -6,11 +6,13 @@ import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from tensorcalc.errors import InputError, callers_code
 from tensorcalc.forks import LOADING
+from tensorcalc.language.sizes import Sizes, decided
+from tensorcalc.planning.search.exhaustive import exhaustive_search
 from tensorcalc.planning.search.networks import Network, as_path, as_tree
 from tensorcalc.planning.search.portfolio import improved
 from tensorcalc.planning.search.starts import exact_path, greedy_tree
@@ -57,8 +59,24 @@ def find_path(
         return _checked(optimize, count)
     if optimize == "in order":
         return ((0, 1), *[(left, 0) for left in range(count - 2, 0, -1)])
+    return decided(_path_finder(tuple(inputs), output, optimize), sizes)
+
+
+@lru_cache(maxsize=256)
+def _path_finder(
+    inputs: tuple[frozenset[int], ...], output: frozenset[int], optimize: Optimize
+) -> Callable[[Sizes], Path]:
+    """The order is chosen again for each call's sizes, and calls that get the same one share a plan."""
+    if optimize in (None, THOROUGH) and len(inputs) <= _EXHAUSTIVE:
+        return lru_cache(maxsize=16)(exhaustive_search(inputs, output))
+    return lru_cache(maxsize=16)(partial(_path_for, inputs, output, optimize))
+
+
+def _path_for(
+    inputs: Sequence[frozenset[int]], output: frozenset[int], optimize: Any, lengths: Sizes
+) -> Path:
     # Searches divide by sizes, and an empty product costs nothing in any order.
-    sizes = [max(size, 1) for size in sizes]
+    sizes, count = [max(size, 1) for size in lengths], len(inputs)
     if optimize is None or optimize == THOROUGH:
         return _searched(Network(inputs, output, sizes), is_thorough=optimize is not None)
     with LOADING:
@@ -97,11 +115,7 @@ def _without_history(search: Callable[..., Any]) -> Callable[..., Any]:
 
 def _searched(network: Network, is_thorough: bool) -> Path:
     count = len(network.inputs)
-    if count <= _EXHAUSTIVE:
-        return exact_path(network, outer_products=True)
-    start = (
-        as_tree(exact_path(network, outer_products=False), count) if count <= _EXACT else greedy_tree(network)
-    )
+    start = as_tree(exact_path(network), count) if count <= _EXACT else greedy_tree(network)
     return as_path(improved(network, start, is_thorough), count)
 
 

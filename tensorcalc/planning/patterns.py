@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TypeGuard
 
@@ -14,6 +15,7 @@ from tensorcalc.language.winners import is_contested
 
 #: With every side at least this long, a matrix product reuses its operands enough to be worth storing them.
 _DENSE_SIDE = 8
+_DENSE_POINTS = 2**12
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,10 @@ class Pair:
 
     @property
     def is_dense(self) -> bool:
-        return min(volume(self.rows), volume(self.inner), volume(self.columns)) >= _DENSE_SIDE
+        sides = [volume(self.rows), volume(self.inner), volume(self.columns)]
+        return math.prod(sides) * volume(self.batch) >= _DENSE_POINTS and all(
+            [n >= _DENSE_SIDE for n in sides]
+        )
 
     @property
     def piece(self) -> int:

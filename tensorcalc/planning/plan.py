@@ -54,7 +54,7 @@ class MatrixProduct:
     def is_symmetric(self) -> bool:
         """Whether it is a matrix times its own transpose, of which BLAS computes only half."""
         pair = self.pair
-        if not pair.rows or [index.length for index in pair.rows] != [index.length for index in pair.columns]:
+        if not pair.rows or [index.extent for index in pair.rows] != [index.extent for index in pair.columns]:
             return False
         return substitute(pair.right, dict(zip(pair.columns, pair.rows, strict=True))) is pair.left
 
@@ -146,5 +146,5 @@ def dense_strides(lengths: tuple[int, ...], axes: tuple[int, ...] | None = None)
     for axis in reversed(range(len(lengths)) if axes is None else axes):
         if lengths[axis] != 1:
             strides[axis] = stride
-            stride *= max(lengths[axis], 1)
+            stride *= lengths[axis] or 1
     return tuple(strides)

@@ -14,7 +14,9 @@ from tensorcalc.planning.plan import Plan, writes_of
 
 #: A generous rate for one core, in multiply-adds a second.
 _CORE_RATE = 2e10
+#: Any machine has this much, and need not be asked.
 _MODEST_BYTES = 2**22
+_SCRATCH_FACTOR = 16
 _DAY = 24 * 3600
 _MOST_DAYS = 30
 
@@ -45,10 +47,11 @@ def is_possible(plan: Plan) -> bool:
     return sum(map(flops, plan.steps)) <= most_work()
 
 
-def is_modest(plan: Plan) -> bool:
-    """Whether any machine has the memory and the time for it. This asks far less about the sizes."""
+def surely_fits(plan: Plan) -> bool:
+    """Whether there is ample memory and time. Unlike the peak, this compares no tensors with each other."""
     made = sum([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
-    return made + sum(map(bytes_of, plan.inputs)) <= _MODEST_BYTES and is_possible(plan)
+    total = made + sum(map(bytes_of, plan.inputs))
+    return (total <= _MODEST_BYTES or _SCRATCH_FACTOR * total <= total_memory()) and is_possible(plan)
 
 
 def free_memory(routine: Routine) -> int:
@@ -58,11 +61,11 @@ def free_memory(routine: Routine) -> int:
 
 def check_feasible(plan: Plan) -> None:
     """Refuse a plan that cannot finish or cannot fit, before it does any work."""
-    if is_modest(plan):
+    if surely_fits(plan):
         return
     results = sum(map(bytes_of, plan.outputs))
     if not is_possible(plan) and results <= total_memory():
-        work = Decimal(sum(map(flops, plan.steps)))
+        work = Decimal(int(sum(map(flops, plan.steps))))
         cause = (
             f"the program takes {work:.1e} multiply-adds in the best order found, which is "
             f"{work / Decimal(rate() * _DAY):.1e} days or more on this machine"

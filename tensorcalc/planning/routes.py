@@ -5,6 +5,7 @@ The costs are cycles, fitted on the cases of the `layouts`, `batches` and `step`
 
 from __future__ import annotations
 
+from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import volume
 from tensorcalc.planning import costs
 from tensorcalc.planning.patterns import Pair
@@ -25,13 +26,13 @@ LEAST_LOOPED_SIDE = 16
 
 def is_worth_a_call(rows: int, inner: int, columns: int) -> bool:
     """Whether BLAS runs at its speed on one of many matrices of this size."""
-    return rows * inner * columns >= LEAST_LOOPED_POINTS and min(rows, columns) >= LEAST_LOOPED_SIDE
+    return rows * inner * columns >= LEAST_LOOPED_POINTS and rows >= LEAST_LOOPED_SIDE <= columns
 
 
 def is_worth_halving(pair: Pair) -> bool:
     """Whether to compute only half the rows of a product whose other rows are their mirror images."""
     sides = map(volume, (pair.rows, pair.inner, pair.columns))
-    return not pair.batch and min(sides) >= LEAST_HALVED_SIDE
+    return not pair.batch and all([side >= LEAST_HALVED_SIDE for side in sides])
 
 
 def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
@@ -44,6 +45,7 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
         return True  # BLAS has no integers
     if not copied and batch == 1:
         return False
+    points, batch, inner, copied = map(typical, (points, batch, inner, copied))
     is_complex = dtype.kind == "c"
     arithmetic = points * dtype.itemsize / _VECTOR_BYTES * (2 if is_complex else 1)
     blas = arithmetic * (0.6 if is_symmetric else 1) * (1 + 8 / inner) + batch * _PER_BLAS_CALL

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, ClassVar, TypeAlias
 
-from tensorcalc.language.sizes import Sizes
+from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.sizes import Sizes, symbol
 from tensorcalc.language.statements import Routine, Statement
 from tensorcalc.planning.plan import Plan, Strides, dense_strides
 
 Array: TypeAlias = Any
+#: None for C order. Otherwise the axes from the innermost, each with its step. That is a number of entries,
+#: or a sign before "past" the axes so far, or before the "next" of the sizes.
+Layout: TypeAlias = tuple[tuple[int, int, str], ...] | None
 Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
 
@@ -18,7 +23,7 @@ Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 class Target:
     """As it stands, one that has only whole-array operations, and chooses its own layouts."""
 
-    #: Whether it has kernels, and BLAS on strided views.
+    #: Whether it has kernels and BLAS on strided views, and fills in a plan's sizes for each call.
     compiles: ClassVar[bool] = False
     #: Whether its arrays lie in this machine's memory, which a plan then has to fit.
     is_local: ClassVar[bool] = False
@@ -42,9 +47,9 @@ class Target:
         """What gives the plan's runner at a call's sizes. Its outputs share no memory with anything."""
         raise TypeError("this target only plans")
 
-    def strides(self, array: Array) -> Strides:
-        """The array API does not show layouts, so C order is assumed."""
-        return dense_strides(tuple(array.shape))
+    def layout(self, array: Array, sizes: list[int]) -> Layout:
+        """Any step that the lengths do not determine is added to `sizes`. The array API shows no layouts."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -58,3 +63,15 @@ class Placing:
     #: Whether to take routes that are wrong for NaN or infinity, with a `Redo` after them.
     short_cuts: bool = True
     is_tight: bool = False
+
+
+def strides_of(tensors: Sequence[Tensor], layouts: Sequence[Layout], first_size: int) -> list[Strides]:
+    """The strides that the layouts stand for. Their own sizes follow the first `first_size`."""
+    symbols, result = map(symbol, count(first_size)), []
+    for tensor, layout in zip(tensors, layouts, strict=True):
+        strides, past = [0] * len(tensor.shape), 1
+        for axis, scale, unit in layout or ():
+            step = next(symbols) if unit == "next" else past if unit == "past" else 1
+            strides[axis], past = scale * step, step * tensor.lengths[axis] if scale else past
+        result.append(dense_strides(tensor.lengths) if layout is None else tuple(strides))
+    return result

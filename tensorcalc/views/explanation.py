@@ -11,6 +11,7 @@ from tensorcalc.binding.bind import Bound
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Load, Reduce
 from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.language.sizes import present
 from tensorcalc.language.statements import Define, Factor, Iteration, Scatter, Statement, size
 from tensorcalc.language.syntax import Source, target_names
 from tensorcalc.notation import format_expression
@@ -113,7 +114,10 @@ def explain_plan(source: Source, bound: Bound, paths: Sequence[Path], plan: Plan
         if spans
     )
     flops, naive = sum(row.flops for row in rows), costs.naive_flops(bound.routine)
-    return Explanation(flops, costs.peak_bytes(plan), naive, tuple(paths), ranges, tuple(rows))
+    rows = [replace(row, flops=present(row.flops), bytes=present(row.bytes)) for row in rows]
+    return Explanation(
+        present(flops), present(costs.peak_bytes(plan)), present(naive), tuple(paths), ranges, tuple(rows)
+    )
 
 
 def _hides_products(statement: Statement) -> bool:

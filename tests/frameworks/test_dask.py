@@ -320,7 +320,8 @@ def test_chunks_that_are_not_as_declared_are_not_misread():
 
 def test_a_pickled_routine_is_made_of_the_same_nodes():
     program = pipeline.parsed("y[(i,j)] := -0.0*x[pad(i-j, 2, value=1)]*A[i,j] + max[k](A[i,k])*A[i,j]")
-    routine = Invocation.of(program, (sample(5), sample(3, 2)), {}).job("gradient", ("x", "A")).routine
+    with Invocation.of(program, (sample(5), sample(3, 2)), {}) as call:
+        routine = pipeline.exact(call.job("gradient", ("x", "A")), call.sizes.sizes).routine
     assert pickle.loads(pickle.dumps(routine)) == routine
 
 

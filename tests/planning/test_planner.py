@@ -10,7 +10,7 @@ from tensorcalc import pipeline
 from tensorcalc.interface.invocation import Invocation
 from tensorcalc.language.statements import size, volume
 from tensorcalc.planning.fusion import space
-from tensorcalc.planning.plan import MatrixProduct, OthersProduct, dense_strides, statements_of
+from tensorcalc.planning.plan import MatrixProduct, OthersProduct, statements_of
 from tensorcalc.planning.target import Target
 from tests.support import assert_close, peak_bytes
 
@@ -19,10 +19,9 @@ STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
 
 def plan_of(source, grad=False, **keywords):
     inputs = {name: np.ones(value) if isinstance(value, tuple) else value for name, value in keywords.items()}
-    call = Invocation.of(pipeline.parsed(source), (), inputs)
-    job = call.job("value and gradient", call.variables(None), (True,)) if grad else call.job("value")
-    strides = tuple(dense_strides(tensor.lengths) for tensor in job.routine.inputs)
-    return pipeline.planned(job, strides, Target())
+    with Invocation.of(pipeline.parsed(source), (), inputs) as call:
+        job = call.job("value and gradient", call.variables(None), (True,)) if grad else call.job("value")
+        return pipeline.plan_for(job, (None,) * len(job.routine.inputs), len(call.sizes.sizes), Target())[0]
 
 
 def points(plan):
@@ -78,12 +77,3 @@ def test_dead_intermediates_are_freed():
     path = [(0, 1), *[(0, left) for left in range(38, 0, -1)]]
     assert_close(program(*inputs, optimize=path), matrix)
     assert peak_bytes(lambda: program(*inputs, optimize=path))[1] < 4 * matrix.nbytes
-
-
-def test_a_plan_is_made_once_for_each_kind_of_call():
-    source = "cached[i] := A[i,j]*exp(x[j])"
-    before = pipeline.runner.cache_info().misses
-    for _ in range(3):
-        tc.contract(source, A=np.ones((3, 4)), x=np.ones(4))
-        tc.contract(source, A=[[1.0] * 4] * 3, x=[1.0] * 4)
-    assert pipeline.runner.cache_info().misses == before + 1

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import dask.array as da
 import numpy as np
@@ -25,6 +25,8 @@ from tensorcalc.planning.target import Array, Runner
 @dataclass(frozen=True)
 class Dask(Framework):
     """Other inputs stay NumPy arrays until the graph is built, so that scalars can still set ranges."""
+
+    takes_formulas: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return "a Dask array"

@@ -17,7 +17,7 @@ from tensorcalc.planning.plan import Plan, Strides, axes_in_memory
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.arrays.library import NUMPY, UFUNCS
 from tensorcalc.targets.arrays.loops import run_step
-from tensorcalc.targets.cpu.target import CPU
+from tensorcalc.targets.cpu.target import CPU, strides_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class View:
     def of(self, block: Array) -> Array:
         array = checked(block, self.tensor.lengths, self.tensor.dtype)
         # A block may lose its layout on the way between workers.
-        if array.size and CPU.strides(array) != self.strides:
+        if array.size and strides_in(array) != self.strides:
             order = axes_in_memory(self.tensor, self.strides)
             order += tuple([axis for axis in range(array.ndim) if axis not in order])
             array = array.transpose(order).copy().transpose(np.argsort(order))

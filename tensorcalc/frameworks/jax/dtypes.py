@@ -41,4 +41,4 @@ def does_not_fit(what: str, dtype: DType, value: Array) -> InputError:
 
 def in_available_precision(job: Job) -> Job:
     """Rounding only a job's outputs would not do: a saved maximum has to equal one of its terms."""
-    return job if jax.config.jax_enable_x64 else transforms.retyped(job, _NARROWINGS)
+    return job if jax.config.jax_enable_x64 else transforms.in_dtypes(job, _NARROWINGS)

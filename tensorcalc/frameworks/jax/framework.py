@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,8 @@ class Jax(Framework):
     devices: frozenset[Any] = frozenset()
     #: The types of 16 bits among the inputs. A lone one is bound as float16; with both, each is float32.
     halves: frozenset[DType] = frozenset()
+
+    takes_formulas: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return "a JAX array" + (f" on {', '.join(sorted(map(str, self.devices)))}" if self.devices else "")

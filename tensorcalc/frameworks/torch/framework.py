@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, ClassVar
 
 import array_api_compat.torch as namespace
@@ -21,6 +21,7 @@ from tensorcalc.frameworks.snapshots import snapshot
 from tensorcalc.frameworks.torch.function import apply, has_memory, numpy_view
 from tensorcalc.frameworks.torch.recording import is_recording
 from tensorcalc.language.expressions import DType, Number
+from tensorcalc.language.sizes import at_sizes, current_sizes
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.arrays.library import Library, Unary
@@ -145,10 +146,17 @@ class Torch(ArrayApi):
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
         job = for_the_device(job, self.library)
-        if self._half != torch.bfloat16:
-            return partial(apply, job, self.library)
+        sizes = current_sizes()
 
         def run(tensors: Sequence[Array]) -> list[Array]:
+            with at_sizes(sizes):
+                return (
+                    in_bfloat16(tensors)
+                    if self._half == torch.bfloat16
+                    else apply(job, self.library, tensors)
+                )
+
+        def in_bfloat16(tensors: Sequence[Array]) -> list[Array]:
             widened = [each.float() if each.dtype == torch.bfloat16 else each for each in tensors]
             outputs = apply(transforms.in_single_precision(job), self.library, widened)
             for place in transforms.half_results(job):

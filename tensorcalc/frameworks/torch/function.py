@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tensorcalc import pipeline
 from tensorcalc.frameworks import transforms
 from tensorcalc.frameworks.torch.recording import guarded, is_recording
 from tensorcalc.frameworks.untraced import untraced
+from tensorcalc.language.sizes import Sizes, at_sizes, current_sizes
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.machine import total_memory
 from tensorcalc.planning.target import Array
@@ -22,10 +24,18 @@ from tensorcalc.targets.cpu.target import CPU
 Tensors = Sequence[torch.Tensor]
 
 
+@dataclass(frozen=True, slots=True)
+class _Setting:
+    """A backward pass runs later, and perhaps on another thread, so it has to be told the call's sizes."""
+
+    library: Library
+    sizes: Sizes
+
+
 def apply(job: Job, library: Library, tensors: Tensors) -> list[torch.Tensor]:
     tracked = [place for place, tensor in enumerate(tensors) if tensor.requires_grad]
     saving = transforms.saving(job, tuple(tracked) if torch.is_grad_enabled() else ())
-    outputs = _Run.apply(saving, library, *tensors)
+    outputs = _Run.apply(saving, _Setting(library, current_sizes()), *tensors)
     return list(outputs[: len(job.routine.outputs)])
 
 
@@ -72,12 +82,12 @@ def _on_kernels(job: Job, tensors: Tensors) -> list[torch.Tensor]:
 
 class _Run(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(saving: transforms.Saving, library: Library, *tensors: torch.Tensor) -> tuple[Any, ...]:
-        return tuple(_evaluate(saving.job, library, tensors))
+    def forward(saving: transforms.Saving, setting: _Setting, *tensors: torch.Tensor) -> tuple[Any, ...]:
+        return tuple(_evaluate(saving.job, setting.library, tensors))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
-        ctx.saving, ctx.library, *tensors = inputs
+        ctx.saving, ctx.setting, *tensors = inputs
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*[each for each in output if not _is_inexact(each)])
         saved = [*tensors, *[output[place] for place in ctx.saving.kept]]
@@ -92,11 +102,12 @@ class _Run(torch.autograd.Function):  # type: ignore[misc]
         seeds = {place: _dense(each) for place, each in enumerate(cotangents) if each is not None}
         gradients: dict[int, torch.Tensor] = {}
         if seeds:
-            pullback = transforms.pullback(saving.job, saving.kept, wrt, tuple(seeds))
-            places = [*range(len(needed)), *[len(needed) + place for place in saving.kept]]
-            saved = dict(zip(places, ctx.saved_tensors, strict=True))
-            tensors = [*[saved[place] for place in pullback.reads], *seeds.values()]
-            gradients = dict(zip(wrt, apply(pullback.job, ctx.library, tensors), strict=True))
+            with at_sizes(ctx.setting.sizes):
+                pullback = transforms.pullback(saving.job, saving.kept, wrt, tuple(seeds))
+                places = [*range(len(needed)), *[len(needed) + place for place in saving.kept]]
+                saved = dict(zip(places, ctx.saved_tensors, strict=True))
+                tensors = [*[saved[place] for place in pullback.reads], *seeds.values()]
+                gradients = dict(zip(wrt, apply(pullback.job, ctx.setting.library, tensors), strict=True))
         return None, None, *map(gradients.get, range(len(needed)))
 
     @staticmethod
@@ -108,20 +119,20 @@ class _Run(torch.autograd.Function):  # type: ignore[misc]
             if (tangent := tangents[2 + place]) is not None
         }
         job = transforms.pushforward(ctx.saving, tuple(given), len(routine.outputs))
-        outputs = apply(job, ctx.library, [*ctx.saved_tensors, *given.values()])
+        outputs = apply(job, ctx.setting.library, [*ctx.saved_tensors, *given.values()])
         inexact = transforms.inexact_places(routine.outputs)
         return tuple([output if place in inexact else None for place, output in enumerate(outputs)])
 
     @staticmethod
     def vmap(
-        info: Any, axes: Sequence[int | None], saving: transforms.Saving, library: Library, *tensors: Any
+        info: Any, axes: Sequence[int | None], saving: transforms.Saving, setting: _Setting, *tensors: Any
     ) -> tuple[tuple[torch.Tensor, ...], tuple[int, ...]]:
         places = tuple([place for place, axis in enumerate(axes[2:]) if axis is not None])
         moved = [
             tensor if axis is None else tensor.movedim(axis, 0)
             for tensor, axis in zip(tensors, axes[2:], strict=True)
         ]
-        outputs = apply(transforms.mapped(saving.job, places, info.batch_size), library, moved)
+        outputs = apply(transforms.mapped(saving.job, places, info.batch_size), setting.library, moved)
         return tuple(outputs), (0,) * len(outputs)
 
 

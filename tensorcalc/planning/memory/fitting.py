@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorcalc.errors import LimitError
+from tensorcalc.language.retyping import retyped
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.verifier import verified
 from tensorcalc.planning.costs import bytes_of, is_copy, peak_bytes
@@ -15,7 +16,7 @@ from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.memory.preparation import as_schedule, with_operands_stored
 from tensorcalc.planning.memory.search import fitted
 from tensorcalc.planning.plan import Plan, Strides, statements_of
-from tensorcalc.planning.resources import free_memory, is_modest, is_possible, most_work
+from tensorcalc.planning.resources import free_memory, is_possible, most_work, surely_fits
 from tensorcalc.planning.target import Placing
 
 #: The search counts only the routine's own tensors. Copies and temporaries may need the rest of the limit.
@@ -41,7 +42,7 @@ def plan_within_limit(
 def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], placing: Placing) -> Plan:
     """Where slices are needed, they leave some memory to the rest of the process if they can."""
     plan = lay_out(routine, strides, placing)
-    if is_modest(plan):
+    if surely_fits(plan):
         return plan
     free, placing = free_memory(routine), replace(placing, is_tight=True)
     if peak_bytes(plan) <= free or not is_possible(plan):
@@ -52,6 +53,8 @@ def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], placing:
 
 
 def _within(routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int) -> Plan | None:
+    # The search looks at every length, so a sliced plan is for just these sizes.
+    routine, strides = retyped(routine, {}, fills_sizes=True), [tuple(map(int, each)) for each in strides]
     block = min(placing.block, max(_SMALLEST_BLOCK, limit // _BYTES_PER_BLOCK_ENTRY))
     in_small_blocks = replace(placing, block=block) if placing.block < sys.maxsize else placing
     if plan := _sliced(routine, strides, in_small_blocks, limit):
@@ -82,7 +85,7 @@ def _too_little(
     routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int, enough: int, saved: int
 ) -> LimitError:
     """The error for a `limit` that no plan meets, though one meets `enough`."""
-    results = sum(map(bytes_of, routine.outputs))
+    results, enough = int(sum(map(bytes_of, routine.outputs))), int(enough)
     low = max(limit, results, 1)
     while enough > _PRECISION * low + 1:
         middle = math.isqrt(low * enough) if enough < 2**40 * low else low * 2**20

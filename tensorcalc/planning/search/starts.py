@@ -9,12 +9,12 @@ from tensorcalc.planning.search.networks import Network, Tree
 _MOST_HOLDERS = 100
 
 
-def exact_path(network: Network, outer_products: bool) -> tuple[tuple[int, ...], ...]:
+def exact_path(network: Network) -> tuple[tuple[int, ...], ...]:
     with LOADING:
         from opt_einsum import paths
 
     # opt_einsum's `auto` and `optimal` can miss the cheapest order where an index is on three factors.
-    search = paths.DynamicProgramming(search_outer=outer_products)
+    search = paths.DynamicProgramming()
     return tuple(map(tuple, search(list(network.inputs), network.output, dict(enumerate(network.sizes)))))
 
 

@@ -22,6 +22,7 @@ from tensorcalc.targets.cpu.table import PYTHON, SKIP_IF, STRIDED, Buffer, Callb
 
 #: A strided loop is called for each innermost row, so rows this short go outermost instead.
 _SHORT = 8
+_FEW_POINTS = 2**10
 
 
 @dataclass(eq=False, slots=True)
@@ -148,7 +149,8 @@ def copy(source: Strided, target: Strided) -> None:
             own("cast", [source, target])
         return
     loops, itemsize = _merged([source, target], target.steps), target.dtype.itemsize
-    if loops and all([same(step, itemsize) for step in loops[-1][1:]]) and loops[-1][0] > _SHORT:
+    is_in_rows = loops and all([same(step, itemsize) for step in loops[-1][1:]])
+    if is_in_rows and volume(target.steps) > _FEW_POINTS and loops[-1][0] > _SHORT:
         row = constant(target.table, loops.pop()[0] * itemsize, INTEGER)
         own("rows", [source, row, target], [[length, old, 0, new] for length, old, new in loops])
     else:
@@ -171,7 +173,7 @@ def apply(ufunc: np.ufunc, *arguments: Strided, out: Strided | None = None) -> S
     out = out or empty(arguments[0].table, order, found[1])
     arrays = [*arguments, out]
     loops = _merged(arrays, order) or [[1, *[0] * len(arrays)]]
-    if len(loops) > 1 and loops[-1][0] <= _SHORT:
+    if len(loops) > 1 and volume(order) > _FEW_POINTS and loops[-1][0] <= _SHORT:
         loops.sort(key=lambda each: each[0] > _SHORT)
     _call(found[0], arrays, loops[:-1], loops[-1][:1], loops[-1][1:])
     return out

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from tensorcalc.forks import LOADING
-from tensorcalc.language.sizes import Sizes, by_kind, current_sizes
+from tensorcalc.language.sizes import Sizes, at_sizes, by_kind, current_sizes
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.plan import Plan, Pointwise, Strides
-from tensorcalc.planning.target import Array, Placing, Runner, Target
+from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
 from tensorcalc.targets.arrays.library import NUMPY
 from tensorcalc.targets.cpu.assembly import assemble
 from tensorcalc.targets.cpu.driver import Executable
 from tensorcalc.targets.cpu.machine_code import host
 from tensorcalc.targets.cpu.support import can_compile, is_worth_compiling
+
+_TIGHT_BLOCK = 2**10
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,34 @@ class Cpu(Target):
 
         return with_kernels(plan, short_cuts)
 
-    def strides(self, array: Array) -> Strides:
-        size = array.itemsize
-        return tuple(
-            [0 if n == 1 else step // size for n, step in zip(array.shape, array.strides, strict=True)]
-        )
+    def layout(self, array: Array, sizes: list[int]) -> Layout:
+        if array.flags.c_contiguous:
+            return None
+        layout, past, strides = [], 1, strides_in(array)
+        for axis in sorted(range(array.ndim), key=lambda axis: abs(strides[axis])):
+            step, sign = abs(strides[axis]), 1 if strides[axis] > 0 else -1
+            unit = "past" if step == past else "entries" if step < 2 else "next"
+            layout.append((axis, sign if step else 0, unit))
+            sizes += [step] * (unit == "next")
+            past = step * array.shape[axis] or past
+        return tuple(layout)
 
     def serving(self, routine: Routine) -> Target:
         is_extended = any([tensor.dtype.char in "gG" for tensor in routine.tensors])
         return NUMPY if is_extended or host() is None else self
 
     def prepare(self, plan: Plan) -> Callable[[Sizes], Runner]:
-        return Executable(plan, *assemble(plan, _carefully)).at
+        return Executable(
+            plan, *assemble(plan, partial(_carefully, _TIGHT_BLOCK if plan.is_tight else self.block))
+        ).at
 
 
 CPU = Cpu()
+
+
+def strides_in(array: Array) -> Strides:
+    size = array.itemsize
+    return tuple([0 if n == 1 else step // size for n, step in zip(array.shape, array.strides, strict=True)])
 
 
 def is_addressable(array: Array) -> bool:
@@ -64,15 +80,19 @@ def is_addressable(array: Array) -> bool:
     return bool(array.dtype.isnative and flags.aligned and is_whole)
 
 
-def _carefully(statement: Define | Scatter) -> Callable[..., None]:
+def _carefully(block: int, statement: Define | Scatter) -> Callable[..., None]:
     """Computes the statement with no short cut. Few runs need that, so it is planned only when one does."""
 
     @by_kind
-    def prepared(strides: tuple[Strides, ...]) -> Callable[[Sizes], Runner]:
+    def prepared(layouts: tuple[Layout, ...], first_size: int) -> Callable[[Sizes], Runner]:
         routine = Routine(statement.reads, (statement,), (statement.target,))
-        return CPU.prepare(lay_out(routine, strides, Placing(CPU, CPU.block, short_cuts=False)))
+        strides = strides_of(routine.inputs, layouts, first_size)
+        return CPU.prepare(lay_out(routine, strides, Placing(CPU, block, short_cuts=False)))
 
     def redo(out: Array, *arrays: Array) -> None:
-        (out[...],) = prepared(tuple(map(CPU.strides, arrays)))(current_sizes())(arrays)
+        sizes = list(current_sizes())
+        first_size, layouts = len(sizes), tuple([CPU.layout(array, sizes) for array in arrays])
+        with at_sizes(tuple(sizes)):
+            (out[...],) = prepared(layouts, first_size)(tuple(sizes))(arrays)
 
     return redo

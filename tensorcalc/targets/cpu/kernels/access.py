@@ -13,6 +13,7 @@ import numpy as np
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, Boundary, Expression, Index, Load, free_indices
 from tensorcalc.language.positions import is_padded, linear, padding, unwrapped
+from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import volume
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.targets.cpu.kernels import complexes
@@ -141,7 +142,7 @@ def _prefetch(load: Load, point: Point) -> None:
     indices = [index for index in free_indices(picks) if index in point.positions]
     if not indices or point.vector not in load.free or bytes_of(load.tensor) < _FAR_BYTES:
         return
-    distance = max(1, _ROWS_AHEAD // volume(indices[1:]))
+    distance = max(1, _ROWS_AHEAD // typical(volume(indices[1:])))
     last = point.frame.arguments.number(indices[0], indices[0].length) - 1
     later = XP.minimum(point.position(indices[0]) + distance, last)
     run = locate(load, point.moved({indices[0]: (later.operand, 0)})).run

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from tensorcalc.language.expressions import Index
+from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import size
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.machine import cores
 from tensorcalc.targets.cpu.kernels.estimates import CACHE_BYTES, Workload, is_contiguous
-from tensorcalc.targets.cpu.kernels.nest import Blocking, Tiling, block_count
+from tensorcalc.targets.cpu.kernels.nest import Blocking, Tiling, rough
 
 #: Less work than this is not worth waking a thread for.
 PARALLEL_CYCLES = 400_000
@@ -26,26 +27,27 @@ _CORES = cores()
 def choose_blocking(work: Workload, tiling: Tiling, cycles: float) -> Blocking:
     sizes = {} if tiling.panels else _for_the_cache(work, tiling)
     innermost = tiling.loops[-1]
-    if sizes.get(innermost, tiling.lengths[innermost]) > _LONGEST_LOOP * tiling.step(innermost):
-        sizes[innermost] = _LONGEST_LOOP * tiling.step(innermost)
-    wanted = (
-        min(8 * _CORES, int(cycles // (PARALLEL_CYCLES / 4)))
-        if cycles >= PARALLEL_CYCLES and _CORES > 1
-        else 1
-    )
+    longest = _LONGEST_LOOP * tiling.step(innermost)
+    if sizes.get(innermost, tiling.lengths[innermost]) > longest:
+        sizes[innermost] = longest
+    # The estimate is for typical sizes. Whether threads pay at all is worth deciding by the real ones.
+    least_points = PARALLEL_CYCLES / cycles * math.prod(tiling.rough.values())
+    is_parallel = _CORES > 1 and math.prod(tiling.lengths.values()) >= least_points
+    cycles = max(cycles, PARALLEL_CYCLES)
+    wanted = min(8 * _CORES, int(cycles // (PARALLEL_CYCLES / 4))) if is_parallel else 1
     # Each task fills whole panels, so it should use all of them.
     outer = tiling.loops[: tiling.loops.index(tiling.vector) + 1] if tiling.panels else tiling.loops
     apart = [index for index in outer if all(output.tells_apart(index) for output in work.outputs)]
     shared = {index: sizes[index] for index in apart if index in sizes}
-    tasks = math.prod(tiling.lengths[index] // block for index, block in shared.items())
+    tasks = math.prod([rough(tiling.lengths[index] // block) for index, block in shared.items()])
     for index in apart:
         if tasks < wanted and index not in shared:
             moves = [abs(access.moves[index]) * access.load.dtype.itemsize for access in work.writes]
             least = 1 if index is tiling.loops[0] else -(-_PRIVATE_BYTES // max(1, min(moves)))
-            block = _rounded(max(least, tiling.lengths[index] * tasks / wanted), tiling.step(index))
-            if block < tiling.lengths[index]:
-                shared[index] = block
-                tasks *= block_count(index, tiling, Blocking(shared, ()))
+            count = min(-(-wanted // tasks), tiling.rough[index] // _rounded(least, tiling.step(index)))
+            if count > 1:
+                shared[index] = _evenly(index, tiling, count)
+                tasks *= count
     if (
         2 * tasks < wanted
         and not tiling.panels
@@ -55,8 +57,13 @@ def choose_blocking(work: Workload, tiling: Tiling, cycles: float) -> Blocking:
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
 
 
-def _rounded(length: float, step: int) -> int:
-    return max(1, math.ceil(length / step)) * step
+def _rounded(length: int, step: int) -> int:
+    return -(-length // step) * step
+
+
+def _evenly(index: Index, tiling: Tiling, count: int) -> int:
+    """The length of a block, if there are to be about `count`."""
+    return _rounded(-(-tiling.lengths[index] // count), tiling.step(index))
 
 
 def _for_the_cache(work: Workload, tiling: Tiling) -> dict[Index, int]:
@@ -66,29 +73,26 @@ def _for_the_cache(work: Workload, tiling: Tiling) -> dict[Index, int]:
         if vector not in access.indices:
             continue
         across = [index for index in loops if access.moves.get(index) == 1]
-        if across and not is_contiguous(access, vector) and bytes_of(access.load.tensor) > CACHE_BYTES:
+        if across and not is_contiguous(access, vector) and rough(bytes_of(access.load.tensor)) > CACHE_BYTES:
             sizes.update(dict.fromkeys([vector, across[0]], _TRANSPOSED_BLOCK))
         # An array that an outer loop reads again and again should stay in the cache meanwhile.
         reusing = [index for index in loops[: loops.index(vector)] if index not in access.indices]
-        if reusing and tiling.lengths[reusing[-1]] >= 4 * tiling.step(reusing[-1]):
+        if reusing and tiling.rough[reusing[-1]] >= 4 * tiling.step(reusing[-1]):
             outside = loops[: loops.index(reusing[-1])]
-            inside = [i for i in tiling.lengths if i not in outside and i in access.indices]
-            total = (
-                math.prod([tiling.lengths[index] for index in inside]) * access.repeats * len(work.outputs)
-            )
+            inside = [i for i in tiling.rough if i not in outside and i in access.indices]
+            total = math.prod([tiling.rough[index] for index in inside]) * access.repeats * len(work.outputs)
             share = CACHE_BYTES / (total * access.load.dtype.itemsize)
             cut = next(index for index in loops if index in inside)
             # Short pieces of rows would use only a few of the cache's sets.
-            if cut is vector and share * tiling.lengths[cut] * access.load.dtype.itemsize < _SHORTEST_ROW:
-                cut = max([index for index in loops if index in inside], key=tiling.lengths.__getitem__)
-            sizes[cut] = min(sizes.get(cut, tiling.lengths[cut]), int(share * tiling.lengths[cut]))
-    even = {
-        index: _rounded(
-            tiling.lengths[index] / -(-tiling.lengths[index] // max(block, 1)), tiling.step(index)
-        )
+            if cut is vector and share * tiling.rough[cut] * access.load.dtype.itemsize < _SHORTEST_ROW:
+                cut = max([index for index in loops if index in inside], key=tiling.rough.__getitem__)
+            sizes[cut] = min(sizes.get(cut, tiling.rough[cut]), int(share * tiling.rough[cut]))
+    sizes = {index: _rounded(max(block, 1), tiling.step(index)) for index, block in sizes.items()}
+    return {
+        index: _evenly(index, tiling, -(-tiling.lengths[index] // block))
         for index, block in sizes.items()
+        if block < tiling.rough[index]
     }
-    return {index: block for index, block in even.items() if block < tiling.lengths[index]}
 
 
 def _with_private_copies(
@@ -96,15 +100,15 @@ def _with_private_copies(
 ) -> Blocking | None:
     """Share out an index along which points collide, if copies of the targets cost little beside the work."""
     for index in sorted(
-        tiling.loops, key=lambda index: tiling.lengths[index] < 4 * _CORES * tiling.step(index)
+        tiling.loops, key=lambda index: tiling.rough[index] < 4 * _CORES * tiling.step(index)
     ):
         colliding = [output for output in work.outputs if not output.tells_apart(index)]
-        entries = 1 + sum(size(output.place.tensor) for output in colliding)
+        entries = 1 + sum(rough(size(output.place.tensor)) for output in colliding)
         parts = min(wanted, max(_CORES, int(cycles // (256 * entries))), int(cycles // (16 * entries)))
-        block = _rounded(tiling.lengths[index] / max(parts, 1), tiling.step(index))
-        if index in sizes and entries * tiling.lengths[index] < 2**20 * sizes[index]:
-            block = min(block, sizes[index])
-        is_cut = parts > tasks and 3 * block <= 2 * tiling.lengths[index]
+        block = _evenly(index, tiling, max(parts, 1))
+        if index in sizes and entries * tiling.rough[index] < 2**20 * rough(sizes[index]):
+            block = min(block, sizes[index], key=typical)
+        is_cut = parts > tasks and 3 * rough(block) <= 2 * tiling.rough[index]
         if is_cut and colliding and all(output.combine for output in colliding):
             return Blocking({**sizes, index: block}, (index,), private=True)
     return None

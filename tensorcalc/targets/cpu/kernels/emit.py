@@ -18,6 +18,7 @@ import numpy as np
 from tensorcalc.language import build
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import INTEGER, DType, Index, Reduce, Tensor
+from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Scatter
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.layouts import index_strides
@@ -194,7 +195,7 @@ class _Nest:
             if not innermost or self._has_inner_loops():
                 self.frame.poll()
             repeated = tile.repeated
-            if tiling.lengths[index] % step:
+            if not same(tiling.lengths[index] % step, 0):
                 moved_back = XP.minimum(position, stop - step)
                 position, repeated = moved_back, {**repeated, index: position - moved_back}
             point = Point(

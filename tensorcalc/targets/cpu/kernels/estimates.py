@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from tensorcalc.forks import cached_property
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.sizes import same, typical
 from tensorcalc.language.statements import Scatter, size, volume
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.layouts import index_strides
@@ -17,7 +19,7 @@ from tensorcalc.planning.patterns import is_strided
 from tensorcalc.planning.plan import Strides
 from tensorcalc.targets.cpu.kernels.access import is_gathered
 from tensorcalc.targets.cpu.kernels.across_tile import is_affine, outer_nodes
-from tensorcalc.targets.cpu.kernels.nest import Output, Tiling
+from tensorcalc.targets.cpu.kernels.nest import Output, Tiling, rough
 from tensorcalc.targets.cpu.machine_code import Machine
 
 CACHE_LINE = 64
@@ -33,12 +35,17 @@ _PER_PACKED_ENTRY = 3
 _PER_PANEL_REGISTER = 4
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Access:
     load: Load
     indices: frozenset[Index]  # of the nest
     repeats: int  # by inner reductions
-    moves: Mapping[Index, int]
+    #: In entries, for a step of each index.
+    exact_moves: Mapping[Index, int]
+
+    @cached_property
+    def moves(self) -> dict[Index, int]:
+        return {index: typical(move) for index, move in self.exact_moves.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +68,7 @@ class Workload:
             for node in outer_nodes(root):
                 indices, repeats = (
                     scope.intersection(node.free),
-                    volume(local) if set(local) & set(node.free) else 1,
+                    rough(volume(local)) if set(local) & set(node.free) else 1,
                 )
                 if (node, indices, repeats) in seen:
                     continue
@@ -69,7 +76,7 @@ class Workload:
                 if isinstance(node, Load) and node.tensor in strides:
                     reads.append(Access(node, indices, repeats, index_strides(node, strides)))
                 elif isinstance(node, Reduce):
-                    arithmetic[indices] += repeats * volume(node.indices)
+                    arithmetic[indices] += repeats * rough(volume(node.indices))
                     visit(node.body, scope.difference(node.indices), [*local, *node.indices])
                 elif isinstance(node, Call):
                     width = 3 if node.dtype.kind == "c" else 1
@@ -103,7 +110,7 @@ def executions(tiling: Tiling, indices: frozenset[Index]) -> float:
     """How many registers' worth of something that depends on `indices` is computed."""
     count = float(tiling.registers if tiling.vector in indices else 1)
     for index in tiling.loops[: tiling.level(indices)]:
-        count *= -(-tiling.lengths[index] // tiling.step(index))
+        count *= -(-tiling.rough[index] // tiling.step(index))
     return count * math.prod([copies for index, copies in tiling.copies.items() if index in indices])
 
 
@@ -141,7 +148,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         # What is read again and again along the vector axis mostly comes from the second cache.
         plain = 1.4 if tiling.vector in access.indices and not access.indices.issuperset(everything) else 1
         direct = count * plain * _access_cost(access, tiling) + _cache_misses(access, tiling)
-        packing = count * plain + _PER_PACKED_ENTRY * volume(access.load.free) + 10_000
+        packing = count * plain + _PER_PACKED_ENTRY * rough(volume(access.load.free)) + 10_000
         if packing < direct and _can_pack(access, tiling, count):
             packed.append(access.load)
             direct = packing
@@ -160,7 +167,11 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         if tiling.vector not in access.indices:
             cycles += count * (tiling.registers + 6)
         elif revisits and not isinstance(output.statement, Scatter):
-            cycles += count * 3 + _PER_PACKED_ENTRY * size(access.load.tensor) + _cache_misses(access, tiling)
+            cycles += (
+                count * 3
+                + _PER_PACKED_ENTRY * rough(size(access.load.tensor))
+                + _cache_misses(access, tiling)
+            )
         else:
             cost = 1 if is_contiguous(access, tiling.vector) else _PER_LANE * tiling.lanes
             cycles += count * cost * (3 if revisits else 1.5) + _cache_misses(access, tiling)
@@ -182,7 +193,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
     # A running sum of several loads, and the next load, each take a row of registers.
     live = live or (2 * tiling.registers if len(work.reads) > 2 else 0)
     spills = 3 * max(0, live - room) + min(held, max(0, live + held - room))
-    entries_of_innermost = passes / -(-tiling.lengths[tiling.loops[-1]] // tiling.step(tiling.loops[-1]))
+    entries_of_innermost = passes / -(-tiling.rough[tiling.loops[-1]] // tiling.step(tiling.loops[-1]))
     # Where a larger tile gains nothing, a smaller one compiles faster and reads fewer streams.
     bulk = (
         1
@@ -197,7 +208,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
 
 def _filling_cost(access: Access, tiling: Tiling) -> float:
     """A step that takes only part of a cache line pays for all of it."""
-    registers = math.prod([tiling.lengths[index] for index in access.indices]) / tiling.lanes
+    registers = math.prod([tiling.rough[index] for index in access.indices]) / tiling.lanes
     waste = max(1, CACHE_LINE / (tiling.step(tiling.vector) * access.load.dtype.itemsize))
     return _PER_PANEL_REGISTER * registers * (waste if is_contiguous(access, tiling.vector) else 2)
 
@@ -214,13 +225,13 @@ def _evicts_itself(access: Access, tiling: Tiling) -> bool:
     """Whether the innermost loop walks down a column whose entries compete for a few sets of the cache."""
     innermost = tiling.loops[-1]
     step = access.moves.get(innermost, 0) * access.load.dtype.itemsize
-    return step != 0 and step % CONFLICTING_STRIDE == 0 and tiling.lengths[innermost] > 16
+    return step != 0 and step % CONFLICTING_STRIDE == 0 and tiling.rough[innermost] > 16
 
 
 def _can_pack(access: Access, tiling: Tiling, count: float) -> bool:
-    is_reused = count * tiling.lanes >= 4 * volume(access.load.free)
+    is_reused = count * tiling.lanes >= 4 * rough(volume(access.load.free))
     # Indices that were merged rely on the layout that the array has now.
-    is_unmerged = all([tiling.lengths.get(index, index.length) == index.length for index in access.load.free])
+    is_unmerged = all([same(tiling.lengths.get(i, i.length), i.length) for i in access.load.free])
     return is_reused and is_strided(access.load) and is_unmerged
 
 
@@ -228,7 +239,7 @@ def _cache_misses(access: Access, tiling: Tiling) -> float:
     """The cost of jumping through an array that is too large for the cache, where no prefetcher follows."""
     moving = [index for index in tiling.loops if access.moves.get(index)]
     tensor = access.load.tensor
-    if not moving or bytes_of(tensor) <= CACHE_BYTES or not access.indices.issuperset(tiling.loops):
+    if not moving or rough(bytes_of(tensor)) <= CACHE_BYTES or not access.indices.issuperset(tiling.loops):
         return 0
     itemsize, innermost = tensor.dtype.itemsize, moving[-1]
     nearest = min(moving, key=lambda index: abs(access.moves[index]))
@@ -236,8 +247,6 @@ def _cache_misses(access: Access, tiling: Tiling) -> float:
         return 0
     run = tiling.step(nearest) * abs(access.moves[nearest]) * itemsize
     touches = (
-        math.prod([tiling.lengths[index] for index in moving])
-        / tiling.step(nearest)
-        * max(1, run / CACHE_LINE)
+        math.prod([tiling.rough[index] for index in moving]) / tiling.step(nearest) * max(1, run / CACHE_LINE)
     )
-    return touches * (3 if tiling.lengths[innermost] <= 32 or is_square(access, tiling) else 12)
+    return touches * (3 if tiling.rough[innermost] <= 32 or is_square(access, tiling) else 12)

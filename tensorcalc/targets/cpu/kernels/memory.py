@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import INTEGER, REAL, DType, Number
+from tensorcalc.language.sizes import is_symbolic
 from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.builder import Builder, Operand
 from tensorcalc.targets.cpu.kernels.complexes import Value
@@ -31,7 +33,7 @@ class Arguments:
         if (role, value) not in self._slots:
             place = self.builder.at_entry(f"getelementptr i64, ptr %numbers, i64 {len(self.table)}")
             place = self.builder.at_entry(f"load i64, ptr {place}")
-            self.table.append((value + 2**63) % 2**64 - 2**63)
+            self.table.append(value if is_symbolic(value) else (value + 2**63) % 2**64 - 2**63)
             self._slots[role, value] = Vector(self.builder, INTEGER, 1, (place,))
         return self._slots[role, value]
 
@@ -50,7 +52,9 @@ class Arguments:
             return complexes.constant(self.builder, value, dtype)
         if dtype.kind == "f":
             return self.number(REAL, int(np.float64(value.real).view(INTEGER))).view(REAL).astype(dtype)
-        return self.number(INTEGER, int(value.real)).astype(dtype)
+        return self.number(INTEGER, cast("int", value) if is_symbolic(value) else int(value.real)).astype(
+            dtype
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from tensorcalc.forks import cached_property
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import is_padded, linear, unwrapped
 from tensorcalc.language.rewriting import fresh_indices, rewrite, substitute
+from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Scatter, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.patterns import inner_reductions
@@ -87,7 +89,12 @@ def _proper(indices: Sequence[Index]) -> tuple[Index, ...]:
     return tuple([index for index in indices if index.length != 1])
 
 
-@dataclass(frozen=True, slots=True)
+def rough(count: int) -> int:
+    """A typical value of a positive number. A difference of sizes may have none that is positive."""
+    return max(1, typical(count))
+
+
+@dataclass(frozen=True)
 class Tiling:
     """The loops, and the tile of points that one pass of the innermost loop works on."""
 
@@ -101,6 +108,11 @@ class Tiling:
     lengths: Mapping[Index, int]
     #: Loads that are copied into the cache at each step along `vector`. Each depends on a loop inside that.
     panels: tuple[Load, ...] = ()
+
+    @cached_property
+    def rough(self) -> dict[Index, int]:
+        """The lengths, for estimates."""
+        return {index: rough(length) for index, length in self.lengths.items()}
 
     def step(self, index: Index) -> int:
         return self.lanes * self.registers if index is self.vector else self.copies.get(index, 1)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorcalc.language.expressions import Index, Load, Tensor
+from tensorcalc.language.sizes import same, typical
 from tensorcalc.planning.layouts import index_strides
 from tensorcalc.planning.plan import dense_strides
 from tensorcalc.targets.cpu.kernels import complexes
@@ -63,7 +64,7 @@ def with_panels(point: Point, tiling: Tiling) -> Point:
     filling = replace(point, frame=replace(frame, pointers=pointers, strides=strides), values={})
     for load, stand_in in stand_ins.items():
         moves = index_strides(load, strides)
-        inner = sorted(stand_in.free[:-1], key=lambda index: -abs(moves[index]))
+        inner = sorted(stand_in.free[:-1], key=lambda index: -abs(typical(moves[index])))
         _fill(load, stand_in, inner, tiling, filling)
     # A panel's address depends on a loop that opens after the filling, so no read can move above that.
     return replace(filling, frame=replace(filling.frame, stand_ins=stand_ins), values={})
@@ -79,7 +80,7 @@ def _fill(load: Load, panel: Load, indices: Sequence[Index], tiling: Tiling, poi
 
     def body(number: Operand, carried: list[Operand]) -> list[Operand]:
         position = replace(stop, registers=(number,))
-        position = XP.minimum(position, stop - step) if length % step else position
+        position = XP.minimum(position, stop - step) if not same(length % step, 0) else position
         here = point.moved({index: (position.operand, 0)})
         if indices[1:]:
             _fill(load, panel, indices[1:], tiling, here)

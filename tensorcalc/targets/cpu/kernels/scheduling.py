@@ -13,6 +13,7 @@ from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduc
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import is_padded, linear, unwrapped
 from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.sizes import same, source
 from tensorcalc.language.statements import (
     Block,
     Define,
@@ -35,7 +36,16 @@ from tensorcalc.planning.plan import (
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
 from tensorcalc.targets.cpu.kernels.estimates import CACHE_LINE, CONFLICTING_STRIDE, Workload, is_contiguous
-from tensorcalc.targets.cpu.kernels.nest import PART, Blocking, Kernel, Output, Tiling, block_count, output_of
+from tensorcalc.targets.cpu.kernels.nest import (
+    PART,
+    Blocking,
+    Kernel,
+    Output,
+    Tiling,
+    block_count,
+    output_of,
+    rough,
+)
 from tensorcalc.targets.cpu.kernels.short_cuts import redo_for_nan, without_shifted_scatter
 from tensorcalc.targets.cpu.kernels.tiling import MOST_COPIES, Choice, choose_tiling
 from tensorcalc.targets.cpu.machine_code import Machine, host
@@ -90,7 +100,10 @@ class _Scheduler:
         )
         numbered = {each: Tensor(f"#{n}", each.shape, each.dtype) for n, each in enumerate(tensors)}
         strides = {numbered[each]: self.strides[each] for each in tensors}
-        key = tuple([with_tensors(statement, numbered) for statement in statements]), tuple(strides.values())
+        key = (
+            tuple([with_tensors(statement, numbered) for statement in statements]),
+            tuple(map(source, [step for each in strides.values() for step in each])),
+        )
         if key not in self.choices:
             self.choices[key] = choose_tiling(
                 Workload.of(list(map(output_of, key[0])), strides), self.machine
@@ -181,7 +194,8 @@ class _Scheduler:
         indices = tuple(sorted(load.free, key=lambda index: ranks.get(index, len(ranks))))
         shape = [index.extent for index in indices]
         conflicts = (
-            len(indices) > 1 and indices[-1].length * load.dtype.itemsize % (CONFLICTING_STRIDE // 2) == 0
+            len(indices) > 1
+            and rough(indices[-1].length) * load.dtype.itemsize % (CONFLICTING_STRIDE // 2) == 0
         )
         if conflicts:
             shape[-1] = build.integer(indices[-1].length + CACHE_LINE // load.dtype.itemsize)
@@ -198,7 +212,7 @@ class _Scheduler:
         """The output as a scatter whose base, if it has one, may be overwritten."""
         statement, target = output.statement, output.place.tensor
         base = statement.base if isinstance(statement, Scatter) else None
-        if base and not (base in reusable and self.strides[base] == self.strides[target]):
+        if base and not (base in reusable and all(map(same, self.strides[base], self.strides[target]))):
             entry = axis_indices(target.shape)
             copy = self.block.tensor(base.name, target.shape, target.dtype)
             self.strides[copy] = self.strides[target]
@@ -216,7 +230,7 @@ class _Scheduler:
         combine, part = output.combine or "set", Index(PART, build.integer(parts))
         scratch = self.block.tensor(f"{target.name}_parts", (part.extent, *target.shape), dtype)
         axes = axes_in_memory(target, self.strides[target])
-        if tiling.lengths[tiling.vector] == tiling.vector.length:
+        if same(tiling.lengths[tiling.vector], tiling.vector.length):
             axes = tuple(sorted(axes, key=lambda axis: subscripts[axis] is tiling.vector))
         self.strides[scratch] = dense_strides(scratch.lengths, (0, *[axis + 1 for axis in axes]))
         entry = statement.indices if isinstance(statement, Define) else axis_indices(target.shape)
@@ -263,7 +277,7 @@ def _visits(output: Output, tiling: Tiling, blocking: Blocking) -> int:
             elsewhere = free_indices([each for each in output.place.subscripts if each is not subscript])
             own = [index for index in counts if index in form.terms and index not in elsewhere]
             if own:
-                del counts[max(own, key=counts.__getitem__)]
+                del counts[max(own, key=lambda index: rough(counts[index]))]
     return math.prod([count for index, count in counts.items() if not output.tells_apart(index)])
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tensorcalc.language import build
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import Index, Load, Reduce
+from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.costs import bytes_of
@@ -20,7 +21,7 @@ from tensorcalc.targets.cpu.kernels.estimates import (
     estimate,
     is_contiguous,
 )
-from tensorcalc.targets.cpu.kernels.nest import Tiling
+from tensorcalc.targets.cpu.kernels.nest import Tiling, rough
 from tensorcalc.targets.cpu.kernels.panels import room_for_panels
 from tensorcalc.targets.cpu.machine_code import Machine
 
@@ -58,25 +59,27 @@ def _tilings(work: Workload, machine: Machine) -> Iterator[Tiling]:
         only = Index("#only", build.ONE)
         yield Tiling((only,), only, 1, 1, {}, {**lengths, only: 1})
         return
-    private = {index: length for index, length in lengths.items() if length > 1 and index not in common}
-    ranked = sorted(accesses, key=lambda access: -bytes_of(access.load.tensor))
+    private = {index: int(length) for index, length in lengths.items() if length > 1 and index not in common}
+    ranked = sorted(accesses, key=lambda access: -rough(bytes_of(access.load.tensor)))
     # Outermost first, in the largest array that tells two indices apart.
     common.sort(key=lambda index: [-abs(access.moves.get(index, 0)) for access in ranked])
     nearest = [_nearest(access, common) for access in ranked]
     vectors = list(
-        dict.fromkeys([index for index in [*nearest, max(common, key=lengths.__getitem__)] if index])
+        dict.fromkeys(
+            [index for index in [*nearest, max(common, key=lambda index: rough(lengths[index]))] if index]
+        )
     )[:4]
     nodes = walk(*[each for output in outputs for each in output.expressions])
     widths = [real_type(node.dtype).itemsize for node in nodes if node.dtype.kind in "fc"]
     widest = machine.vector_bytes // max(widths or [output.term.dtype.itemsize for output in outputs])
     for vector in vectors:
-        lanes = min(widest, 32, 1 << (lengths[vector].bit_length() - 1))
+        lanes = next(n for n in (32, 16, 8, 4, 2, 1) if n <= widest and n <= lengths[vector])
         if lengths[vector] == 3 < widest and all(vector in each.indices for each in work.writes):
             lanes = 3  # a row of a 3×3 matrix, or a point in space, in one register
         short, copies = dict(private), 1
         for index in reversed(common):
             if index is not vector and lengths[index] <= SHORT and copies * lengths[index] <= MOST_COPIES:
-                short[index], copies = lengths[index], copies * lengths[index]
+                short[index], copies = int(lengths[index]), copies * int(lengths[index])
         others = [index for index in common if index is not vector and index not in short]
         yield from _with_panels(work, machine, Tiling((vector, *others), vector, lanes, 1, short, lengths))
         for loops in _orders(work, vector, others):
@@ -99,20 +102,22 @@ def _with_panels(work: Workload, machine: Machine, plain: Tiling) -> Iterator[Ti
         return
     panels = tuple([each.load for each in reads if 0 < len(each.indices.intersection(kept)) < len(kept)])
     # The largest panel is walked once, by the outermost loop; the others are read again and again.
-    kept.sort(key=lambda index: -max([volume(load.free) for load in panels if index in load.free], default=0))
+    kept.sort(
+        key=lambda index: -max([rough(volume(load.free)) for load in panels if index in load.free], default=0)
+    )
     room = machine.registers // (2 if target.load.dtype.kind == "c" else 1)
     for registers in (1, 2):
         for first in range(1, 7):
             # The totals, a row of one operand, and an entry of the other, all stay in registers.
             copies = {
                 kept[-2]: first,
-                kept[-1]: min(6, lengths[kept[-1]], -(-((room - 1) // (first + 1)) // registers)),
+                kept[-1]: min(int(min(6, lengths[kept[-1]])), -(-((room - 1) // (first + 1)) // registers)),
             }
             tiling = Tiling(
                 (vector, *kept, *reduced), vector, plain.lanes, registers, copies, lengths, panels
             )
             fits = all(0 < tiling.step(index) <= lengths[index] for index in tiling.loops)
-            if panels and fits and room_for_panels(tiling) <= 2 * CACHE_BYTES:
+            if panels and fits and rough(room_for_panels(tiling)) <= 2 * CACHE_BYTES:
                 yield tiling
 
 
@@ -124,8 +129,10 @@ def _nearest(access: Access, indices: Sequence[Index]) -> Index | None:
 def _orders(work: Workload, vector: Index, others: Sequence[Index]) -> list[tuple[Index, ...]]:
     """For each output, its reduced indices innermost; and the vector axis innermost."""
     accesses = [*work.writes, *work.reads]
-    most = max(bytes_of(access.load.tensor) for access in accesses)
-    large = [access for access in accesses if bytes_of(access.load.tensor) > max(CACHE_BYTES, most / 8)]
+    most = max(rough(bytes_of(access.load.tensor)) for access in accesses)
+    large = [
+        access for access in accesses if rough(bytes_of(access.load.tensor)) > max(CACHE_BYTES, most / 8)
+    ]
     orders = []
     for access in work.writes:
         kept = [index for index in others if index in access.indices]
@@ -208,7 +215,8 @@ def _merged_lengths(work: Workload) -> dict[Index, int]:
                 if outer is not inner
                 and lengths[outer] > 1
                 and all(
-                    each.moves.get(outer, 0) == each.moves.get(inner, 0) * lengths[inner] for each in accesses
+                    same(each.exact_moves.get(outer, 0), each.exact_moves.get(inner, 0) * lengths[inner])
+                    for each in accesses
                 )
                 and all(each.tells_apart(outer) == each.tells_apart(inner) for each in work.outputs)
             )

@@ -17,7 +17,7 @@ Coefficients: TypeAlias = Mapping[int, Sequence[float]]
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class Format:
     fraction: int  # the number of bits below the exponent
     bias: int
     signed: DType
@@ -30,12 +30,12 @@ class Layout:
 
 
 _LAYOUTS = {
-    4: Layout(23, 127, np.dtype(np.int32), np.dtype(np.uint32)),
-    8: Layout(52, 1023, np.dtype(np.int64), np.dtype(np.uint64)),
+    4: Format(23, 127, np.dtype(np.int32), np.dtype(np.uint32)),
+    8: Format(52, 1023, np.dtype(np.int64), np.dtype(np.uint64)),
 }
 
 
-def layout_of(x: Vector) -> Layout:
+def layout_of(x: Vector) -> Format:
     return _LAYOUTS[x.dtype.itemsize]
 
 
