@@ -13,8 +13,9 @@ from tensorcalc.binding.usage import Usage, survey
 from tensorcalc.calculus.modes import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.forks import cached_property
+from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.retyping import retyped
-from tensorcalc.language.sizes import Sizes, at_sizes, by_kind, current_sizes, symbol
+from tensorcalc.language.sizes import Sizes, at_sizes, current_sizes, symbol
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
@@ -25,7 +26,7 @@ from tensorcalc.planning.machine import total_memory
 from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_within_limit
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides, dense_strides
-from tensorcalc.planning.planner import fused, lower, order
+from tensorcalc.planning.planner import fused, lower, order, reordered
 from tensorcalc.planning.resources import check_feasible, check_shapes
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
@@ -101,8 +102,12 @@ def parsed(text: str) -> Parsed:
 
 
 @by_kind
-def ordered(program: Parsed, types: tuple[tuple[str, InputType], ...], optimize: Optimize) -> Ordered:
-    bound = bind(program.source, dict(types))
+def bound_to(program: Parsed, types: tuple[tuple[str, InputType], ...]) -> Bound:
+    return bind(program.source, dict(types))
+
+
+@by_kind
+def ordered(bound: Bound, optimize: Optimize) -> Ordered:
     routine = verified(bound.routine, "binding")
     updated = [tensor for tensor in bound.updates.values() if tensor not in routine.outputs]
     return Ordered(
@@ -133,12 +138,12 @@ def job(
     if goal in ("gradient", "hessian"):
         routine = Routine(routine.inputs, routine.statements, routine.outputs[results:])
     if goal == "hessian":
-        routine = jacobians(order(routine)[0], variables)
+        routine = jacobians(reordered(routine), variables)
     check_shapes(routine)
     budget = storage_budget(routine)
     if goal == "vjp":
         forward, backward = split(
-            order(routine)[0], results, routine.inputs[len(inputs) :], budget, options.most_saved
+            reordered(routine), results, routine.inputs[len(inputs) :], budget, options.most_saved
         )
         return Job(forward, budget, options, Job(backward, budget, options), len(forward.outputs) - results)
     return Job(routine, budget, options)

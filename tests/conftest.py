@@ -48,6 +48,7 @@ def compile_every_loop(monkeypatch):
     from tests.support import forget_plans
 
     monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", 1)
+    monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_COPY", 1)
     monkeypatch.setattr(blocking, "PARALLEL_CYCLES", 200)
     forget_plans()
     yield

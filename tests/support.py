@@ -133,3 +133,4 @@ def forget_plans():
     for cached in (pipeline._fused, pipeline.prepared, pipeline._runner):
         cached.cache_clear()
     shortcuts._shortcuts.clear()
+    shortcuts._kinds.clear()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from tensorcalc.binding.assignments import bind_assignment
@@ -21,6 +21,7 @@ from tensorcalc.language.expressions import (
     REAL,
     Constant,
     Expression,
+    Index,
     Load,
     Size,
     Tensor,
@@ -28,10 +29,19 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.positions import whole
 from tensorcalc.language.sizes import solved, substituted, symbol
 from tensorcalc.language.statements import Block, Routine, axis_indices, unknown_shape
-from tensorcalc.language.syntax import Decomposition, Source, ZerosLike
+from tensorcalc.language.syntax import (
+    Assignment,
+    Decomposition,
+    Source,
+    SourceStatement,
+    ZerosLike,
+    outlined,
+    target_names,
+)
+from tensorcalc.language.traversal import loads
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Bound:
     routine: Routine
     #: The final version of each of the caller's arrays that the program updates.
@@ -43,16 +53,17 @@ class Bound:
 def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
     """The program for inputs of these types. An optional target is updated if it is among them."""
     symbols = map(symbol, count())
-    lengths = {
+    lengths: dict[str, Sequence[Expression]] = {
         name: [build.integer(next(symbols) if n == ANY else n) for n in kind.shape]
         + [build.integer(next(symbols)) for _ in range(kind.is_size)]
         for name, kind in types.items()
     }
     # Lengths that turn out to agree get one formula, so that later passes can see that they do.
     environment = _typed_environment(source, types, lengths)
-    bound = _bind_statements(environment, source)
+    bound = _bind_statements(environment, source, shares_lengths=True)
     if not (same := solved([(whole(one), whole(two)) for one, two in environment.equal])):
         return bound
+    lengths |= {tensor.name: list(tensor.shape) for tensor in bound.routine.inputs if tensor.shape}
     lengths = {
         name: [build.integer(substituted(whole(n), same)) for n in each] for name, each in lengths.items()
     }
@@ -143,11 +154,40 @@ def _representatives(
     return {length: root(length) for length in list(parents)}
 
 
-def _bind_statements(environment: Environment, source: Source) -> Bound:
+def _with_shared_lengths(
+    environment: Environment, statement: SourceStatement, unread: set[str]
+) -> dict[str, Tensor]:
+    """Inputs that are first read here, with the formulas of the axes that they meet. This spares most
+    programs their second binding.
+    """
+    variables, lengths, changed = environment.variables, dict[Expression, Expression](), {}
+    written = outlined(statement)[0]
+    read = loads(written.body, written.finaliser or written.body) if isinstance(written, Assignment) else []
+    for load in sorted(read, key=lambda load: load.tensor.name in unread):
+        variable = variables.get(name := load.tensor.name)
+        if variable and len(load.subscripts) == len(variable.tensor.shape):
+            pairs = zip(load.subscripts, variable.tensor.shape, strict=True)
+            met = [
+                (lengths.setdefault(each, own) if isinstance(each, Index) else own, own)
+                for each, own in pairs
+            ]
+            if name in unread and met:
+                shape = tuple([other if whole(other) == whole(own) else own for other, own in met])
+                changed[name] = Tensor(name, shape, variable.tensor.dtype)
+                variables[name] = replace(variable, tensor=changed[name])
+        unread.discard(name)
+    return changed
+
+
+def _bind_statements(environment: Environment, source: Source, shares_lengths: bool = False) -> Bound:
     variables, block = environment.variables, environment.block
-    inputs = tuple([variable.tensor for variable in variables.values()])
+    inputs = {name: variable.tensor for name, variable in variables.items()}
+    unread = set(inputs if shares_lengths else ())
     ranges: list[Mapping[str, Range]] = []
     for statement in source.statements:
+        if unread:
+            inputs.update(_with_shared_lengths(environment, statement, unread))
+        before = len(block.statements)
         if isinstance(statement, ZerosLike):
             model = variables[statement.model].tensor
             zeros = block.define(statement.target, axis_indices(model.shape), build.constant(0, model.dtype))
@@ -157,5 +197,11 @@ def _bind_statements(environment: Environment, source: Source) -> Bound:
             ranges.append(bind_decomposition(environment, statement))
         else:
             ranges.append(bind_assignment(environment, statement))
+        unread -= {
+            *target_names(statement),
+            *[each.name for new in block.statements[before:] for each in new.reads],
+        }
     outputs = tuple([variables[name].tensor for name in source.outputs])
-    return Bound(Routine(inputs, tuple(block.statements), outputs), environment.updates, tuple(ranges))
+    return Bound(
+        Routine(tuple(inputs.values()), tuple(block.statements), outputs), environment.updates, tuple(ranges)
+    )

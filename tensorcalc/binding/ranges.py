@@ -174,7 +174,7 @@ def check_use(use: Use, ranges: Mapping[Index, Range], empty: bool) -> None:
     if isinstance(subscript, Group):
         _check_group(use, subscript, ranges)
         return
-    if use.form is None and (ranges[use.indices[0]] == allowed or use.indices[0].is_ellipsis):
+    if use.form is None and (use.indices[0].is_ellipsis or _are_equal(ranges[use.indices[0]], allowed)):
         return
     if empty and use.indices:
         return
@@ -192,6 +192,11 @@ def check_use(use: Use, ranges: Mapping[Index, Range], empty: bool) -> None:
         "a clause, or say what lies beyond the edge with mod, clamp or pad."
     )
     raise ShapeError(cause, use.location, advice if settled else "")
+
+
+def _are_equal(one: Range, two: Range) -> bool:
+    are_known = isinstance(one.stop, Constant) and isinstance(two.stop, Constant)
+    return one == two or (one.start is two.start and are_known and whole(one.stop) == whole(two.stop))
 
 
 def _check_group(use: Use, group: Group, ranges: Mapping[Index, Range]) -> None:

@@ -8,7 +8,7 @@ from tensorcalc.binding.bind import bind_tensors
 from tensorcalc.calculus.matrix_rules import FACTOR_NAMES, PHASES, PULLBACKS, RESIDUALS
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Load, Tensor
-from tensorcalc.language.sizes import by_kind
+from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.statements import Block, Routine, axis_indices, is_ellipsis_extent
 from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import parse

@@ -14,13 +14,13 @@ from tensorcalc.calculus.modes import with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.language import build, retyping
 from tensorcalc.language.expressions import DType, Tensor
+from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.simplify import without_dead_statements
-from tensorcalc.language.sizes import by_kind
 from tensorcalc.language.statements import Block, Factor, Routine
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.fusion import storage_budget
-from tensorcalc.planning.planner import order
+from tensorcalc.planning.planner import reordered
 from tensorcalc.planning.splitting import split
 
 Places = tuple[int, ...]
@@ -54,9 +54,9 @@ def _derived(job: Job, routine: Routine) -> Job:
 
 
 def _with_gradients(job: Job, wrt: Places, seeded: Places) -> Routine:
-    routine = order(job.routine)[0]
+    routine = reordered(job.routine)
     cotangents = [each if place in seeded else None for place, each in enumerate(cotangents_for(routine))]
-    return order(with_gradients(routine, [routine.inputs[place] for place in wrt], cotangents))[0]
+    return reordered(with_gradients(routine, [routine.inputs[place] for place in wrt], cotangents))
 
 
 def inexact_places(tensors: tuple[Tensor, ...]) -> Places:
@@ -118,7 +118,7 @@ def pullback(job: Job, kept: Places, wrt: Places, seeded: Places) -> Pullback:
 @by_kind
 def pushforward(forward: Saving, wrt: Places, count: int) -> Job:
     """From the inputs, the kept outputs and tangents of the inputs at `wrt`, to those of `count` outputs."""
-    routine = order(forward.job.routine)[0]
+    routine = reordered(forward.job.routine)
     both, inputs = with_tangents(routine, [routine.inputs[place] for place in wrt]), len(routine.inputs)
     known, block = dict.fromkeys(routine.inputs), Block.beside(both)
     for tensor in [both.outputs[place] for place in forward.kept]:

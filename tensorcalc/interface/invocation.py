@@ -29,6 +29,7 @@ class Invocation:
     program: Parsed
     given: Mapping[str, Any]  # the inputs as they were passed
     arrays: Sequence[Array]
+    types: Mapping[str, InputType]
     framework: Framework
     ordered: Ordered
     planning: Options
@@ -49,9 +50,12 @@ class Invocation:
         framework = framework_of({**given, **directions(options.get("cotangent", options.get("tangents")))})
         arrays = [framework.adopt(name, value) for name, value in given.items()]
         types, numbers = input_types(program, given, arrays, framework)
-        with (sizes := at_sizes(numbers)), progress.shown(True) if options.get("progress") else nullcontext():
-            ordered = pipeline.ordered(program, types, planning.optimize)
-        return cls(program, given, arrays, framework, ordered, planning, options, sizes)
+        with (
+            (sizes := at_sizes(numbers, is_cached=True)),
+            progress.shown(True) if options.get("progress") else nullcontext(),
+        ):
+            ordered = pipeline.ordered(pipeline.bound_to(program, types), planning.optimize)
+        return cls(program, given, arrays, dict(types), framework, ordered, planning, options, sizes)
 
     def __enter__(self) -> Invocation:
         self.sizes.__enter__()

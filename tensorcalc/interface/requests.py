@@ -17,8 +17,7 @@ from tensorcalc.planning.target import Array
 def _request(
     call: Invocation, job: Job, finish: Callable[..., Any], cotangents: Sequence[Array] = ()
 ) -> Request:
-    arrays = [*call.arrays, *cotangents]
-    return Request(call.program, call.given, arrays, call.runner(job, arrays), finish)
+    return Request(call, job, [*call.arrays, *cotangents], finish)
 
 
 def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:

@@ -1,4 +1,4 @@
-"""Makes a repeated call cheap: one lookup, keyed by all that the full path would look at."""
+"""Makes a call cheap if one of its kind has been made: one lookup, and for new sizes the guards too."""
 
 from __future__ import annotations
 
@@ -8,33 +8,44 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorcalc import pipeline
+from tensorcalc.binding.environment import ANY
 from tensorcalc.frameworks.untraced import untraced
 from tensorcalc.interface.entry import report_if_ours
-from tensorcalc.pipeline import Parsed
-from tensorcalc.planning.target import Array, Runner
+from tensorcalc.interface.invocation import Invocation
+from tensorcalc.language.kinds import Variant
+from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, present
+from tensorcalc.pipeline import Job, Parsed
+from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.tape import fetcher
+from tensorcalc.targets.cpu.target import CPU, is_addressable
 
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
+
+_Maker: TypeAlias = Callable[[Sequence[Any], Sizes], Shortcut | None]
 
 _CAPACITY = 2048
 _SCALARS = frozenset([float, complex, np.float32, np.float64, np.complex64, np.complex128])
 _LITERALS = frozenset([str, int, bool, type(None)])
 _shortcuts: dict[Hashable, Shortcut] = {}
+#: By the same keys, but for the lengths. Each variant makes the shortcut for sizes that pass its guards.
+_kinds: dict[Hashable, tuple[Callable[[Sequence[Any]], Sizes], list[Variant]]] = {}
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """What a call comes to. `run` and `finish` hold no array."""
+    """What a call comes to. `finish` holds no array."""
 
-    program: Parsed
-    given: Mapping[str, Any]  # the inputs as they were passed
+    call: Invocation
+    job: Job
     arrays: Sequence[Array]  # the inputs, then the cotangents
-    run: Runner
     #: Makes the answer from the outputs, and from the inputs as they were passed.
     finish: Callable[[list[Array], Sequence[Any]], Any]
 
     def answer(self) -> Any:
-        return self.finish(self.run(self.arrays), list(self.given.values()))
+        with self.call:
+            run = self.call.runner(self.job, self.arrays)
+        return self.finish(run(self.arrays), list(self.call.given.values()))
 
 
 def answer(
@@ -71,25 +82,81 @@ def answer(
 
 @untraced
 def _answer_afresh(
-    key: Hashable,
+    key: tuple[Any, ...],
     prepare: Callable[..., Request],
     source: Hashable,
     inputs: tuple[Any, ...],
     keywords: dict[str, Any],
     values: Sequence[Any],
 ) -> Any:
-    request = prepare(source, inputs, keywords)
-    # The key has only the type of a float, which is enough for an input but not for an option.
-    options = [value for name, value in keywords.items() if name not in (*request.given, "cotangent")]
-    if not key or any([type(value) in _SCALARS for value in options]):
-        return request.answer()
-    shortcut = _shortcut_for(request, _places(request.program, inputs, keywords), values)
+    kind = _kind_of(key, values) if key else None
+    shortcut = None
+    if kind in _kinds:
+        sizes_of, variants = _kinds[kind]
+        sizes = sizes_of(values)
+        shortcut = next((each.result(values, sizes) for each in variants if each.holds(*sizes)), None)
     if shortcut is None:
-        return request.answer()
+        request = prepare(source, inputs, keywords)
+        # The key has only the type of a float, which is enough for an input but not for an option.
+        options = [
+            value for name, value in keywords.items() if name not in (*request.call.given, "cotangent")
+        ]
+        is_keyed = (
+            key
+            and not any([type(value) in _SCALARS for value in options])
+            and not request.call.options.get("progress")
+        )
+        make = _maker(request, _places(request.call.program, inputs, keywords), values) if is_keyed else None
+        shortcut = make and make(values, request.call.sizes.sizes)
+        if make is None or shortcut is None:
+            return request.answer()
+        _remember(kind, request, make, _places(request.call.program, inputs, keywords))
     if len(_shortcuts) >= _CAPACITY:
         _shortcuts.clear()
     _shortcuts[key] = shortcut
     return shortcut(values)
+
+
+def _kind_of(key: tuple[Any, ...], values: Sequence[Any]) -> Hashable:
+    """The key without what is a size. An array stands in it as four parts, and any other value as one."""
+    arrays = [value for value in values if type(value) is np.ndarray]
+    kind = list(key[: len(key) - len(values) - 3 * len(arrays)])
+    for value in values:
+        if type(value) is np.ndarray:
+            kind += (
+                tuple([n if n < LEAST else ANY for n in value.shape]),
+                value.dtype,
+                is_addressable(value),
+            )
+        else:
+            kind.append(
+                tuple(value)
+                if type(value) is list
+                else type(value)
+                if type(value) in _SCALARS
+                else (type(value), value)
+            )
+    return tuple(kind)
+
+
+def _remember(kind: Hashable, request: Request, make: _Maker, places: Mapping[str, int]) -> None:
+    call = request.call
+    if not call.sizes.sizes:
+        return
+    # Each array by its place, or a scalar's value, which is part of the kind.
+    sources = [
+        (places[name], None if array.ndim else [int(array)])
+        for name, array in zip(call.given, call.arrays, strict=True)
+        if array.ndim or call.types[name].is_size
+    ]
+
+    def sizes_of(values: Sequence[Any]) -> Sizes:
+        return tuple([n for place, fixed in sources for n in fixed or values[place].shape if n >= LEAST])
+
+    if len(_kinds) >= _CAPACITY // 8:
+        _kinds.clear()
+    variants = _kinds.get(kind, (sizes_of, []))[1]
+    _kinds[kind] = sizes_of, [Variant(call.sizes, make), *variants[:15]]
 
 
 def _places(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, int]:
@@ -99,17 +166,17 @@ def _places(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any])
     return {name: place for place, name in enumerate([*names, *keywords])}
 
 
-def _shortcut_for(request: Request, places: Mapping[str, int], values: Sequence[Any]) -> Shortcut | None:
-    """The request as a function of the arguments alone; None unless the key determines it."""
-    run, finish, arrays = request.run, request.finish, request.arrays
-    cotangents = len(arrays) - len(request.given)
-    names = [*request.given, *["cotangent"] * cotangents]
-    if cotangents > 1 or not all([name in places for name in names]):
+def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -> _Maker | None:
+    """What makes the request a function of the arguments alone; None unless the key determines it."""
+    call, job, finish, arrays = request.call, request.job, request.finish, request.arrays
+    cotangents = job.routine.inputs[len(call.given) :]
+    names = [*call.given, *["cotangent"] * len(cotangents)]
+    if len(cotangents) > 1 or not all([name in places for name in names]):
         return None
     scalars = []
     for position, (name, array) in enumerate(zip(names, arrays, strict=True)):
         value = values[places[name]]
-        sets_shapes = not array.ndim and type(value) is not int and name in request.program.usage.static
+        sets_shapes = not array.ndim and type(value) is not int and name in call.program.usage.static
         # A number needs only to be wrapped. An array that was converted once has to be converted each time.
         is_wrapped = type(value) is not np.ndarray and array.dtype == np.result_type(value)
         if sets_shapes or not (array is value or is_wrapped):
@@ -118,15 +185,23 @@ def _shortcut_for(request: Request, places: Mapping[str, int], values: Sequence[
             scalars.append(position)
     fetch = fetcher([places[name] for name in names])
 
-    def shortcut(values: Sequence[Any]) -> Any:
-        passed = fetch(values)
-        return finish(run(passed), passed)
-
-    def shortcut_with_scalars(values: Sequence[Any]) -> Any:
-        passed = fetch(values)
-        converted = list(passed)
+    def converted(passed: Sequence[Any]) -> list[Array]:
+        arrays = list(passed)
         for position in scalars:
-            converted[position] = np.asarray(passed[position])
-        return finish(run(converted), passed)
+            arrays[position] = np.asarray(passed[position])
+        return arrays
 
-    return shortcut_with_scalars if scalars else shortcut
+    def make(values: Sequence[Any], sizes: Sizes) -> Shortcut | None:
+        arrays = converted(fetch(values))
+        with at_sizes(sizes):
+            if cotangents and arrays[-1].shape != tuple(map(present, cotangents[0].lengths)):
+                return None
+            run = pipeline.runner_for(job, arrays, CPU)
+
+        def shortcut(values: Sequence[Any]) -> Any:
+            passed = fetch(values)
+            return finish(run(converted(passed) if scalars else passed), passed)
+
+        return shortcut
+
+    return make

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
-from tensorcalc.forks import INTERNING
+from tensorcalc.forks import INTERNING, cached_property
 
 DType: TypeAlias = np.dtype[Any]
 Number: TypeAlias = bool | int | float | complex
@@ -84,7 +84,7 @@ class Tensor(_Interned):
         key = (cls, name, shape, _code(dtype))
         return cls._find(key) or cls._make(key, name=name, shape=shape, dtype=dtype)
 
-    @property
+    @cached_property
     def lengths(self) -> tuple[int, ...]:
         """The shape in numbers, once bound to arrays."""
         return tuple([cast("int", cast("Constant", length).value) for length in self.shape])
@@ -135,7 +135,7 @@ class Index(Expression):
     def free(self) -> tuple[Index, ...]:
         return (self,)
 
-    @property
+    @cached_property
     def length(self) -> int:
         """The extent as a number, once bound to arrays."""
         return cast("int", cast("Constant", self.extent).value)

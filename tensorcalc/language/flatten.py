@@ -46,7 +46,11 @@ def flatten(routine: Routine) -> Routine:
 
     for statement in routine.statements:
         body = statement.body
-        if isinstance(statement, Define) and isinstance(body, Reduce):
+        if not any(
+            [isinstance(node, Reduce) and node is not body for node in statement.nodes]
+        ) and isinstance(statement, Define):
+            pass
+        elif isinstance(statement, Define) and isinstance(body, Reduce):
             inner = hoisted(body.body)
             if inner is not body.body:
                 statement = Define(

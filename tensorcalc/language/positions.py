@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import cast
 
 from tensorcalc.language import build
@@ -52,6 +53,7 @@ def whole(expression: Expression) -> int:
     return cast("int", cast("Constant", expression).value)
 
 
+@lru_cache(maxsize=4096)
 def linear(position: Expression) -> Linear:
     """The linear form of an int64 expression or a group."""
     match position:

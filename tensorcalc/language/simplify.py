@@ -37,6 +37,8 @@ from tensorcalc.language.traversal import walk
 
 
 def simplify(routine: Routine) -> Routine:
+    if "simplify" in routine.settled:
+        return routine
     block = Block.beside(routine)
     read = {tensor for statement in routine.statements for tensor in statement.reads}
     aliases: dict[Tensor, Tensor] = {}
@@ -52,7 +54,9 @@ def simplify(routine: Routine) -> Routine:
         return None if tensor is node.tensor else Load(tensor, node.subscripts)
 
     for statement in routine.statements:
-        statement = statement.map(lambda expression: rewrite(expression, rule))
+        is_touched = any([tensor in aliases or tensor in views for tensor in statement.reads])
+        if is_touched or any([build.is_call(node, "where", "equal") for node in statement.nodes]):
+            statement = statement.map(lambda expression: rewrite(expression, rule))
         if isinstance(statement, Define) and build.ZERO in statement.target.shape:
             # With no entries to compute, it needs nothing that it reads.
             statement = statement.map(lambda body: build.constant(0, body.dtype))
@@ -83,7 +87,10 @@ def simplify(routine: Routine) -> Routine:
             views[statement.target] = statement
         block.statements.append(statement)
     outputs = tuple([aliases.get(output, output) for output in routine.outputs])
-    return without_dead_statements(Routine(routine.inputs, tuple(block.statements), outputs))
+    routine = routine if outputs == routine.outputs else Routine(routine.inputs, (), outputs)
+    routine = without_dead_statements(routine.with_statements(block.statements))
+    routine.settled.add("simplify")
+    return routine
 
 
 def without_dead_statements(routine: Routine) -> Routine:
@@ -99,7 +106,7 @@ def without_dead_statements(routine: Routine) -> Routine:
 
 def _measured(statement: Statement) -> list[str]:
     """The tensors whose unknown shapes the statement refers to."""
-    nodes = walk(statement.body, *statement.subscripts)
+    nodes = statement.nodes
     local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
     extents = [*statement.target.shape, *[index.extent for index in (*statement.indices, *local)]]
     unknown = walk(*[extent for extent in extents if not isinstance(extent, Constant)])

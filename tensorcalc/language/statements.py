@@ -7,8 +7,10 @@ latter, `...` is one axis, whose extent is the untyped load that it was read fro
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from tensorcalc.forks import cached_property
@@ -258,9 +260,15 @@ class Routine:
     inputs: tuple[Tensor, ...]
     statements: tuple[Statement, ...]
     outputs: tuple[Tensor, ...]
+    #: The passes that made it what it is, and so would do nothing to it. A changed routine has none.
+    settled: set[object] = field(default_factory=set, init=False, compare=False, repr=False)
 
     def with_statements(self, statements: Iterable[Statement]) -> Routine:
-        return Routine(self.inputs, tuple(statements), self.outputs)
+        statements = tuple(statements)
+        is_same = len(statements) == len(self.statements) and all(
+            map(operator.is_, statements, self.statements)
+        )
+        return self if is_same else Routine(self.inputs, statements, self.outputs)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -395,8 +403,14 @@ def embed_diagonals(subscripts: Sequence[Expression], body: Expression) -> tuple
 
 def volume(indices: Iterable[Index]) -> int:
     """The number of points that `indices` span."""
+    return _volume(tuple(indices))
+
+
+@lru_cache(maxsize=4096)
+def _volume(indices: tuple[Index, ...]) -> int:
     return math.prod([index.length for index in indices])
 
 
+@lru_cache(maxsize=4096)
 def size(tensor: Tensor) -> int:
     return math.prod(tensor.lengths)

@@ -7,18 +7,16 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from io import BytesIO
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+from lark import Lark, Token, UnexpectedInput, UnexpectedToken, __version__
 
 from tensorcalc import caches
-from tensorcalc.forks import LOADING
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.hints import explain_syntax
 from tensorcalc.notation.refusals import too_deep
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.words import read_name
-
-if TYPE_CHECKING:
-    from lark import Lark, Token
 
 # The exact limit is applied to expressions. This one only keeps their reader's recursion short.
 _DEEPEST_TREE = DEEPEST + 10
@@ -69,12 +67,8 @@ def expression_tree(text: Text) -> Node:
 
 
 def _parse(text: Text, start: str) -> Any:
-    with LOADING:
-        parser = _parser()
-        from lark import UnexpectedInput, UnexpectedToken
-
     try:
-        return parser.parse(text.code, start=start)
+        return _parser().parse(text.code, start=start)
     except UnexpectedInput as error:
         at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         offset = len(text.code.rstrip(" ;\n")) if at_end else error.pos_in_stream or 0
@@ -83,8 +77,6 @@ def _parse(text: Text, start: str) -> Any:
 
 @cache
 def _parser() -> Lark:
-    from lark import Lark, __version__
-
     grammar = _grammar()
     # The tables take long to build, so they are kept. They name `_Builder`, but hold none of its code.
     options: dict[str, Any] = {"parser": "lalr", "start": ["program", "expression"]}

@@ -27,6 +27,8 @@ from tensorcalc.planning.plan import (
 MULTIPLY_ADDS_PER_CYCLE = 8
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
+#: The general copy is nearly as fast as a kernel while its entries stay in the cache.
+LEAST_COMPILED_COPY = 2**18
 #: A single-precision sum of more terms than this is accumulated in double precision.
 SHORT_SUM = 32
 #: For an n×n matrix, roughly: the multiply-adds in thirds of n³, and the working memory in matrices.
@@ -45,7 +47,8 @@ def points(statement: Statement) -> int:
 
 
 def is_large(statement: Statement) -> bool:
-    return points(statement) >= LEAST_COMPILED_POINTS
+    is_plain_copy = is_copy(statement) and is_strided(statement.body)
+    return points(statement) >= (LEAST_COMPILED_COPY if is_plain_copy else LEAST_COMPILED_POINTS)
 
 
 def flops(step: Step) -> int:

@@ -9,6 +9,7 @@ from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduc
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.simplify import can_inline
+from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.language.winners import contested_tensors, is_contested
@@ -89,11 +90,12 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool) -> Routine:
         if isinstance(statement, Define) and statement.target not in outputs and _may_inline(statement, own):
             entries = size(statement.target)
             # A kernel unrolls the few points that share an entry, so a lone reader computes it only once.
-            is_read_once = len(own) == 1 and volume(space(own[0][0])) <= _FEW_POINTS * entries
+            is_large = entries > budget
+            is_read_once = is_large and len(own) == 1 and volume(space(own[0][0])) <= _FEW_POINTS * entries
             if statement.target in contested:
                 is_too_large = repeats_contests and not is_storable(statement, budget)
                 inlines = is_too_large and _must_inline(statement, [consumer for consumer, _ in own], budget)
-            elif not is_storable(statement, budget) or (entries > budget and is_read_once):
+            elif not is_storable(statement, budget) or is_read_once:
                 inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
             else:
                 inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
@@ -106,7 +108,8 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool) -> Routine:
 
 def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]]) -> bool:
     pair = as_matrix_product(statement)
-    if (pair and pair.is_dense) or as_exclusive_product(statement.body):
+    is_stored_anyway = pair and (size(statement.target) <= _ALWAYS_STORABLE or pair.is_dense)
+    if is_stored_anyway or as_exclusive_product(statement.body):
         return False
     # A position is worked out twice, for its check and for its use, and kernels reduce nothing on the way.
     if any(isinstance(node, Reduce) for node in walk(statement.body)) and any(
@@ -170,7 +173,7 @@ def hoist(routine: Routine, budget: int) -> Routine:
             return node
         if node not in done:
             own = volume(node.free)
-            if 0 < own * 2 <= points and own <= budget and cost(node) >= _COSTLY:
+            if not same(own, points) and cost(node) >= _COSTLY and 0 < own * 2 <= points and own <= budget:
                 if node not in stored:
                     stored[node] = block.store(visit(node, own, {}))
                 done[node] = stored[node]
@@ -181,7 +184,7 @@ def hoist(routine: Routine, budget: int) -> Routine:
         return done[node]
 
     for statement in routine.statements:
-        if not as_exclusive_product(statement.body):
+        if not (as_matrix_product(statement) or as_exclusive_product(statement.body)):
             points = volume(statement.indices)
             statement = statement.map(lambda body, points=points: visit(body, points, {}))  # type: ignore[misc]
         block.statements.append(statement)

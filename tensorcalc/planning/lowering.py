@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from tensorcalc.calculus.log_sums import shifted_terms, with_shifts_cancelled
 from tensorcalc.language import build
+from tensorcalc.language.diagonals import on_its_diagonals
 from tensorcalc.language.expressions import (
     Constant,
     Expression,
@@ -35,9 +37,16 @@ def lower_reductions(routine: Routine) -> Routine:
         return build.add(build.call("log", build.reduce("sum", node.indices, term)), shift)
 
     for statement in routine.statements:
-        lowered = statement.map(lambda expression: rewrite(expression, rule))
-        block.statements.append(lowered)
+        if any(map(_is_placeholder, statement.nodes)):
+            statement = statement.map(lambda expression: rewrite(expression, rule))
+        block.statements.append(statement)
     return with_shifts_cancelled(routine.with_statements(block.statements))
+
+
+def _is_placeholder(node: Expression) -> bool:
+    return build.is_call(node, "stop_gradient") or (
+        isinstance(node, Reduce) and node.reduction == "logsumexp"
+    )
 
 
 def lower_scattered_maxima(routine: Routine) -> Routine:
@@ -80,8 +89,21 @@ def inline_scalings(routine: Routine) -> Routine:
     return routine.with_statements(statements)
 
 
-def lower_powers(node: Expression) -> Expression | None:
-    """A rule for `rewrite`: small constant powers become products and roots."""
+def on_diagonals_alone(routine: Routine) -> Routine:
+    return routine.with_statements(map(on_its_diagonals, routine.statements))
+
+
+def lower_powers(routine: Routine) -> Routine:
+    """Small constant powers become products and roots."""
+    return routine.with_statements(
+        each.map(partial(rewrite, rule=_multiplied_out))
+        if any([build.is_call(n, "power") for n in each.nodes])
+        else each
+        for each in routine.statements
+    )
+
+
+def _multiplied_out(node: Expression) -> Expression | None:
     if not (build.is_call(node, "power") and isinstance(node.arguments[1], Constant)):
         return None
     base, exponent = node.arguments[0], node.arguments[1].value

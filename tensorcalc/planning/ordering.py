@@ -5,14 +5,14 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Reduce, free_indices
 from tensorcalc.language.rewriting import fresh_indices, rebuild, rewrite, substitute
 from tensorcalc.language.statements import Block, Define, Routine, volume
 from tensorcalc.planning.paths import THOROUGH, Optimize, Path, find_path
-from tensorcalc.planning.patterns import as_pair, is_strided
+from tensorcalc.planning.patterns import as_matrix_product, as_pair, is_strided
 
 #: A product with no sum and this few factors is as cheap in one loop as in any order.
 _FEW_FACTORS = 3
@@ -20,13 +20,13 @@ _FEW_FACTORS = 3
 _WORTH_SPLITTING = 8
 
 
-def order_products(routine: Routine, optimize: Optimize) -> tuple[Routine, list[Path]]:
-    """The routine with its products ordered, and the path of each product."""
-    orderer = _Orderer(Block.beside(routine), optimize)
+def order_products(routine: Routine, optimize: Optimize, paths: list[Path]) -> Routine:
+    """The routine with its products ordered. The path of each is added to `paths`."""
+    orderer = _Orderer(Block.beside(routine), optimize, paths)
     for statement in routine.statements:
         ordered = statement.map(lambda expression: orderer.outer_product(rewrite(expression, orderer.rule)))
         orderer.block.statements.append(ordered)
-    return routine.with_statements(orderer.block.statements), orderer.paths
+    return routine.with_statements(orderer.block.statements)
 
 
 def store_operands(routine: Routine) -> Routine:
@@ -35,7 +35,14 @@ def store_operands(routine: Routine) -> Routine:
     for statement in routine.statements:
         body = statement.body
         pair = as_pair(body)
-        if pair and pair.is_dense and isinstance(statement, Define) and isinstance(body, Reduce):
+        is_ready = as_matrix_product(statement)
+        if (
+            pair
+            and not is_ready
+            and isinstance(statement, Define)
+            and isinstance(body, Reduce)
+            and pair.is_dense
+        ):
             factors = [each if is_strided(each) else block.store(each) for each in (pair.left, pair.right)]
             body = rebuild(body, [rebuild(body.body, factors)])
             if len(body.free) < len(statement.indices):
@@ -49,7 +56,7 @@ def store_operands(routine: Routine) -> Routine:
 class _Orderer:
     block: Block
     optimize: Optimize
-    paths: list[Path] = field(default_factory=list)
+    paths: list[Path]
 
     def rule(self, node: Expression) -> Expression | None:
         if isinstance(node, Reduce) and node.reduction == "sum":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeGuard
 
 from tensorcalc.language import build
@@ -50,6 +51,7 @@ class Pair:
         return is_strided(self.left) and is_strided(self.right)
 
 
+@lru_cache(maxsize=4096)
 def as_pair(expression: Expression) -> Pair | None:
     if not (isinstance(expression, Reduce) and expression.reduction == "sum"):
         return None
@@ -80,6 +82,7 @@ def as_matrix_product(statement: Statement) -> Pair | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def is_strided(expression: Expression) -> bool:
     """Whether `expression` is a slice or a reshape of a tensor."""
     if not isinstance(expression, Load):

@@ -6,6 +6,7 @@ import math
 from decimal import Decimal
 
 from tensorcalc.errors import LimitError
+from tensorcalc.language.sizes import total
 from tensorcalc.language.statements import Routine
 from tensorcalc.limits import MOST_AXES, MOST_BYTES
 from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
@@ -15,7 +16,7 @@ from tensorcalc.planning.plan import Plan, writes_of
 #: A generous rate for one core, in multiply-adds a second.
 _CORE_RATE = 2e10
 #: Any machine has this much, and need not be asked.
-_MODEST_BYTES = 2**22
+_MODEST_BYTES = 2**25
 _SCRATCH_FACTOR = 16
 _DAY = 24 * 3600
 _MOST_DAYS = 30
@@ -44,14 +45,15 @@ def check_shapes(routine: Routine) -> None:
 
 
 def is_possible(plan: Plan) -> bool:
-    return sum(map(flops, plan.steps)) <= most_work()
+    return total(map(flops, plan.steps)) <= most_work()
 
 
 def surely_fits(plan: Plan) -> bool:
     """Whether there is ample memory and time. Unlike the peak, this compares no tensors with each other."""
-    made = sum([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
-    total = made + sum(map(bytes_of, plan.inputs))
-    return (total <= _MODEST_BYTES or _SCRATCH_FACTOR * total <= total_memory()) and is_possible(plan)
+    held = total(
+        map(bytes_of, [*plan.inputs, *[tensor for step in plan.steps for tensor in writes_of(step)]])
+    )
+    return (held <= _MODEST_BYTES or held <= total_memory() // _SCRATCH_FACTOR) and is_possible(plan)
 
 
 def free_memory(routine: Routine) -> int:

@@ -15,6 +15,7 @@ _PER_COPIED_BYTE = 1.2
 #: This much can be copied within the cache, for a third of that.
 _CACHED_BYTES = 2**22
 _PER_BLAS_CALL = 600
+_LEAST_BATCH = 128
 #: The loop keeps a tile in registers, but does not block a long sum for the cache as BLAS does.
 _SHORT_SUM = 192
 #: With shorter sides, picking rows and mirroring them costs what half of the product would.
@@ -43,7 +44,8 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
         return False
     if dtype.kind in "iu":
         return True  # BLAS has no integers
-    if not copied and batch == 1:
+    # BLAS and one general copy serve all shapes, so a kernel has to have something to save.
+    if copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
         return False
     points, batch, inner, copied = map(typical, (points, batch, inner, copied))
     is_complex = dtype.kind == "c"
@@ -51,6 +53,5 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
     blas = arithmetic * (0.6 if is_symmetric else 1) * (1 + 8 / inner) + batch * _PER_BLAS_CALL
     slowness = (1.5 if is_complex else 1.2) * (1 if inner <= _SHORT_SUM or not pair.is_dense else 3)
     copied_bytes = copied * dtype.itemsize
-    return arithmetic * slowness < blas + _PER_COPIED_BYTE * max(
-        copied_bytes / 3, copied_bytes - _CACHED_BYTES
-    )
+    copying = _PER_COPIED_BYTE * max(copied_bytes / 3, copied_bytes - _CACHED_BYTES)
+    return arithmetic * slowness < blas + copying

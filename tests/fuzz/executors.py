@@ -49,6 +49,7 @@ def whole_arrays(case):
 def kernels(case):
     with patched(
         planning__costs__LEAST_COMPILED_POINTS=1,
+        planning__costs__LEAST_COMPILED_COPY=1,
         targets__cpu__kernels__blocking__PARALLEL_CYCLES=200,
     ):
         return plain(case)

@@ -167,6 +167,7 @@ def test_many_slices_in_single_precision_stay_accurate():
 
 def test_without_a_limit_the_machine_sets_one(monkeypatch):
     monkeypatch.setattr(resources, "total_memory", lambda: 4 * MEGABYTE)
+    monkeypatch.setattr(resources, "_MODEST_BYTES", 0)
     forget_plans()
     X = sample(1001, 9)
     assert "slices of" in str(tc.explain(GRAM, X=X))

@@ -15,7 +15,7 @@ from tensorcalc.planning.memory.versions import Spread, Version
 
 
 @dataclass(frozen=True)
-class Pass:
+class Sweep:
     """One loop over the slices."""
 
     #: In the order that they run, each with the versions that it reads.
@@ -28,7 +28,7 @@ class Pass:
 class Slicing:
     schedule: Schedule
     outside: Sequence[Item]
-    passes: Sequence[Pass]
+    passes: Sequence[Sweep]
     length: int
 
     @classmethod
@@ -52,7 +52,7 @@ class Slicing:
         if any(computed[tensor] > 1 for tensor in spread.once):
             return None
         passes = [
-            Pass(
+            Sweep(
                 dict(sorted(wanted[n].items(), key=lambda each: places[each[0].statement.target])),
                 results[n][::-1],
             )
@@ -138,7 +138,7 @@ def _in_order(items: Sequence[Item], original: Schedule) -> tuple[Item, ...]:
     return tuple(done.values())
 
 
-def _loop(one_pass: Pass, length: int, chunk: int) -> Iteration[Schedule]:
+def _loop(one_pass: Sweep, length: int, chunk: int) -> Iteration[Schedule]:
     reads = [
         Port(load.tensor, axis_along(load, version.index))
         for version, operands in one_pass.versions.items()

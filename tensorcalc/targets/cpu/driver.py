@@ -16,7 +16,8 @@ import numpy as np
 
 from tensorcalc import progress
 from tensorcalc.language.expressions import DType
-from tensorcalc.language.sizes import Sizes, at_sizes, evaluator, is_symbolic
+from tensorcalc.language.kinds import evaluator
+from tensorcalc.language.sizes import Sizes, at_sizes, is_symbolic, source, total
 from tensorcalc.language.statements import Iteration
 from tensorcalc.planning.costs import bytes_of, cycles
 from tensorcalc.planning.plan import Plan, axes_in_memory, writes_of
@@ -77,8 +78,13 @@ class Executable:
     def __init__(self, plan: Plan, table: Table, are_zeroed: Sequence[bool]) -> None:
         words = table.words()
         self._table, self._frame = table, ctypes.c_int64 * (_FIRST_SLOT + table.slots)
-        self._gaps = [place for place, word in enumerate(words) if is_symbolic(word)]
-        self._template = array("q", [0 if is_symbolic(word) else word for word in words])
+        formulas = {source(word): word for word in words if is_symbolic(word)}
+        # A call appends its values of the formulas to the words, and then picks the table out of those.
+        places = {formula: place for place, formula in enumerate(formulas, len(words))}
+        self._picks = np.array(
+            [places[source(word)] if is_symbolic(word) else n for n, word in enumerate(words)]
+        )
+        self._fixed = array("q", [0 if is_symbolic(word) else word for word in words])
         self._is_tight = plan.is_tight
         self._is_plain = not any(
             [isinstance(step, Iteration) or getattr(step, "is_compiled", False) for step in plan.steps]
@@ -93,21 +99,20 @@ class Executable:
             turn = tuple(map(axes.index, range(rank))) if is_turned else None
             self._outputs.append((np.zeros if is_zeroed else np.empty, tensor.dtype, rank, turn))
             lengths += [tensor.lengths[axis] for axis in axes]
-        made = sum([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
+        made = total([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
         steps = sum([step.count for step in plan.steps if isinstance(step, Iteration)])
-        numbers = [sum(map(cycles, plan.steps)), made, steps, *lengths, *map(words.__getitem__, self._gaps)]
+        numbers = [total(map(cycles, plan.steps)), made, steps, *lengths, *formulas.values()]
         self._numbers = evaluator(numbers)
 
     def at(self, sizes: Sizes) -> Runner:
         """What runs the plan on NumPy arrays of just the types and layouts that it was made for."""
-        work, made, steps, *numbers = self._numbers(sizes)
-        filled, outputs, start = self._template[:], [], 0
+        work, made, steps, *numbers = self._numbers(*sizes)
+        outputs, start = [], 0
         for make, dtype, rank, turn in self._outputs:
             outputs.append(_maker(make, tuple(numbers[start : start + rank]), dtype, turn))
             start += rank
-        for place, number in zip(self._gaps, numbers[start:], strict=True):
-            filled[place] = number
-        words, table, new_frame = filled.tobytes(), self._table, self._frame
+        words = np.frombuffer(self._fixed + array("q", numbers[start:]), np.int64)[self._picks].tobytes()
+        table, new_frame = self._table, self._frame
         _, holding, releasing = driver()
         _keep_in_heap(made.bit_length())
 

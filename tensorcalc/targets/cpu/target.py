@@ -8,7 +8,8 @@ from functools import partial
 from typing import ClassVar
 
 from tensorcalc.forks import LOADING
-from tensorcalc.language.sizes import Sizes, at_sizes, by_kind, current_sizes
+from tensorcalc.language.kinds import by_kind
+from tensorcalc.language.sizes import Sizes, at_sizes, current_sizes
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.plan import Plan, Pointwise, Strides
