@@ -141,6 +141,9 @@ class Symbolic:
         """The present value, for messages. It leaves no guard."""
         return str(present(cast("int", self))) if current_sizes() else self.source
 
+    def __format__(self, form: str) -> str:
+        return format(present(cast("int", self)), form) if form else repr(self)
+
     @property
     def real(self) -> Any:
         return self

@@ -36,7 +36,7 @@ def is_worth_halving(pair: Pair) -> bool:
     return not pair.batch and all([side >= LEAST_HALVED_SIDE for side in sides])
 
 
-def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
+def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) -> bool:
     """`copied` counts the entries that would be transposed for BLAS, before and after it."""
     batch, rows, inner, columns = map(volume, (pair.batch, pair.rows, pair.inner, pair.columns))
     points, dtype = batch * rows * inner * columns, pair.left.dtype
@@ -44,8 +44,8 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool) -> bool:
         return False
     if dtype.kind in "iu":
         return True  # BLAS has no integers
-    # BLAS and one general copy serve all shapes, so a kernel has to have something to save.
-    if copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
+    # BLAS and one general copy serve all shapes, so a kernel has to save much time, or scarce memory.
+    if not is_tight and copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
         return False
     points, batch, inner, copied = map(typical, (points, batch, inner, copied))
     is_complex = dtype.kind == "c"

@@ -241,6 +241,7 @@ def test_a_matrix_times_its_own_transpose(rows, dtype):
 
 def test_every_route_for_two_tensors_in_any_layout(monkeypatch):
     monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", 2**12)
+    monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_COPY", 2**12)
     monkeypatch.setattr("tensorcalc.planning.routes.LEAST_LOOPED_POINTS", 1)
     monkeypatch.setattr("tensorcalc.planning.routes.LEAST_LOOPED_SIDE", 2)
     forget_plans()
