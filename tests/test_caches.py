@@ -104,6 +104,17 @@ def test_writers_at_once(folder):
     assert len(list((folder / "kind").iterdir())) == 1
 
 
+def test_the_size_is_bounded_and_what_is_used_stays(folder, monkeypatch):
+    monkeypatch.setattr(caches, "MOST_BYTES", 100_000)
+    caches.store("kind", b"used", b"content")
+    (folder / "kind" / "notes.txt").write_text("the user's own")
+    for number in range(600):
+        caches.store("kind", b"%d" % number, bytes(1000))
+        assert caches.fetch("kind", b"used") == b"content"
+    assert sum(path.stat().st_size for path in files(folder)) < 200_000
+    assert (folder / "kind" / "notes.txt").exists()
+
+
 def test_a_cache_that_cannot_be_written(folder):
     folder.touch()
     caches.store("kind", b"key", b"content")

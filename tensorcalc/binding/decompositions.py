@@ -16,6 +16,7 @@ from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import REAL, Constant, DType, Expression, Group, Index, Load, Tensor
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS, MatrixFunction
 from tensorcalc.language.positions import tidy, whole
 from tensorcalc.language.statements import Block, axis_indices
 from tensorcalc.language.syntax import Assignment, Axis, Decomposition
@@ -25,7 +26,7 @@ _Indices = tuple[Index, ...]
 
 def bind_decomposition(environment: Environment, written: Decomposition) -> dict[str, Range]:
     """Add the statements for `written` to the environment. Returns the ranges of its indices."""
-    roles, block = written.roles, environment.block
+    roles, block, row = written.roles, environment.block, MATRIX_FUNCTIONS[written.function]
     sides = [(roles.rows, roles.columns), (roles.rows, roles.further)]
     tensors = [
         _transposed(environment, written, load, (*roles.batch, *one, *two))
@@ -34,7 +35,7 @@ def bind_decomposition(environment: Environment, written: Decomposition) -> dict
     rank = len(tensors[0].shape) - len(roles.rows) - len(roles.columns)
     batch = _batch_indices(tensors[0].shape[:rank], written)
     extents = dict(zip((*roles.rows, *roles.columns), tensors[0].shape[rank:], strict=True))
-    if written.function == "solve":
+    if row.arity == 2:
         extents.update(zip(roles.further[::-1], tensors[1].shape[::-1], strict=False))
     rows, columns, further = (
         tuple([Index(index.name, extents[index]) for index in group if index in extents])
@@ -47,12 +48,10 @@ def bind_decomposition(environment: Environment, written: Decomposition) -> dict
         for tensor, side in zip(tensors, [(rows, columns), (rows, further)], strict=False)
     ]
     factors = block.factors(written.function, matrices, [target.tensor.name for target in written.targets])
-    if written.function == "solve":
-        entries: list[Expression] = [Load(factors[0], (*batch, _position(columns), _position(further)))]
-    elif written.function == "logdet":
-        entries = [Load(factors[0], batch)]
-    else:
+    if row.has_new_axis:
         further, entries = _kept(environment, written, factors, batch, rows, columns)
+    else:
+        entries = _entries(row, factors, batch, _position(rows), _position(columns), _position(further))
     bound: dict[Index, _Indices] = {Index(index.name): (index,) for index in (*rows, *columns, *further)}
     bound.update(_spread(roles.batch, batch))
     for target, entry in zip(written.targets, entries, strict=True):
@@ -105,11 +104,13 @@ def _check_shapes(
         environment.equal.append((one, two))
 
     function, (first, *others) = written.function, [load.tensor.name for load in written.arguments]
-    if function == "eigh":
+    if MATRIX_FUNCTIONS[function].is_hermitian:
         for row, column in zip(rows, columns, strict=True):
-            cause = f"eigh pairs {row.name} with {column.name}, but in {first} they are {{}} and {{}} long"
+            cause = (
+                f"{function} pairs {row.name} with {column.name}, but in {first} they are {{}} and {{}} long"
+            )
             agree(row.extent, column.extent, cause)
-    elif function in ("solve", "logdet"):
+    elif MATRIX_FUNCTIONS[function].is_square:
         cause = f"{function} needs a square matrix, but {first} has {{}} rows and {{}} columns"
         agree(_length(rows), _length(columns), cause)
     if others:
@@ -152,6 +153,17 @@ def _merged(
     return block.scatter(tensor.name, shape, (*batch, *map(_position, sides)), indices, entry, "set")
 
 
+def _entries(
+    row: MatrixFunction, factors: Sequence[Tensor], batch: _Indices, *positions: Expression
+) -> list[Expression]:
+    """Each factor at these positions of the axes i, j and k."""
+    at = dict(zip("ijk", positions, strict=True))
+    return [
+        Load(factor, (*batch, *[at[axis] for axis in axes]))
+        for factor, axes in zip(factors, row.factors.values(), strict=True)
+    ]
+
+
 def _kept(
     environment: Environment,
     written: Decomposition,
@@ -161,6 +173,7 @@ def _kept(
     columns: _Indices,
 ) -> tuple[_Indices, list[Expression]]:
     """The new index, and each factor's entry at it."""
+    row = MATRIX_FUNCTIONS[written.function]
     available = count = factors[0].shape[-1]
     if written.count:
         check_reach(environment, written.outlines[0], {})
@@ -171,16 +184,10 @@ def _kept(
     new = Index(written.roles.further[0].name, count)
 
     def at(position: Expression) -> list[Expression]:
-        left, middle, right = (_position(rows), position), (position,), (position, _position(columns))
-        layouts: dict[str, list[tuple[Expression, ...]]] = {
-            "svd": [left, middle, right],
-            "eigh": [middle, left],
-        }
-        subscripts = layouts.get(written.function, [left, right])
-        return [Load(factor, (*batch, *own)) for factor, own in zip(factors, subscripts, strict=True)]
+        return _entries(row, factors, batch, _position(rows), _position(columns), position)
 
     first, last = at(new), at(tidy(build.add(new, build.subtract(available, count))))
-    if written.function != "eigh" or written.selection == "lowest" or count is available:
+    if not row.is_hermitian or written.selection == "lowest" or count is available:
         return (new,), first
     if written.selection == "highest":
         return (new,), last

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from tensorcalc.binding.spelling import Spelling, indices_of
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Group, Index, Load, Reduce, Size, Tensor
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.statements import (
     Block,
     Define,
@@ -37,13 +38,6 @@ from tensorcalc.language.syntax import (
 from tensorcalc.language.traversal import loads, walk
 
 _OPERATORS: dict[str, Operator] = {"sum": "+=", "set": "=", "prod": "*="}
-_FACTOR_INDICES = {
-    "svd": ["ik", "k", "kj"],
-    "eigh": ["k", "ik"],
-    "qr": ["ik", "kj"],
-    "solve": ["jk"],
-    "logdet": [""],
-}
 
 
 def unbind(routine: Routine, output_names: Sequence[str], real: bool) -> Source:
@@ -170,7 +164,7 @@ class _Unbinder:
 
         targets = [
             load(names.get(part) or spelling.spare_names.name("unused"), indices)
-            for part, indices in enumerate(_FACTOR_INDICES[function])
+            for part, indices in enumerate(MATRIX_FUNCTIONS[function].factors.values())
         ]
         arguments = [
             load(spelling.name(each), own) for each, own in zip(operands, ("ij", "ik"), strict=False)

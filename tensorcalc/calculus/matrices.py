@@ -1,14 +1,14 @@
-"""Writes the rules of `matrix_rules` into a backward pass."""
+"""Writes a matrix function's rules into a backward pass."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from tensorcalc.binding.bind import bind_tensors
-from tensorcalc.calculus.matrix_rules import FACTOR_NAMES, PHASES, PULLBACKS, RESIDUALS
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.kinds import by_kind
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.statements import Block, Routine, axis_indices, is_ellipsis_extent
 from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import parse
@@ -22,18 +22,16 @@ def cotangents_of_matrices(
     cotangents: Sequence[Tensor | None],
 ) -> list[Tensor]:
     """The cotangent of each operand. Among those of the factors, None is zero."""
-    names = FACTOR_NAMES[function]
-    known = dict(zip("AB", operands, strict=False)) | dict(zip(names, factors, strict=True))
-    seeds = {f"d{name}": each for name, each in zip(names, cotangents, strict=True) if each}
-    turns = function in RESIDUALS and seeds.keys() != {"dS"}
-    if turns and operands[0].dtype.kind == "c":
-        seeds |= _written(block, PHASES[function], known, seeds)
-    gradients = _written(block, PULLBACKS[function], known, seeds)
-    if not turns:
+    row = MATRIX_FUNCTIONS[function]
+    known = dict(zip("AB", operands, strict=False)) | dict(zip(row.factors, factors, strict=True))
+    seeds = {f"d{name}": each for name, each in zip(row.factors, cotangents, strict=True) if each}
+    uses_vectors = seeds.keys() != {"dS"}
+    if row.phase and uses_vectors and operands[0].dtype.kind == "c":
+        seeds |= _written(block, row.phase, known, seeds)
+    gradients = _written(block, row.pullback, known, seeds)
+    if not (row.residual and uses_vectors):
         return list(gradients.values())
-    further = _written(
-        block, PULLBACKS[function], known, _written(block, RESIDUALS[function], known, gradients)
-    )
+    further = _written(block, row.pullback, known, _written(block, row.residual, known, gradients))
     entry = axis_indices(operands[0].shape)
     return [block.define("dA", entry, build.add(*[Load(each["dA"], entry) for each in (gradients, further)]))]
 

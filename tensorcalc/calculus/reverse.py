@@ -10,7 +10,6 @@ from tensorcalc.binding.promotion import gradient_type, working_type
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
 from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.calculus.matrices import cotangents_of_matrices
-from tensorcalc.calculus.matrix_rules import FACTOR_NAMES
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -25,6 +24,7 @@ from tensorcalc.language.expressions import (
     free_indices,
 )
 from tensorcalc.language.flatten import flatten, shallow
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.positions import inside, is_padded, resolved, without_fill
 from tensorcalc.language.rewriting import fresh_indices, substitute
 from tensorcalc.language.statements import (
@@ -142,7 +142,7 @@ class _Sweep:
         if not reached or any(length is build.ZERO for operand in operands for length in operand.shape):
             return
         # The rule needs every factor. Those that the routine has already are merged with these later.
-        factors = self.block.factors(function, operands, FACTOR_NAMES[function])
+        factors = self.block.factors(function, operands, MATRIX_FUNCTIONS[function].factors)
         for statement in statements:
             if statement.target in reached:
                 self.add_whole(factors[statement.part], self.sums[statement.target])

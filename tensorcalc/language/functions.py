@@ -1,5 +1,8 @@
 """The table of functions: how each is typed, evaluated and differentiated.
 
+A row is all that a new function needs. With no `formula`, each target looks its name up: in the array
+library or its special functions, and for kernels among our own vectorised ones or else in the C library.
+
 `evaluate` takes an array-API namespace and arguments of one dtype. `derivatives` holds one formula an
 argument, in the notation, over the arguments `x` and `y` and the result `r`. A formula is a partial
 derivative, unless it mentions the cotangent `g`: then it is the argument's whole cotangent. None means zero.
@@ -29,6 +32,8 @@ class Function:
     keeps_zero: bool = False  # f(0) = 0, so a diagonal stays a diagonal
     cost: int = 1  # roughly, in additions
     operator: bool = False  # written with a symbol, or internal: not callable by name
+    #: Whether any library's own derivative of it can be relied on: no kink, no tie, no overflow on the way.
+    is_smooth: bool = False
 
     @property
     def is_exact(self) -> bool:
@@ -62,8 +67,8 @@ def _mul_no_nan(xp: Any, x: Any, y: Any) -> Any:
     return xp.where((x == 0) | (y == 0), xp.zeros_like(product), product)
 
 
-def _smooth(name: str, derivative: str, keeps_zero: bool = False) -> Function:
-    return Function(name, 1, "inexact", (derivative,), keeps_zero=keeps_zero, cost=20)
+def _analytic(name: str, derivative: str, is_smooth: bool = True, **more: Any) -> Function:
+    return Function(name, 1, "inexact", (derivative,), cost=20, is_smooth=is_smooth, **more)
 
 
 def _comparison(name: str, real_only: bool = True) -> Function:
@@ -73,14 +78,15 @@ def _comparison(name: str, real_only: bool = True) -> Function:
 # fmt: off
 _ROWS = (
     # The deriver knows `add`, the two products, `where` and `cast` by their structure.
-    Function("add", None, "arithmetic", formula=lambda xp, *terms: reduce(xp.add, terms), operator=True),
+    Function("add", None, "arithmetic", formula=lambda xp, *terms: reduce(xp.add, terms), operator=True,
+             is_smooth=True),
     Function("multiply", None, "arithmetic", formula=lambda xp, *factors: reduce(xp.multiply, factors),
-             operator=True),
+             operator=True, is_smooth=True),
     Function("mul_no_nan", 2, "arithmetic", formula=_mul_no_nan, cost=3),
     Function("where", 3, "selection"),
-    Function("cast", 1, "selection", keeps_zero=True, operator=True),
-    Function("negative", 1, "arithmetic", ("-g",), keeps_zero=True, cost=0, operator=True),
-    Function("divide", 2, "inexact", ("1/y", "-r/y"), cost=8, operator=True),
+    Function("cast", 1, "selection", keeps_zero=True, operator=True, is_smooth=True),
+    Function("negative", 1, "arithmetic", ("-g",), keeps_zero=True, cost=0, operator=True, is_smooth=True),
+    Function("divide", 2, "inexact", ("1/y", "-r/y"), cost=8, operator=True, is_smooth=True),
     Function("power", 2, "arithmetic", ("mul_no_nan(y, x^(y - 1.0))", "mul_no_nan(r, log(x))"),
              lambda xp, x, y: xp.pow(x, y), cost=60, operator=True),
     Function("floor_divide", 2, "arithmetic", real_only=True, cost=30, operator=True),
@@ -94,36 +100,36 @@ _ROWS = (
     Function("logical_and", 2, "logical", operator=True),
     Function("logical_or", 2, "logical", operator=True),
     Function("logical_not", 1, "logical", operator=True),
-    _smooth("exp", "r"),
-    _smooth("expm1", "exp(x)", keeps_zero=True),
-    _smooth("log", "1/x"),
-    _smooth("log1p", "1/(1.0 + x)", keeps_zero=True),
-    _smooth("log2", "1/log(2)/x"),
-    _smooth("log10", "1/log(10)/x"),
+    _analytic("exp", "r"),
+    _analytic("expm1", "exp(x)", keeps_zero=True, is_smooth=False),
+    _analytic("log", "1/x"),
+    _analytic("log1p", "1/(1.0 + x)", keeps_zero=True),
+    _analytic("log2", "1/log(2)/x"),
+    _analytic("log10", "1/log(10)/x"),
     Function("sqrt", 1, "inexact", ("0.5/r",), keeps_zero=True, cost=10),
-    _smooth("sin", "cos(x)", keeps_zero=True),
-    _smooth("cos", "-sin(x)"),
-    _smooth("tan", "1 + r^2", keeps_zero=True),
-    _smooth("asin", "1/(sqrt(1.0 - x)*sqrt(1.0 + x))", keeps_zero=True),
-    _smooth("acos", "-1/(sqrt(1.0 - x)*sqrt(1.0 + x))"),
-    _smooth("atan", "1/(1 + x^2.0)", keeps_zero=True),
+    _analytic("sin", "cos(x)", keeps_zero=True),
+    _analytic("cos", "-sin(x)"),
+    _analytic("tan", "1 + r^2", keeps_zero=True),
+    _analytic("asin", "1/(sqrt(1.0 - x)*sqrt(1.0 + x))", keeps_zero=True, is_smooth=False),
+    _analytic("acos", "-1/(sqrt(1.0 - x)*sqrt(1.0 + x))", is_smooth=False),
+    _analytic("atan", "1/(1 + x^2.0)", keeps_zero=True, is_smooth=False),
     # No derivative squares an argument where the square could overflow or vanish while the answer does not.
     Function("atan2", 2, "inexact", ("y/hypot(x, y)/hypot(x, y)", "-(x/hypot(x, y)/hypot(x, y))"),
              real_only=True, cost=40),
     Function("hypot", 2, "inexact", ("x/where(r == 0, 1, r)", "y/where(r == 0, 1, r)"), real_only=True,
              cost=20),
-    _smooth("sinh", "cosh(x)", keeps_zero=True),
-    _smooth("cosh", "sinh(x)"),
-    _smooth("tanh", "1 - r^2", keeps_zero=True),
+    _analytic("sinh", "cosh(x)", keeps_zero=True),
+    _analytic("cosh", "sinh(x)"),
+    _analytic("tanh", "1 - r^2", keeps_zero=True),
     Function("abs", 1, "magnitude", ("g*sign(x)",), keeps_zero=True),
-    Function("abs2", 1, "magnitude", ("2*g*x",), _abs2, keeps_zero=True),
+    Function("abs2", 1, "magnitude", ("2*g*x",), _abs2, keeps_zero=True, is_smooth=True),
     Function("sign", 1, "arithmetic", ("where(x == 0, 0, im*r*imag(conj(r)*g)*(1/abs(x)))",),
              keeps_zero=True),
     Function("floor", 1, "arithmetic", real_only=True, keeps_zero=True),
     Function("ceil", 1, "arithmetic", real_only=True, keeps_zero=True),
-    Function("conj", 1, "arithmetic", ("conj(g)",), keeps_zero=True),
-    Function("real", 1, "magnitude", ("g",), keeps_zero=True),
-    Function("imag", 1, "magnitude", ("im*g",), keeps_zero=True),
+    Function("conj", 1, "arithmetic", ("conj(g)",), keeps_zero=True, is_smooth=True),
+    Function("real", 1, "magnitude", ("g",), keeps_zero=True, is_smooth=True),
+    Function("imag", 1, "magnitude", ("im*g",), keeps_zero=True, is_smooth=True),
     Function("max", 2, "selection",
              ("where(x < y, 0, where(x == y, g/2, g))", "where(x > y, 0, where(x == y, g/2, g))"),
              lambda xp, x, y: xp.maximum(x, y), real_only=True),

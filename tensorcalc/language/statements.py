@@ -25,6 +25,7 @@ from tensorcalc.language.expressions import (
     Tensor,
     free_indices,
 )
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.rewriting import fresh_index, replace_tensors, substitute
 from tensorcalc.language.traversal import walk
 
@@ -242,17 +243,13 @@ def factors_by_call(statements: Iterable[Statement]) -> dict[tuple[str, tuple[Te
 def factor_types(function: str, operands: Sequence[Tensor]) -> list[tuple[tuple[Expression, ...], DType]]:
     """The shape and the dtype of each factor."""
     *batch, rows, columns = operands[0].shape
-    dtype, real = operands[0].dtype, build.real_type(operands[0].dtype)
-    inner = rows if function == "eigh" else build.call("min", rows, columns)
-    left, values, right = ((rows, inner), dtype), ((inner,), real), ((inner, columns), dtype)
-    types: dict[str, list[tuple[tuple[Expression, ...], DType]]] = {
-        "svd": [left, values, right],
-        "eigh": [values, left],
-        "qr": [left, right],
-        "solve": [((columns, operands[-1].shape[-1]), dtype)],
-        "logdet": [((), real)],
-    }
-    return [((*batch, *shape), own) for shape, own in types[function]]
+    row, dtype = MATRIX_FUNCTIONS[function], operands[0].dtype
+    inner = rows if row.is_square else build.call("min", rows, columns)
+    extents = {"i": rows, "j": columns, "k": inner if row.arity == 1 else operands[1].shape[-1]}
+    return [
+        ((*batch, *[extents[axis] for axis in axes]), build.real_type(dtype) if name in row.real else dtype)
+        for name, axes in row.factors.items()
+    ]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from tensorcalc.language.expressions import (
     Tensor,
     free_indices,
 )
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.traversal import walk
 
 Operator: TypeAlias = Literal[":=", "=", "+=", "-=", "*=", "^="]
@@ -115,8 +116,11 @@ class Decomposition:
         own, others = self.arguments[0].free, (*self.arguments[1:], *self.targets)
         batch = tuple([index for index in own if all(index in load.free for load in others)])
         rest = tuple([index for index in own if index not in batch])
-        left = rest[: len(rest) // 2] if self.function == "logdet" else others[self.function == "eigh"].free
-        sides = self.arguments[1:] or (() if self.function == "logdet" else self.targets)
+        # The rows are the indices shared with a second matrix, or with a factor. Or else, the first half.
+        factors = zip(self.targets, MATRIX_FUNCTIONS[self.function].factors.values(), strict=True)
+        with_rows = [*self.arguments[1:], *[target for target, axes in factors if "i" in axes]]
+        left = with_rows[0].free if with_rows else rest[: len(rest) // 2]
+        sides = self.arguments[1:] or (self.targets if with_rows else ())
         return Roles(
             batch,
             tuple([index for index in rest if index in left]),
@@ -128,8 +132,8 @@ class Decomposition:
     def target_indices(self) -> list[tuple[Index, ...]]:
         """The indices that each target has to have, in any order."""
         batch, rows, columns, further = self.roles
-        sides = {"svd": [rows, (), columns], "eigh": [(), rows], "qr": [rows, columns], "solve": [columns]}
-        return [(*batch, *side, *further) for side in sides.get(self.function, [()])]
+        groups, factors = {"i": rows, "j": columns}, MATRIX_FUNCTIONS[self.function].factors
+        return [(*batch, *groups.get(axes.strip("k"), ()), *further) for axes in factors.values()]
 
     @property
     def outlines(self) -> tuple[Assignment, ...]:

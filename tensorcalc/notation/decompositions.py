@@ -1,31 +1,23 @@
-"""Reading svd, eigh, qr, solve and logdet: whole statements, whose indices say what the matrices are."""
+"""Reading the matrix functions: whole statements, whose indices say what the matrices are."""
 
 from __future__ import annotations
 
 from tensorcalc.language.expressions import ELLIPSIS, Index, Load, Tensor
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import Decomposition
 from tensorcalc.notation.refusals import Refusal, brief, listing
 from tensorcalc.notation.scope import Scope, tensor_name
 from tensorcalc.notation.subscripts import read_integer, read_subscript
 from tensorcalc.notation.tree import Node, Statement
 from tensorcalc.notation.values import check_size, read_value
-from tensorcalc.notation.words import DECOMPOSITIONS
-
-#: For each function: its numbers of targets and of arguments, and its keywords.
-_FORMS = {
-    "svd": (3, 1, ("keep",)),
-    "eigh": (2, 1, ("keep", "lowest", "highest")),
-    "qr": (2, 1, ()),
-    "solve": (1, 2, ()),
-    "logdet": (1, 1, ()),
-}
 
 
 def read_decomposition(tree: Statement, scope: Scope) -> Decomposition:
     call = tree.pipeline.children[0]
     function = call.word
-    target_count, argument_count, known = _FORMS[function]
-    example = f"Write it like `{DECOMPOSITIONS[function]}`."
+    row = MATRIX_FUNCTIONS[function]
+    target_count, argument_count, known = len(row.factors), row.arity, row.keywords
+    example = f"Write it like `{row.example}`."
     arguments = [node for node in call.children if node.kind != "keyword"]
     keywords = [node for node in call.children if node.kind == "keyword"]
     if tree.tag or tree.prefix or tree.clauses or tree.pipeline.operators or tree.operator.word != ":=":
@@ -88,12 +80,13 @@ def _misfit(statement: Decomposition) -> str | None:
     """Why the indices do not make matrices, if they do not."""
     function, (matrix, *_) = statement.function, statement.arguments
     _, rows, columns, further = statement.roles
+    row = MATRIX_FUNCTIONS[function]
     if ELLIPSIS in (*rows, *columns, *further):
         return f"In `{function}`, `...` can only be a batch, and then stands on every tensor."
-    if function in ("svd", "eigh", "qr") and len(further) != 1:
+    if row.has_new_axis and len(further) != 1:
         found = f"they have {_names(further)}" if further else "they have none"
         return f"The targets of `{function}` need one index that {matrix.tensor.name} lacks, but {found}."
-    if function in ("eigh", "logdet") and len(rows) != len(columns):
+    if row.is_square and row.arity == 1 and len(rows) != len(columns):
         return f"`{function}` needs as many columns as rows, but has {_names(rows)} and {_names(columns)}."
     for target, indices in zip(statement.targets, statement.target_indices, strict=True):
         if set(target.subscripts) != set(indices):

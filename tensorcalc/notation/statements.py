@@ -6,6 +6,7 @@ from typing import cast
 
 from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Index, Load, Tensor, free_indices
 from tensorcalc.language.functions import ALIASES, REDUCTIONS
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
     Assignment,
@@ -32,7 +33,7 @@ from tensorcalc.notation.values import (
     unknown_function,
     unknown_reduction,
 )
-from tensorcalc.notation.words import CALLABLE, DECOMPOSITIONS, slip_for
+from tensorcalc.notation.words import CALLABLE, slip_for
 
 _PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (row.prefix, row.name)}
 #: Julia's other macros that sum as one of ours does.
@@ -44,7 +45,7 @@ def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Mentio
     outer = find_indices((*tree.targets, tree.pipeline, *tree.clauses), usage.local_indices)
     scope = Scope(text, usage, outer)
     first = tree.pipeline.children[0]
-    if first.kind == "call" and first.word in DECOMPOSITIONS:
+    if first.kind == "call" and first.word in MATRIX_FUNCTIONS:
         return read_decomposition(tree, scope), usage
     if len(tree.targets) > 1:
         if first.kind == "call" and first.word not in (*CALLABLE, *REDUCTIONS):

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size
 from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.hints import square_brackets
@@ -20,7 +21,6 @@ from tensorcalc.notation.words import (
     CALLABLE,
     COMPARISONS,
     CONSTANTS,
-    DECOMPOSITIONS,
     SUGAR,
     is_tensor_like,
     read_number,
@@ -109,9 +109,9 @@ def apply_function(name: str, arguments: list[Expression], node: Node) -> Expres
 
 def unknown_function(node: Node, scope: Scope) -> Refusal:
     name = node.word
-    if name in DECOMPOSITIONS:
+    if name in MATRIX_FUNCTIONS:
         return Refusal(
-            f"`{name}` must be a whole statement.", node, f"Write it like `{DECOMPOSITIONS[name]}`."
+            f"`{name}` must be a whole statement.", node, f"Write it like `{MATRIX_FUNCTIONS[name].example}`."
         )
     if name in BOUNDARIES:
         instead = {"mod": " A remainder is `a % b`.", "clamp": f" {_INSTEAD['clip']}"}.get(name, "")
@@ -126,7 +126,7 @@ def unknown_function(node: Node, scope: Scope) -> Refusal:
     if name in _OTHER_NAMES:
         offers = [scope.text.offer(name_of(node, scope), _OTHER_NAMES[name])]
         return Refusal(cause, node, f"Here it is called `{_OTHER_NAMES[name]}`.", offers)
-    if meant := slip_for(name, (*CALLABLE, *DECOMPOSITIONS, *REDUCTIONS)):
+    if meant := slip_for(name, (*CALLABLE, *MATRIX_FUNCTIONS, *REDUCTIONS)):
         return Refusal(cause, node, f"Did you mean `{meant}`?")
     opener = name_of(node, scope).stop
     if scope.text.code.startswith(" (", opener) and (refusal := trailing_condition(scope.text, opener + 1)):

@@ -25,14 +25,6 @@ CONSTANTS: dict[str, Number] = {
 SUGAR = {"power": 2, "pow": 2, "square": 1, "negative": 1}
 CALLABLE = (*(name for name, row in FUNCTIONS.items() if not row.operator), *ALIASES, *SUGAR, "size")
 BOUNDARIES = ("mod", "clamp", "pad")
-#: The functions of whole matrices, each with an example.
-DECOMPOSITIONS = {
-    "svd": "U[i,k], S[k], V[k,j] := svd(A[i,j], keep=D)",
-    "eigh": "w[k], U[i,k] := eigh(A[i,j], keep=D)",
-    "qr": "Q[i,k], R[k,j] := qr(A[i,j])",
-    "solve": "X[j,k] := solve(A[i,j], B[i,k])",
-    "logdet": "L := logdet(A[i,j])",
-}
 
 COMPARISONS = {
     "==": "equal",

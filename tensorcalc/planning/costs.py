@@ -8,8 +8,10 @@ import numpy as np
 
 from tensorcalc.language.expressions import Call, DType, Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.statements import Define, Iteration, Port, Routine, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import walk
+from tensorcalc.planning import rates
 from tensorcalc.planning.patterns import as_pair, copies_its_terms, is_strided
 from tensorcalc.planning.plan import (
     Factorisation,
@@ -23,17 +25,12 @@ from tensorcalc.planning.plan import (
     writes_of,
 )
 
-#: Of BLAS, in double precision.
-MULTIPLY_ADDS_PER_CYCLE = 8
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
 #: The general copy is nearly as fast as a kernel while its entries stay in the cache.
 LEAST_COMPILED_COPY = 2**18
 #: A single-precision sum of more terms than this is accumulated in double precision.
 SHORT_SUM = 32
-#: For an n×n matrix, roughly: the multiply-adds in thirds of n³, and the working memory in matrices.
-_THIRDS = {"svd": 33, "eigh": 15, "qr": 4, "solve": 1, "logdet": 1}
-_WORKSPACES = {"svd": 7, "eigh": 5, "qr": 4, "solve": 1, "logdet": 1}
 
 
 def is_copy(statement: Statement) -> bool:
@@ -59,7 +56,11 @@ def flops(step: Step) -> int:
     if isinstance(step, Factorisation):
         function, operands = step.statements[0].call
         side = min(operands[0].lengths[-2:])
-        return side * (_THIRDS[function] * size(operands[0]) + 3 * sum(map(size, operands[1:]))) // 3
+        return (
+            side
+            * (MATRIX_FUNCTIONS[function].thirds * size(operands[0]) + 3 * sum(map(size, operands[1:])))
+            // 3
+        )
     if isinstance(step, OthersProduct):
         return 3 * size(step.statement.target)
     return sum(points(statement) for statement in statements_of(step) if not is_copy(statement))
@@ -72,7 +73,7 @@ def cycles(step: Step) -> int:
     if isinstance(step, Pointwise):
         calls = [node for each in step.statements for node in each.nodes if isinstance(node, Call)]
         return points(step.statements[0]) * (1 + sum([FUNCTIONS[node.function].cost for node in calls]) // 4)
-    return flops(step) // MULTIPLY_ADDS_PER_CYCLE
+    return flops(step) // rates.MULTIPLY_ADDS_PER_CYCLE
 
 
 def naive_flops(routine: Routine) -> int:
@@ -138,7 +139,7 @@ def _scratch_bytes(step: Step) -> int:
         # NumPy factorises in double precision.
         function, operands = step.statements[0].call
         wide = np.result_type(operands[0].dtype, np.float64)
-        return _WORKSPACES[function] * sum(map(size, operands)) * wide.itemsize
+        return MATRIX_FUNCTIONS[function].workspace * sum(map(size, operands)) * wide.itemsize
     if isinstance(step, OthersProduct):
         return 3 * bytes_of(step.statement.target) + _temporary_bytes(
             Define(step.statement.target, (), step.product.factor)

@@ -9,12 +9,11 @@ from tensorcalc.errors import LimitError
 from tensorcalc.language.sizes import total
 from tensorcalc.language.statements import Routine
 from tensorcalc.limits import MOST_AXES, MOST_BYTES
+from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
 from tensorcalc.planning.machine import cores, total_memory
 from tensorcalc.planning.plan import Plan, writes_of
 
-#: A generous rate for one core, in multiply-adds a second.
-_CORE_RATE = 2e10
 #: Any machine has this much, and need not be asked.
 _MODEST_BYTES = 2**25
 _SCRATCH_FACTOR = 16
@@ -23,7 +22,7 @@ _MOST_DAYS = 30
 
 
 def rate() -> float:
-    return _CORE_RATE * cores()
+    return rates.CYCLES_PER_SECOND * rates.MULTIPLY_ADDS_PER_CYCLE * cores()
 
 
 def most_work() -> float:

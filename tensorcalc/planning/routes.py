@@ -1,20 +1,12 @@
-"""Whether a product of two tensors runs on BLAS, after copies, or as a compiled loop with none.
-
-The costs are cycles, fitted on the cases of the `layouts`, `batches` and `step` benchmarks.
-"""
+"""Whether a product of two tensors runs on BLAS, after copies, or as a compiled loop with none."""
 
 from __future__ import annotations
 
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import volume
-from tensorcalc.planning import costs
+from tensorcalc.planning import costs, rates
 from tensorcalc.planning.patterns import Pair
 
-_VECTOR_BYTES = 32
-_PER_COPIED_BYTE = 1.2
-#: This much can be copied within the cache, for a third of that.
-_CACHED_BYTES = 2**22
-_PER_BLAS_CALL = 600
 _LEAST_BATCH = 128
 #: The loop keeps a tile in registers, but does not block a long sum for the cache as BLAS does.
 _SHORT_SUM = 192
@@ -49,9 +41,9 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) 
         return False
     points, batch, inner, copied = map(typical, (points, batch, inner, copied))
     is_complex = dtype.kind == "c"
-    arithmetic = points * dtype.itemsize / _VECTOR_BYTES * (2 if is_complex else 1)
-    blas = arithmetic * (0.6 if is_symmetric else 1) * (1 + 8 / inner) + batch * _PER_BLAS_CALL
+    arithmetic = points * dtype.itemsize / rates.VECTOR_BYTES * (2 if is_complex else 1)
+    blas = arithmetic * (0.6 if is_symmetric else 1) * (1 + 8 / inner) + batch * rates.PER_BLAS_CALL
     slowness = (1.5 if is_complex else 1.2) * (1 if inner <= _SHORT_SUM or not pair.is_dense else 3)
     copied_bytes = copied * dtype.itemsize
-    copying = _PER_COPIED_BYTE * max(copied_bytes / 3, copied_bytes - _CACHED_BYTES)
+    copying = rates.PER_COPIED_BYTE * max(copied_bytes / 3, copied_bytes - rates.SHARED_CACHE_BYTES)
     return arithmetic * slowness < blas + copying

@@ -14,7 +14,8 @@ import atheris
 with atheris.instrument_imports(include=["tensorcalc.notation", "tensorcalc.binding"]):
     from tests.fuzz.texts import check
 
-from tensorcalc.notation.words import CALLABLE, DECOMPOSITIONS
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
+from tensorcalc.notation.words import CALLABLE
 from tests.generators import generate
 from tests.notation import test_random_text
 
@@ -47,8 +48,19 @@ def main():
     rng = random.Random(0)
     texts = [test_random_text.program(rng) for _ in range(100)]
     texts += [generate(seed, statements=(1, 1))[0] for seed in range(50)]
-    texts += [*DECOMPOSITIONS.values(), "ij,jk->ik", "...ii", "y[i] := x[i+9223372036854775807*k]*w[k]"]
-    words = [*test_random_text.SCRAPS, *test_random_text.SUBSCRIPTS, *CALLABLE, *DECOMPOSITIONS, "9999999999"]
+    texts += [
+        *[row.example for row in MATRIX_FUNCTIONS.values()],
+        "ij,jk->ik",
+        "...ii",
+        "y[i] := x[i+9223372036854775807*k]*w[k]",
+    ]
+    words = [
+        *test_random_text.SCRAPS,
+        *test_random_text.SUBSCRIPTS,
+        *CALLABLE,
+        *MATRIX_FUNCTIONS,
+        "9999999999",
+    ]
     with tempfile.TemporaryDirectory() as folder:
         corpus, dictionary = Path(folder, "corpus"), Path(folder, "words")
         corpus.mkdir()

@@ -13,7 +13,7 @@ from tensorcalc.planning.target import Array
 
 class Namespace:
     def __getattr__(self, name: str) -> Any:
-        return getattr(jnp, name)
+        return getattr(jnp if hasattr(jnp, name) else jax.scipy.special, name)
 
     def matmul(self, left: Array, right: Array) -> Array:
         # Unless told otherwise, accelerators multiply float32 matrices with fewer bits.

@@ -11,11 +11,9 @@ import sys
 import torch
 
 from tensorcalc.language.expressions import Call, Constant, Expression, Reduce
+from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.statements import Factor, Routine, Scatter
 from tensorcalc.language.traversal import walk
-
-_ARITHMETIC = ("add", "multiply", "negative", "divide", "cast", "conj", "real", "imag", "abs2")
-_SMOOTH = (*_ARITHMETIC, "exp", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh")
 
 
 def is_recording() -> bool:
@@ -45,5 +43,5 @@ def _is_smooth_node(node: Expression) -> bool:
         case Call("power", (_, Constant(exponent))):
             return exponent.real >= 1
         case Call(function):
-            return function in _SMOOTH
+            return FUNCTIONS[function].is_smooth
     return True

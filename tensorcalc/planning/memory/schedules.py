@@ -9,10 +9,11 @@ from typing import TypeAlias
 from tensorcalc.forks import cached_property
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.statements import Iteration, Routine, Statement, loop_statements
+from tensorcalc.planning import rates
 from tensorcalc.planning.costs import accumulator_bytes, bytes_of, points
 
-#: What starting one statement from Python costs, in multiply-adds.
-START_UP = 100_000
+#: What starting one statement on a slice costs, in multiply-adds.
+START_UP = rates.PER_SLICED_STATEMENT * rates.MULTIPLY_ADDS_PER_CYCLE
 
 Item: TypeAlias = "Statement | Iteration[Schedule]"
 

@@ -75,7 +75,7 @@ class Evaluator:
             tape.call(partial(_refuse_negative_exponents, library), arguments[1].slot)
         row = FUNCTIONS[node.function]
         result = self._entrywise(
-            partial(row.formula, library.xp) if row.formula else getattr(library.xp, row.name), *arguments
+            partial(row.formula, library.xp) if row.formula else library.function(row.name), *arguments
         )
         return Value(result.slot, result.axes, fresh=row.name not in ("real", "imag", "conj"))
 

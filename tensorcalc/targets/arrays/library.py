@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from operator import itemgetter, methodcaller
 from typing import Any, ClassVar
 
@@ -47,6 +48,9 @@ class Library(Target):
 
     def dtype(self, dtype: DType) -> Any:
         return getattr(self.xp, self.available(dtype).name)
+
+    def function(self, name: str) -> Any:
+        return getattr(self.xp, name)
 
     def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
         # Made on each run, so that a cached tape holds no array.
@@ -144,6 +148,9 @@ class NumPyLibrary(Library):
 
     def dtype(self, dtype: DType) -> Any:
         return dtype
+
+    def function(self, name: str) -> Any:
+        return getattr(np, name, None) or getattr(import_module("scipy.special"), name)
 
     def cast(self, dtype: DType) -> Unary:
         return methodcaller("astype", dtype)

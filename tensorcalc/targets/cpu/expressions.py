@@ -30,7 +30,7 @@ from tensorcalc.planning.checks import negative_exponent
 from tensorcalc.planning.costs import accumulator_type, bytes_of
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair, as_exclusive_product, as_pair
 from tensorcalc.planning.plan import Strides, axes_in_memory
-from tensorcalc.targets.arrays.library import UFUNCS
+from tensorcalc.targets.arrays.library import NUMPY, UFUNCS
 from tensorcalc.targets.cpu import operations
 from tensorcalc.targets.cpu.operations import Strided, apply, constant, converted, copy, empty, spread
 from tensorcalc.targets.cpu.strided_loops import NOWHERE
@@ -43,7 +43,7 @@ class _Namespace:
     isdtype, where = staticmethod(np.isdtype), staticmethod(operations.where)
 
     def __getattr__(self, name: str) -> Callable[..., Strided]:
-        return partial(apply, getattr(np, name))
+        return partial(apply, NUMPY.function(name))
 
     def zeros_like(self, x: Strided) -> Strided:
         return constant(x.table, 0, x.dtype)

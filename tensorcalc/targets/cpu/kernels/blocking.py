@@ -7,9 +7,10 @@ import math
 from tensorcalc.language.expressions import Index
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import size
+from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.machine import cores
-from tensorcalc.targets.cpu.kernels.estimates import CACHE_BYTES, Workload, is_contiguous
+from tensorcalc.targets.cpu.kernels.estimates import Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import Blocking, Tiling, rough
 
 #: Less work than this is not worth waking a thread for.
@@ -73,7 +74,11 @@ def _for_the_cache(work: Workload, tiling: Tiling) -> dict[Index, int]:
         if vector not in access.indices:
             continue
         across = [index for index in loops if access.moves.get(index) == 1]
-        if across and not is_contiguous(access, vector) and rough(bytes_of(access.load.tensor)) > CACHE_BYTES:
+        if (
+            across
+            and not is_contiguous(access, vector)
+            and rough(bytes_of(access.load.tensor)) > rates.OWN_CACHE_BYTES
+        ):
             sizes.update(dict.fromkeys([vector, across[0]], _TRANSPOSED_BLOCK))
         # An array that an outer loop reads again and again should stay in the cache meanwhile.
         reusing = [index for index in loops[: loops.index(vector)] if index not in access.indices]
@@ -81,7 +86,7 @@ def _for_the_cache(work: Workload, tiling: Tiling) -> dict[Index, int]:
             outside = loops[: loops.index(reusing[-1])]
             inside = [i for i in tiling.rough if i not in outside and i in access.indices]
             total = math.prod([tiling.rough[index] for index in inside]) * access.repeats * len(work.outputs)
-            share = CACHE_BYTES / (total * access.load.dtype.itemsize)
+            share = rates.OWN_CACHE_BYTES / (total * access.load.dtype.itemsize)
             cut = next(index for index in loops if index in inside)
             # Short pieces of rows would use only a few of the cache's sets.
             if cut is vector and share * tiling.rough[cut] * access.load.dtype.itemsize < _SHORTEST_ROW:

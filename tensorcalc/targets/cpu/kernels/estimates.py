@@ -13,6 +13,7 @@ from tensorcalc.language.expressions import Boundary, Call, Expression, Index, L
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.sizes import same, typical
 from tensorcalc.language.statements import Scatter, size, volume
+from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.layouts import index_strides
 from tensorcalc.planning.patterns import is_strided
@@ -22,17 +23,9 @@ from tensorcalc.targets.cpu.kernels.across_tile import is_affine, outer_nodes
 from tensorcalc.targets.cpu.kernels.nest import Output, Tiling, rough
 from tensorcalc.targets.cpu.machine_code import Machine
 
-CACHE_LINE = 64
-#: Data of this size can be relied on to stay in a core's own cache.
-CACHE_BYTES = 192 * 1024
 CONFLICTING_STRIDE = 1024
 #: Arithmetic, in additions, from which on a body holds a function such as exp.
 COSTLY = 16
-_LATENCY = 4
-_PER_LANE = 1.5
-_PER_EDGE_TEST = 5
-_PER_PACKED_ENTRY = 3
-_PER_PANEL_REGISTER = 4
 
 
 @dataclass(frozen=True)
@@ -148,7 +141,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         # What is read again and again along the vector axis mostly comes from the second cache.
         plain = 1.4 if tiling.vector in access.indices and not access.indices.issuperset(everything) else 1
         direct = count * plain * _access_cost(access, tiling) + _cache_misses(access, tiling)
-        packing = count * plain + _PER_PACKED_ENTRY * rough(volume(access.load.free)) + 10_000
+        packing = count * plain + rates.PER_PACKED_ENTRY * rough(volume(access.load.free)) + 10_000
         if packing < direct and _can_pack(access, tiling, count):
             packed.append(access.load)
             direct = packing
@@ -157,7 +150,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
             for each in access.load.subscripts
             if isinstance(each, Boundary) and tiling.vector in each.free
         ]
-        cycles += direct + _PER_EDGE_TEST * len(edges) * count / tiling.registers
+        cycles += direct + rates.PER_EDGE_TEST * len(edges) * count / tiling.registers
     live = 0
     for output, access in zip(work.outputs, work.writes, strict=True):
         level, count = tiling.level(access.indices), executions(tiling, access.indices)
@@ -169,11 +162,11 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         elif revisits and not isinstance(output.statement, Scatter):
             cycles += (
                 count * 3
-                + _PER_PACKED_ENTRY * rough(size(access.load.tensor))
+                + rates.PER_PACKED_ENTRY * rough(size(access.load.tensor))
                 + _cache_misses(access, tiling)
             )
         else:
-            cost = 1 if is_contiguous(access, tiling.vector) else _PER_LANE * tiling.lanes
+            cost = 1 if is_contiguous(access, tiling.vector) else rates.PER_LANE * tiling.lanes
             cycles += count * cost * (3 if revisits else 1.5) + _cache_misses(access, tiling)
             cycles += _filling_cost(access, tiling) if tiling.panels else 0
         if level < len(tiling.loops):
@@ -202,15 +195,15 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         * math.prod([n for i, n in tiling.copies.items() if i in everything])
     )
     return bulk * max(
-        cycles + passes * (1 + spills), passes * _LATENCY * is_reducing
+        cycles + passes * (1 + spills), passes * rates.LATENCY * is_reducing
     ) + 6 * entries_of_innermost, packed
 
 
 def _filling_cost(access: Access, tiling: Tiling) -> float:
     """A step that takes only part of a cache line pays for all of it."""
     registers = math.prod([tiling.rough[index] for index in access.indices]) / tiling.lanes
-    waste = max(1, CACHE_LINE / (tiling.step(tiling.vector) * access.load.dtype.itemsize))
-    return _PER_PANEL_REGISTER * registers * (waste if is_contiguous(access, tiling.vector) else 2)
+    waste = max(1, rates.CACHE_LINE / (tiling.step(tiling.vector) * access.load.dtype.itemsize))
+    return rates.PER_PANEL_REGISTER * registers * (waste if is_contiguous(access, tiling.vector) else 2)
 
 
 def _access_cost(access: Access, tiling: Tiling) -> float:
@@ -218,7 +211,7 @@ def _access_cost(access: Access, tiling: Tiling) -> float:
         return 0.8
     if is_contiguous(access, tiling.vector):
         return 2 if _evicts_itself(access, tiling) else 1
-    return 3 if is_square(access, tiling) else _PER_LANE * tiling.lanes
+    return 3 if is_square(access, tiling) else rates.PER_LANE * tiling.lanes
 
 
 def _evicts_itself(access: Access, tiling: Tiling) -> bool:
@@ -239,14 +232,20 @@ def _cache_misses(access: Access, tiling: Tiling) -> float:
     """The cost of jumping through an array that is too large for the cache, where no prefetcher follows."""
     moving = [index for index in tiling.loops if access.moves.get(index)]
     tensor = access.load.tensor
-    if not moving or rough(bytes_of(tensor)) <= CACHE_BYTES or not access.indices.issuperset(tiling.loops):
+    if (
+        not moving
+        or rough(bytes_of(tensor)) <= rates.OWN_CACHE_BYTES
+        or not access.indices.issuperset(tiling.loops)
+    ):
         return 0
     itemsize, innermost = tensor.dtype.itemsize, moving[-1]
     nearest = min(moving, key=lambda index: abs(access.moves[index]))
-    if innermost is nearest or abs(access.moves[innermost]) * itemsize <= 4 * CACHE_LINE:
+    if innermost is nearest or abs(access.moves[innermost]) * itemsize <= 4 * rates.CACHE_LINE:
         return 0
     run = tiling.step(nearest) * abs(access.moves[nearest]) * itemsize
     touches = (
-        math.prod([tiling.rough[index] for index in moving]) / tiling.step(nearest) * max(1, run / CACHE_LINE)
+        math.prod([tiling.rough[index] for index in moving])
+        / tiling.step(nearest)
+        * max(1, run / rates.CACHE_LINE)
     )
     return touches * (3 if tiling.rough[innermost] <= 32 or is_square(access, tiling) else 12)

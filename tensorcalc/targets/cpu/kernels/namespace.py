@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from types import SimpleNamespace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.complexes import Complex, Value
 from tensorcalc.targets.cpu.kernels.elementary import ELEMENTARY
+from tensorcalc.targets.cpu.kernels.elementary.floats import from_library
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 
@@ -99,4 +100,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "isdtype": np.isdtype,
 }
 
-XP = SimpleNamespace(**_FUNCTIONS)
+
+class _Registers:
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """Any function that we have not vectorised is the C library's, called for each lane."""
+        return _FUNCTIONS.get(name) or partial(from_library, name)
+
+
+XP = _Registers()

@@ -23,6 +23,7 @@ from tensorcalc.language.statements import (
     volume,
     with_tensors,
 )
+from tensorcalc.planning import rates
 from tensorcalc.planning.plan import (
     Plan,
     Pointwise,
@@ -35,7 +36,7 @@ from tensorcalc.planning.plan import (
 )
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
-from tensorcalc.targets.cpu.kernels.estimates import CACHE_LINE, CONFLICTING_STRIDE, Workload, is_contiguous
+from tensorcalc.targets.cpu.kernels.estimates import CONFLICTING_STRIDE, Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import (
     PART,
     Blocking,
@@ -198,7 +199,7 @@ class _Scheduler:
             and rough(indices[-1].length) * load.dtype.itemsize % (CONFLICTING_STRIDE // 2) == 0
         )
         if conflicts:
-            shape[-1] = build.integer(indices[-1].length + CACHE_LINE // load.dtype.itemsize)
+            shape[-1] = build.integer(indices[-1].length + rates.CACHE_LINE // load.dtype.itemsize)
         target = self.block.tensor(load.tensor.name, shape, load.dtype)
         self.strides[target] = dense_strides(target.lengths)
         self._add(

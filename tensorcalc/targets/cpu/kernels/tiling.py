@@ -11,16 +11,10 @@ from tensorcalc.language.expressions import Index, Load, Reduce
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import volume
 from tensorcalc.language.traversal import walk
+from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.targets.cpu.kernels.across_tile import SHORT, is_affine
-from tensorcalc.targets.cpu.kernels.estimates import (
-    CACHE_BYTES,
-    COSTLY,
-    Access,
-    Workload,
-    estimate,
-    is_contiguous,
-)
+from tensorcalc.targets.cpu.kernels.estimates import COSTLY, Access, Workload, estimate, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import Tiling, rough
 from tensorcalc.targets.cpu.kernels.panels import room_for_panels
 from tensorcalc.targets.cpu.machine_code import Machine
@@ -117,7 +111,7 @@ def _with_panels(work: Workload, machine: Machine, plain: Tiling) -> Iterator[Ti
                 (vector, *kept, *reduced), vector, plain.lanes, registers, copies, lengths, panels
             )
             fits = all(0 < tiling.step(index) <= lengths[index] for index in tiling.loops)
-            if panels and fits and rough(room_for_panels(tiling)) <= 2 * CACHE_BYTES:
+            if panels and fits and rough(room_for_panels(tiling)) <= 2 * rates.OWN_CACHE_BYTES:
                 yield tiling
 
 
@@ -131,7 +125,9 @@ def _orders(work: Workload, vector: Index, others: Sequence[Index]) -> list[tupl
     accesses = [*work.writes, *work.reads]
     most = max(rough(bytes_of(access.load.tensor)) for access in accesses)
     large = [
-        access for access in accesses if rough(bytes_of(access.load.tensor)) > max(CACHE_BYTES, most / 8)
+        access
+        for access in accesses
+        if rough(bytes_of(access.load.tensor)) > max(rates.OWN_CACHE_BYTES, most / 8)
     ]
     orders = []
     for access in work.writes:

@@ -1,16 +1,8 @@
-"""The derivatives of svd, eigh, qr, solve and logdet, in the notation.
+"""The derivatives of the matrix functions, in the notation.
 
 `@` stands for the indices of the batch, and `dX` is the cotangent of `X`. The matrices are `A` and `B`, and
-their factors have the names in `FACTOR_NAMES`.
+their factors have the names that matrix_functions.py gives them.
 """
-
-FACTOR_NAMES = {
-    "svd": ("U", "S", "V"),
-    "eigh": ("S", "U"),
-    "qr": ("Q", "R"),
-    "solve": ("X",),
-    "logdet": ("L",),
-}
 
 
 def _is_negligible(value: str, scale: str) -> str:
@@ -30,20 +22,21 @@ by_gap[@,k,l] := {_reciprocal("S[@,l] - S[@,k]")}
 """
 
 #: Complex vectors turn their phase so that their largest entries stay real. This adds that to `dU`.
-PHASE = """
+_PHASE = """
 pivot[@,k] := argmax[i](real(U[@,i,k]))
 turn[@,k] := imag(sum[i](conj(U[@,i,k])*dU[@,i,k])){}
 dU[@,i,k] := dU[@,i,k] - where(i == pivot[@,k], im*turn[@,k]/real(U[@,i,k]), 0)
 """
-PHASES = {"eigh": PHASE.format(""), "svd": PHASE.format(" - imag(sum[j](conj(V[@,k,j])*dV[@,k,j]))")}
+EIGH_PHASE = _PHASE.format("")
+SVD_PHASE = _PHASE.format(" - imag(sum[j](conj(V[@,k,j])*dV[@,k,j]))")
 
-_EIGH = f"""{_GAPS}
+EIGH = f"""{_GAPS}
 J[@,k,l] := conj(U[@,i,k])*dU[@,i,l]
 P[@,k,l] := by_gap[@,k,l]*(J[@,k,l] - conj(J[@,l,k]))/2 + where(k == l, dS[@,k], 0)
 dA[@,i,j] := U[@,i,k]*P[@,k,l]*conj(U[@,j,l])
 """
 
-_SVD = f"""{_GAPS}
+SVD = f"""{_GAPS}
 by_sum[@,k,l] := {_reciprocal("S[@,l] + S[@,k]")}
 by_value[@,k] := {_reciprocal("S[@,k]")}
 J[@,k,l] := conj(U[@,i,k])*dU[@,i,l]
@@ -60,7 +53,7 @@ dA[@,i,j] := sum[k,l](U[@,i,k]*P[@,k,l]*V[@,l,j]) + sum[k](tall[@,i,k]*V[@,k,j])
 """
 
 # Only the leading square of R decides Q. A zero on its diagonal is replaced, to keep the result finite.
-_QR = f"""
+QR = f"""
 square[@,k,l] := R[@,k,l] (l in range(size(R,-2)))
 scale[@,l] := max[k](abs(stop_gradient(square[@,k,l])))
 is_zero[@,k] := {_is_negligible("abs(square[@,k,k])", "scale[@,k]")}
@@ -73,33 +66,31 @@ Z[@,i,l] := solve(square[@,k,l], C[@,i,k])
 dA[@,i,j] := sum[k](Q[@,i,k]*dR[@,k,j]) + Z[@,i,pad(j)]
 """
 
-_SOLVE = """
+SOLVE = """
 adjoint[@,j,i] := conj(A[@,i,j])
 dB[@,i,k] := solve(adjoint[@,j,i], dX[@,j,k])
 dA[@,i,j] := -dB[@,i,k]*conj(X[@,j,k])
 return dA, dB
 """
 
-_LOGDET = """
+LOGDET = """
 identity[@,i,k] := where(i == k, A[@,i,k]^0, 0)
 inverse[@,j,k] := solve(A[@,i,j], identity[@,i,k])
 dA[@,i,j] := dL[@]*conj(inverse[@,j,i])
 """
 
-#: From the factors' cotangents to those of the matrices.
-PULLBACKS = {"svd": _SVD, "eigh": _EIGH, "qr": _QR, "solve": _SOLVE, "logdet": _LOGDET}
 
 # A change that splits equal values is not followed by the factors, and so shows in the residual. Its value
 # is zero, but its derivative is not: the vectors carry the residual along as they turn. These give the
 # further cotangents of the vectors that come of that, and make second derivatives right at equal values.
-_EIGH_RESIDUAL = """
+EIGH_RESIDUAL = """
 residual[@,i,j] := (A[@,i,j] + conj(A[@,j,i]))/2 - sum[k](U[@,i,k]*S[@,k]*conj(U[@,j,k]))
 N[@,i,j] := residual[@,i,j] - stop_gradient(residual[@,i,j])
 C[@,i,j] := N[@,i,m]*dA[@,m,j]
 dU[@,i,k] := (C[@,i,j] - conj(C[@,j,i]))*U[@,j,k]
 """
 
-_SVD_RESIDUAL = """
+SVD_RESIDUAL = """
 residual[@,i,j] := A[@,i,j] - sum[k](U[@,i,k]*S[@,k]*V[@,k,j])
 N[@,i,j] := residual[@,i,j] - stop_gradient(residual[@,i,j])
 X[@,i,k] := N[@,i,j]*conj(dA[@,m,j])*U[@,m,k]
@@ -110,5 +101,3 @@ dV[@,k,j] := (sum[l,n](Y[@,k,n]*conj(V[@,l,n])*V[@,l,j]) - Y[@,k,j]
     + sum[i,n](V[@,k,n]*conj(dA[@,i,n])*N[@,i,j]))
 return dU, dV
 """
-
-RESIDUALS = {"svd": _SVD_RESIDUAL, "eigh": _EIGH_RESIDUAL}
