@@ -142,7 +142,7 @@ class _Sweep:
         if not reached or any(length is build.ZERO for operand in operands for length in operand.shape):
             return
         # The rule needs every factor. Those that the routine has already are merged with these later.
-        factors = self.block.factors(function, operands, MATRIX_FUNCTIONS[function].factors)
+        factors = self.block.factors(function, operands, list(MATRIX_FUNCTIONS[function].factors))
         for statement in statements:
             if statement.target in reached:
                 self.add_whole(factors[statement.part], self.sums[statement.target])
