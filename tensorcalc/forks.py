@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# A fork takes locks in the reverse order of their registration, and many imports need the lock of `logging`.
+# So that has to register first. Otherwise a fork could hold it while it waits for such an import to end.
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Callable

@@ -14,7 +14,9 @@ from tensorcalc import pipeline
 
 def run_alone(script):
     root = Path(__file__).parent.parent
-    finished = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
+    finished = subprocess.run(
+        [sys.executable, "-c", script], cwd=root, capture_output=True, text=True, timeout=200
+    )
     assert finished.returncode == 0, finished.stderr
     return finished.stdout.strip()
 
@@ -44,6 +46,29 @@ os._exit(0)
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the system cannot fork")
 def test_a_fork_while_another_thread_plans():
     assert run_alone(FORKS) == "0"
+
+
+FORK_DURING_AN_IMPORT = """
+import os, threading, time
+from tensorcalc.forks import LOADING
+
+def load():
+    with LOADING:
+        import logging
+        begun.set()
+        time.sleep(0.3)
+        logging.getLogger("as a module does when it is imported")
+
+begun = threading.Event()
+threading.Thread(target=load).start()
+begun.wait()
+print(os.waitpid(os.fork() or os._exit(0), 0)[1])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the system cannot fork")
+def test_a_fork_waits_for_an_import_that_makes_a_logger():
+    assert run_alone(FORK_DURING_AN_IMPORT) == "0"
 
 
 NO_EXECUTABLE_MEMORY = """
