@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask
@@ -467,13 +468,14 @@ print(computed(tc.contract("s := y[i] - x[i]", y=square, x=x)))
     assert printed_by_another_process(code, DASK_ARRAY__QUERY_PLANNING="True") == ["(168+0j)"]
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def two_workers(steals):
     # With nothing spilled to disk, a worker that held too much would be killed, and the run would fail.
     settings = {
         "distributed.worker.memory.target": False,
         "distributed.worker.memory.spill": False,
         "distributed.worker.memory.pause": False,
+        "distributed.scheduler.work-stealing": steals,
     }
     with (
         dask.config.set(settings),
@@ -488,6 +490,12 @@ def client():
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture
+def client(request):
+    with two_workers(steals=getattr(request, "param", True)) as client:
         yield client
 
 
@@ -518,6 +526,9 @@ def by_tensorcalc(X, w):
     return loss, gradients["w"], tc.contract("s[d] := dX[n,d]^2", dX=gradients["X"])
 
 
+# A worker whose tasks are stolen makes more blocks while it waits to send them, whatever the graph. Dask
+# would pause it, but here it may not.
+@pytest.mark.parametrize("client", [False], ids=["no stealing"], indirect=True)
 def test_a_gradient_over_three_times_the_memory_of_the_workers(client):
     rows, w = 4000, sample(250) / 10
     count = math.ceil(3 * 2 * WORKER_BYTES / (rows * w.nbytes))
