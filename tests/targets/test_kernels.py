@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.targets.cpu.kernels import emit, estimates, panels, scheduling, tiling
+from tensorcalc.targets.cpu.kernels import emit, panels, scheduling, tiling
 from tensorcalc.targets.cpu.machine_code import Machine
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import generate, seeds, with_layout
@@ -86,8 +86,7 @@ SCHEDULES = [
 @pytest.mark.parametrize(("number", "case"), list(enumerate(SCHEDULES)), ids=[text for text, _ in SCHEDULES])
 def test_each_kind_of_schedule(number, case, dtype, without_kernels, monkeypatch):
     # With a tiny cache, small arrays get the blocks that large ones would.
-    monkeypatch.setattr("tensorcalc.targets.cpu.kernels.blocking.CACHE_BYTES", 4096)
-    monkeypatch.setattr(estimates, "CACHE_BYTES", 4096)
+    monkeypatch.setattr("tensorcalc.planning.rates.OWN_CACHE_BYTES", 4096)
     text, shapes = case
     random = np.random.default_rng([number, np.dtype(dtype).itemsize])
     lengths = {"n": random.integers(65, 140), "m": random.integers(65, 140), "k": random.integers(9, 20)}
