@@ -21,7 +21,7 @@ _Answer = TypeVar("_Answer")
 
 #: Lengths of 0 and 1 change what a statement means, so they are never symbols.
 LEAST = 2
-_FEW = 4
+_FEW = 8
 _ROUND = 128
 
 
@@ -336,7 +336,7 @@ def present(number: int) -> int:
 def typical(number: int) -> int:
     """The value at sizes that stand for the classes of the call's: good for an estimate, and no more.
 
-    Each size up to 4 is a class, and beyond that a class reaches from one power of two to the next.
+    Each size up to 8 is a class, and beyond that a class reaches from one power of two to the next.
     """
     if not is_symbolic(number):
         return number
@@ -361,8 +361,8 @@ def _stand_in(place: int) -> int:
 
 
 def regardless(number: int) -> int:
-    """The value if every size were a few. It leaves no guard, and suits a choice that hardly matters."""
-    return _evaluated(number, lambda place: _FEW)
+    """The value if every size were 4. It leaves no guard, and suits a choice that hardly matters."""
+    return _evaluated(number, lambda place: 4)
 
 
 def decided(choose: Callable[[Sizes], _Answer], numbers: Sequence[int]) -> _Answer:

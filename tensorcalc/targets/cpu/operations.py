@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partialmethod
+from itertools import chain
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from tensorcalc.targets.cpu.table import PYTHON, SKIP_IF, STRIDED, Buffer, Callb
 #: A strided loop is called for each innermost row, so rows this short go outermost instead.
 _SHORT = 8
 _FEW_POINTS = 2**10
+#: These many multiply-adds, one by one, take less time than calling BLAS does.
+_TINY_PRODUCT = 128
 
 
 @dataclass(eq=False, slots=True)
@@ -216,6 +219,11 @@ def multiply_matrices(pair: Pair, left: Strided, right: Strided, out: Strided) -
     rows, inner, columns = (group[-1] if group else None for group in (pair.rows, pair.inner, pair.columns))
     sides = [(left, rows), (left, inner), (right, inner), (right, columns), (out, rows), (out, columns)]
     steps = [array.steps[index] if index else 0 for array, index in sides]
+    arrays, length = [left, right, out], volume(pair.inner)
+    if out.dtype.char in "fd" and 0 < volume(pair.rows) * length * volume(pair.columns) <= _TINY_PRODUCT:
+        loops = [_merged(arrays, group) for group in (pair.batch, pair.rows, pair.columns)]
+        own("product", arrays, [*chain(*loops), [length, steps[1], steps[2], 0]])
+        return
     found = ufunc_loop(np.matmul, out.dtype)
     assert found
 
@@ -229,9 +237,8 @@ def multiply_matrices(pair: Pair, left: Strided, right: Strided, out: Strided) -
             [*last[1:], *steps],
         )
 
-    length = volume(pair.inner)
     if out.dtype.char not in "fF" or length < 2 * pair.piece:
-        multiply([left, right, out], pair.batch, length)
+        multiply(arrays, pair.batch, length)
         return
     # A long sum in single precision is done piece by piece, and the pieces are added in double precision.
     whole, rest = Index("#piece", build.integer(length // pair.piece)), length % pair.piece

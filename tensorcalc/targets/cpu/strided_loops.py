@@ -118,6 +118,12 @@ def _write_body(
             store(bits, load(bits, builder.ordered(f"select i1 {holds}, ptr {at[1]}, ptr {at[2]}")), at[3])
         case ["gather"]:  # an array, offsets in it, and a target
             store(bits, load(bits, moved(at[0], load("i64", at[1]))), at[2])
+        case ["product"]:  # two real factors, and their sum along the innermost loop
+            kind = "float" if dtypes[0].itemsize == 4 else "double"
+            is_first = builder.ordered(f"icmp eq i64 {position}, 0")
+            total = builder.ordered(f"select i1 {is_first}, {kind} 0.0, {kind} {load(kind, at[2])}")
+            term = builder.ordered(f"fmul {kind} {load(kind, at[0])}, {load(kind, at[1])}")
+            store(kind, builder.ordered(f"fadd {kind} {total}, {term}"), at[2])
         case ["scatter", combine]:  # an array, offsets in it, and values
             offset = load("i64", at[1])
             entry = moved(at[0], offset)

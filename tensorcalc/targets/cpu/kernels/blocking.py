@@ -45,7 +45,9 @@ def choose_blocking(work: Workload, tiling: Tiling, cycles: float) -> Blocking:
         if tasks < wanted and index not in shared:
             moves = [abs(access.moves[index]) * access.load.dtype.itemsize for access in work.writes]
             least = 1 if index is tiling.loops[0] else -(-_PRIVATE_BYTES // max(1, min(moves)))
-            count = min(-(-wanted // tasks), tiling.rough[index] // _rounded(least, tiling.step(index)))
+            count, least = -(-wanted // tasks), _rounded(least, tiling.step(index))
+            if tiling.lengths[index] < count * least:
+                count = int(tiling.lengths[index] // least)
             if count > 1:
                 shared[index] = _evenly(index, tiling, count)
                 tasks *= count

@@ -36,6 +36,7 @@ from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 #: On another cache line than the flag, which every thread keeps reading.
 NEXT_TASK = 8
+_LONG_CYCLES = 4_000_000
 
 #: The running totals of each output that is being reduced, one for each entry that the tile addresses.
 _Totals: TypeAlias = dict[int, list[Value]]
@@ -195,7 +196,7 @@ class _Nest:
             if not innermost or self._has_inner_loops():
                 self.frame.poll()
             repeated = tile.repeated
-            if not same(tiling.lengths[index] % step, 0):
+            if self._may_have_remainder(index):
                 moved_back = XP.minimum(position, stop - step)
                 position, repeated = moved_back, {**repeated, index: position - moved_back}
             point = Point(
@@ -224,6 +225,15 @@ class _Nest:
             return sums
 
         return self._carrying(start, stop, stretch, totals, one_stretch)
+
+    def _may_have_remainder(self, index: Index) -> bool:
+        """Code for a remainder serves any length. A long kernel is worth a version that does without it."""
+        tiling = self.kernel.tiling
+        remainder = tiling.lengths[index] % tiling.step(index)
+        is_masked = any([each.combine in ("sum", "prod") and index in each.reduced for each in self.outputs])
+        if self.kernel.cycles >= _LONG_CYCLES and (is_masked or index is tiling.loops[-1]):
+            return remainder != 0
+        return not same(remainder, 0)
 
     def _has_inner_loops(self) -> bool:
         nodes = walk(*[output.term for output in self.outputs])
