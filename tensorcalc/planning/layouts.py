@@ -26,7 +26,7 @@ from tensorcalc.language.statements import (
     size,
     volume,
 )
-from tensorcalc.planning import costs
+from tensorcalc.planning import costs, routes
 from tensorcalc.planning.blocks import in_blocks
 from tensorcalc.planning.checks import Check, checks_for
 from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
@@ -95,10 +95,12 @@ def _outermost_first(indices: Sequence[Index], moves: Mapping[Index, int]) -> _O
     return tuple(sorted(indices, key=lambda index: -abs(moves.get(index, 0))))
 
 
-def _weight(load: Load) -> int:
-    """The entries that a copy moves. Among small operands it hardly matters which is the larger."""
-    entries = volume(load.free)
-    return typical(entries) if entries >= costs.LEAST_COMPILED_POINTS else min(regardless(entries), 2**10)
+def _weight(loads: Sequence[Load]) -> int:
+    """The entries that copies move. Among small operands it hardly matters which is the larger."""
+    counts = [volume(load.free) for load in loads]
+    return sum(
+        [typical(n) if n >= costs.LEAST_COMPILED_POINTS else min(regardless(n), 2**10) for n in counts]
+    )
 
 
 def _is_matrix(moves: Mapping[Index, int], kept: _Order, summed: _Order) -> bool:
@@ -285,9 +287,10 @@ class _Layouts:
         choices = [
             (inner, [self._operand(*side, inner) for side in sides]) for inner in dict.fromkeys(orders)
         ]
-        inner, operands = min(
-            choices, key=lambda each: sum([_weight(o.load) for o in each[1] if o.needs_copy])
-        )
+        # Weighing copies ties the plan to a class of sizes, so it is done only where they differ.
+        copies = [[operand.load for operand in each if operand.needs_copy] for _, each in choices]
+        weigh = len if not all(copies) or copies.count(copies[0]) == len(copies) else _weight
+        inner, operands = choices[copies.index(min(copies, key=weigh))]
         batch = _outermost_first(pair.batch, index_strides(pair.left, self.strides))
         if statement.target in self.in_c_order:
             batch = tuple([index for index in statement.indices if index in batch])
@@ -330,7 +333,8 @@ class _Layouts:
     ) -> tuple[_Order, _Operand, _Operand] | None:
         """Outer indices to call BLAS once for each value of, and its operands, if that spares the copies."""
         order = [index for index in statement.indices if index.length != 1]
-        if not (copied and pair.is_dense and self._suits(statement, tuple(order))):
+        is_large = costs.points(statement) >= routes.LEAST_LOOPED_POINTS
+        if not (copied and is_large and pair.is_dense and self._suits(statement, tuple(order))):
             return None
         sides = [(pair.left, pair.rows), (pair.right, pair.columns)]
         operands = []

@@ -32,12 +32,12 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) 
     """`copied` counts the entries that would be transposed for BLAS, before and after it."""
     batch, rows, inner, columns = map(volume, (pair.batch, pair.rows, pair.inner, pair.columns))
     points, dtype = batch * rows * inner * columns, pair.left.dtype
-    if points < costs.LEAST_COMPILED_POINTS or dtype.char in "gG":
-        return False
     if dtype.kind in "iu":
-        return True  # BLAS has no integers
+        return points >= costs.LEAST_COMPILED_POINTS  # BLAS has no integers
     # BLAS and one general copy serve all shapes, so a kernel has to save much time, or scarce memory.
     if not is_tight and copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
+        return False
+    if points < costs.LEAST_COMPILED_POINTS or dtype.char in "gG":
         return False
     points, batch, inner, copied = map(typical, (points, batch, inner, copied))
     is_complex = dtype.kind == "c"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import operator
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -117,7 +118,7 @@ class Executable:
         _keep_in_heap(made.bit_length())
 
         def run_briefly(inputs: Sequence[Array]) -> list[Array]:
-            results, frame = [make() for make in outputs], new_frame()
+            results, frame = [*map(operator.call, outputs)], new_frame()
             arrays = (*inputs, *results)
             if status := holding(words, frame, arrays):
                 _Running(table, words, frame, arrays, holding, sizes, outputs).finish(status, lambda _: None)

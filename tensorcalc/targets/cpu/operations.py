@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partialmethod
-from itertools import chain
 
 import numpy as np
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Constant, DType, Index, Number
+from tensorcalc.language.expressions import Constant, DType, Index, Number
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import volume
 from tensorcalc.planning import costs
@@ -18,14 +17,12 @@ from tensorcalc.planning.costs import SHORT_SUM, accumulator_type
 from tensorcalc.planning.patterns import Pair
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.library import UFUNCS
-from tensorcalc.targets.cpu.strided_loops import DEPTH, StridedLoop, own_loop, ufunc_loop
+from tensorcalc.targets.cpu.strided_loops import DEPTH, StridedLoop, own_loop, product_loop, ufunc_loop
 from tensorcalc.targets.cpu.table import PYTHON, SKIP_IF, STRIDED, Buffer, Callback, Table
 
 #: A strided loop is called for each innermost row, so rows this short go outermost instead.
 _SHORT = 8
 _FEW_POINTS = 2**10
-#: These many multiply-adds, one by one, take less time than calling BLAS does.
-_TINY_PRODUCT = 128
 
 
 @dataclass(eq=False, slots=True)
@@ -113,7 +110,7 @@ def own(name: str, arrays: Sequence[Strided], loops: Sequence[Sequence[int]] | N
     """One of our own strided loops, by default at every point of the arrays, in the order of the last."""
     loops = _merged(arrays, common_order(arrays[::-1])) if loops is None else loops
     loops = [*[[1, *[0] * len(arrays)]] * (DEPTH - len(loops)), *loops]
-    moves_bytes = name in ("copy", "rows", "where", "gather", "scatter set")
+    moves_bytes = name in ("copy", "where", "gather", "scatter set")
     dtypes = [np.dtype(f"V{arrays[-1].dtype.itemsize}") if moves_bytes else each.dtype for each in arrays]
     inner = loops[-DEPTH:]
     steps = [step for each in inner for step in each[1:]]
@@ -151,13 +148,7 @@ def copy(source: Strided, target: Strided) -> None:
         else:
             own("cast", [source, target])
         return
-    loops, itemsize = _merged([source, target], target.steps), target.dtype.itemsize
-    is_in_rows = loops and all([same(step, itemsize) for step in loops[-1][1:]])
-    if is_in_rows and volume(target.steps) > _FEW_POINTS and loops[-1][0] > _SHORT:
-        row = constant(target.table, loops.pop()[0] * itemsize, INTEGER)
-        own("rows", [source, row, target], [[length, old, 0, new] for length, old, new in loops])
-    else:
-        own("copy", [source, target], loops)
+    own("copy", [source, target], _merged([source, target], target.steps))
 
 
 def converted(array: Strided, dtype: DType) -> Strided:
@@ -220,17 +211,11 @@ def multiply_matrices(pair: Pair, left: Strided, right: Strided, out: Strided) -
     sides = [(left, rows), (left, inner), (right, inner), (right, columns), (out, rows), (out, columns)]
     steps = [array.steps[index] if index else 0 for array, index in sides]
     arrays, length = [left, right, out], volume(pair.inner)
-    if out.dtype.char in "fd" and 0 < volume(pair.rows) * length * volume(pair.columns) <= _TINY_PRODUCT:
-        loops = [_merged(arrays, group) for group in (pair.batch, pair.rows, pair.columns)]
-        own("product", arrays, [*chain(*loops), [length, steps[1], steps[2], 0]])
-        return
-    found = ufunc_loop(np.matmul, out.dtype)
-    assert found
 
     def multiply(arrays: Sequence[Strided], batch: Sequence[Index], length: int) -> None:
         *outer, last = _merged(arrays, batch) or [[1, 0, 0, 0]]
         _call(
-            found[0],
+            product_loop(out.dtype),
             arrays,
             outer,
             [last[0], volume(pair.rows), length, volume(pair.columns)],

@@ -7,9 +7,9 @@ gives us its functions of every dtype and its BLAS. The few that NumPy lacks are
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,9 @@ from tensorcalc.targets.cpu.machine_code import compiled
 DEPTH = 3
 #: An offset that a scatter passes over, for a point in the padding.
 NOWHERE = -(2**63)
+_SHORT_ROW = 8
+#: In multiply-adds.
+_TINY_PRODUCT = 512
 
 
 class StridedLoop(NamedTuple):
@@ -57,34 +60,124 @@ def ufunc_loop(ufunc: np.ufunc, dtype: DType) -> tuple[StridedLoop, DType] | Non
     return None
 
 
+def _word(builder: Builder, table: str, kind: str, number: int) -> str:
+    return builder.pure(f"load {kind}, ptr {builder.pure(f'getelementptr i64, ptr {table}, i64 {number}')}")
+
+
+def _moved(builder: Builder, addresses: Sequence[str], steps: Sequence[str]) -> list[str]:
+    pairs = zip(addresses, steps, strict=True)
+    return [builder.ordered(f"getelementptr i8, ptr {address}, i64 {step}") for address, step in pairs]
+
+
+def _finished(builder: Builder, data: int = 0) -> StridedLoop:
+    code = compiled(builder.module(["%addresses", "%lengths", "%steps", "%data"]))
+    return StridedLoop(code.address, data, code)
+
+
 @cache
 def own_loop(name: str, *dtypes: DType) -> StridedLoop:
     """Its operands have `dtypes`. Each of its loops has a length, and a step for each operand."""
     builder = Builder()
-
-    def word(table: str, kind: str, number: int) -> str:
-        return builder.pure(
-            f"load {kind}, ptr {builder.pure(f'getelementptr i64, ptr {table}, i64 {number}')}"
-        )
+    word = partial(_word, builder)
 
     def descend(depth: int, addresses: Sequence[str], position: str) -> list[str]:
         if depth == DEPTH:
             _write_body(builder, name, dtypes, addresses, position)
             return []
+        length = word("%lengths", "i64", depth)
         steps = [word("%steps", "i64", depth * len(dtypes) + number) for number in range(len(dtypes))]
 
         def body(position: str, here: list[str]) -> list[str]:
             descend(depth + 1, here, position)
-            return [
-                builder.ordered(f"getelementptr i8, ptr {a}, i64 {step}")
-                for a, step in zip(here, steps, strict=True)
-            ]
+            return _moved(builder, here, steps)
 
-        return builder.loop("0", word("%lengths", "i64", depth), "1", [("ptr", a) for a in addresses], body)
+        def one_by_one() -> list[str]:
+            builder.loop("0", length, "1", [("ptr", address) for address in addresses], body)
+            return []
+
+        if name == "copy" and depth == DEPTH - 1:
+            return _copy_row(builder, dtypes[0].itemsize, length, addresses, steps, one_by_one)
+        return one_by_one()
 
     descend(0, [word("%addresses", "ptr", number) for number in range(len(dtypes))], "0")
-    code = compiled(builder.module(["%addresses", "%lengths", "%steps", "%data"]))
-    return StridedLoop(code.address, 0, code)
+    return _finished(builder)
+
+
+def _copy_row(
+    builder: Builder,
+    itemsize: int,
+    length: str,
+    addresses: Sequence[str],
+    steps: Sequence[str],
+    one_by_one: Callable[[], list[str]],
+) -> list[str]:
+    """A long row without gaps is one `memcpy`. Deciding that here keeps a plan free of its lengths."""
+    tests = [f"icmp sle i64 {length}, {_SHORT_ROW}", *[f"icmp ne i64 {step}, {itemsize}" for step in steps]]
+    is_awkward = reduce(lambda a, b: builder.ordered(f"or i1 {a}, {b}"), map(builder.ordered, tests))
+
+    def at_once() -> list[str]:
+        size = ("i64", builder.ordered(f"mul i64 {length}, {itemsize}"))
+        source, target = [("ptr", address) for address in addresses]
+        builder.call("llvm.memcpy.p0.p0.i64", "void", target, source, size, ("i1", "false"))
+        return []
+
+    return builder.branch(is_awkward, [], one_by_one, at_once)
+
+
+@cache
+def product_loop(dtype: DType) -> StridedLoop:
+    """NumPy's `matmul`, except that tiny real matrices are multiplied here, in less than a call of BLAS.
+
+    Its lengths are those of the batch, the rows, the sum and the columns. Its steps are those of the three
+    operands along the batch, and then each operand's own two.
+    """
+    found = ufunc_loop(np.matmul, dtype)
+    assert found
+    if dtype.char not in "fd" or found[0].data:
+        return found[0]
+    builder, kind = Builder(), "float" if dtype.itemsize == 4 else "double"
+    lengths = [_word(builder, "%lengths", "i64", number) for number in range(4)]
+    step = [_word(builder, "%steps", "i64", number) for number in range(9)]
+    # The loops along the batch, the rows and the columns, and how the three operands move in each.
+    outer = [
+        (lengths[0], step[:3]),
+        (lengths[1], [step[3], "0", step[7]]),
+        (lengths[3], ["0", step[6], step[8]]),
+    ]
+
+    def add_a_term(_: str, carried: list[str]) -> list[str]:
+        left, right = (builder.ordered(f"load {kind}, ptr {each}") for each in carried[:2])
+        total = builder.ordered(
+            f"fadd {kind} {carried[2]}, {builder.ordered(f'fmul {kind} {left}, {right}')}"
+        )
+        return [*_moved(builder, carried[:2], step[4:6]), total]
+
+    def descend(depth: int, at: Sequence[str]) -> list[str]:
+        pointers = [("ptr", address) for address in at]
+        if depth == len(outer):
+            total = builder.loop("0", lengths[2], "1", [*pointers[:2], (kind, "0.0")], add_a_term)[2]
+            builder.effect(f"store {kind} {total}, ptr {at[2]}")
+        else:
+            length, steps = outer[depth]
+            builder.loop(
+                "0",
+                length,
+                "1",
+                pointers,
+                lambda _, here: descend(depth + 1, here) or _moved(builder, here, steps),
+            )
+        return []
+
+    def by_numpy() -> list[str]:
+        builder.effect("call void %data(ptr %addresses, ptr %lengths, ptr %steps, ptr null)")
+        return []
+
+    # Without a sign, one less than no work at all is a huge number, so an empty sum goes to NumPy.
+    work = reduce(lambda a, b: builder.ordered(f"mul i64 {a}, {b}"), lengths[1:])
+    is_tiny = builder.ordered(f"icmp ult i64 {builder.ordered(f'sub i64 {work}, 1')}, {_TINY_PRODUCT}")
+    first = [_word(builder, "%addresses", "ptr", number) for number in range(3)]
+    builder.branch(is_tiny, [], partial(descend, 0, first), by_numpy)
+    return _finished(builder, found[0].address)
 
 
 def _write_body(
@@ -106,11 +199,6 @@ def _write_body(
     match name.split():
         case ["copy"]:
             store(bits, load(bits, at[0]), at[1])
-        case ["rows"]:  # a source, the bytes in a row, and a target
-            size = ("i64", load("i64", at[1]))
-            builder.call(
-                "llvm.memcpy.p0.p0.i64", "void", ("ptr", at[2]), ("ptr", at[0]), size, ("i1", "false")
-            )
         case ["positions"]:
             store(bits, position, at[0])
         case ["where"]:
@@ -118,12 +206,6 @@ def _write_body(
             store(bits, load(bits, builder.ordered(f"select i1 {holds}, ptr {at[1]}, ptr {at[2]}")), at[3])
         case ["gather"]:  # an array, offsets in it, and a target
             store(bits, load(bits, moved(at[0], load("i64", at[1]))), at[2])
-        case ["product"]:  # two real factors, and their sum along the innermost loop
-            kind = "float" if dtypes[0].itemsize == 4 else "double"
-            is_first = builder.ordered(f"icmp eq i64 {position}, 0")
-            total = builder.ordered(f"select i1 {is_first}, {kind} 0.0, {kind} {load(kind, at[2])}")
-            term = builder.ordered(f"fmul {kind} {load(kind, at[0])}, {load(kind, at[1])}")
-            store(kind, builder.ordered(f"fadd {kind} {total}, {term}"), at[2])
         case ["scatter", combine]:  # an array, offsets in it, and values
             offset = load("i64", at[1])
             entry = moved(at[0], offset)
