@@ -171,7 +171,7 @@ def _fused(work: Job, target: Target) -> Routine:
     return fused(work.lowered, work.budget, target)
 
 
-def plan_for(work: Job, layouts: tuple[Layout, ...], first_size: int, target: Target) -> tuple[Plan, Target]:
+def plan_for(work: Job, layouts: Sequence[Layout], first_size: int, target: Target) -> tuple[Plan, Target]:
     """The plan that runs for these layouts, and what runs it."""
     serving = target.serving(work.routine)
     if serving.compiles:

@@ -39,7 +39,7 @@ _OTHER_REDUCTIONS = {"amax": "max", "maximum": "max", "amin": "min", "minimum": 
 _INSTEAD = {
     **dict.fromkeys(("len", "length", "shape", "axes"), "The length of an axis is `size(A, 0)`."),
     **dict.fromkeys(("dot", "matmul", "einsum"), "A repeated index is summed: `A[i,j] * x[j]`."),
-    **dict.fromkeys(("trace", "tr", "diag"), "Iteration the index: `A[i,i]`."),
+    **dict.fromkeys(("trace", "tr", "diag"), "Repeat the index: `A[i,i]`."),
     "transpose": "Swap the indices.",
     "norm": "Write `sqrt(sum[i](abs2(x[i])))`.",
     "softmax": "Write `exp(x[i] - logsumexp[k](x[k]))`.",
