@@ -1,4 +1,4 @@
-"""Workload that is done for all the points of a tile together: inner reductions, and transposed loads."""
+"""Work that is done for all the points of a tile together: inner reductions, and transposed loads."""
 
 from __future__ import annotations
 
