@@ -14,7 +14,7 @@ from tensorcalc.views.latex import latex
 
 
 class Program:
-    """A parsed program, as `compile`, `network` and `derive` return it. Invocation it like `contract`.
+    """A parsed program, as `compile`, `network` and `derive` return it. Call it like `contract`.
 
     It is immutable, and `str()` gives text that parses back to it. A pickle holds that text.
 
