@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import BOOLEAN, INTEGER, Call, Constant, Expression, Index, Reduce
+from tensorcalc.language.expressions import BOOLEAN, INTEGER, Call, Constant, Expression, Index, Load, Reduce
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rebuild, substitute
@@ -129,7 +129,7 @@ def on_its_diagonals(statement: Statement) -> Statement:
     while solution := _solution(split_diagonal(body)[0], indices):
         values = dict([solution])
         indices = tuple([index for index in indices if index not in values])
-        subscripts = tuple([substitute(subscript, values) for subscript in subscripts])
+        subscripts = substitute(Load(statement.target, subscripts), values).children
         body = substitute(body, values)
     if body is statement.body:
         return statement

@@ -152,3 +152,23 @@ def allowed_positions(subscript: Expression, length: int) -> tuple[int, int] | N
         return None
     before, after = subscript.margins
     return -whole(before), length + whole(after)
+
+
+def still_checked(old: Expression, new: Expression, length: Expression) -> Expression:
+    """The subscript `new`, which a pass has made from `old`, in a form that does not lose its check.
+
+    Affine subscripts are checked when they are bound, and all others on every call. So one that only becomes
+    affine later, as `I[i]` does with `I[i] := i + 2`, is disguised unless it provably stays in its range.
+    """
+    if new is old or isinstance(old, Index) or linear(unwrapped(old)).is_affine:
+        return new
+    position = unwrapped(new)
+    if not (linear(position).is_affine and isinstance(length, Constant)):
+        return new
+    lowest, highest = linear(position).bounds()
+    if (allowed := allowed_positions(new, whole(length))) is None or allowed[
+        0
+    ] <= lowest <= highest < allowed[1]:
+        return new
+    disguised = Call("max", (position, position), INTEGER)
+    return Boundary(new.kind, disguised, new.margins, new.fill) if isinstance(new, Boundary) else disguised

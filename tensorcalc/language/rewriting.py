@@ -16,7 +16,7 @@ from tensorcalc.language.expressions import (
     Tensor,
     free_indices,
 )
-from tensorcalc.language.positions import tidy, ungroup, unwrapped
+from tensorcalc.language.positions import still_checked, tidy, ungroup, unwrapped
 from tensorcalc.language.traversal import walk
 
 
@@ -30,7 +30,8 @@ def rebuild(node: Expression, children: Sequence[Expression]) -> Expression:
         case Call(function):
             return build.call(function, *children)
         case Load(tensor):
-            return Load(tensor, tuple([tidy(child) for child in children]))
+            changes = zip(node.children, map(tidy, children), tensor.shape, strict=False)
+            return Load(tensor, tuple([still_checked(*change) for change in changes]))
         case Reduce(reduction, indices):
             return build.reduce(reduction, indices, children[0])
         case Boundary(kind, _, margins, fill):

@@ -284,3 +284,35 @@ def test_no_empty_range_is_offered():
     with pytest.raises(tc.ShapeError) as caught:
         tc.contract("y[i] := x[i+7]", x=np.ones(5))
     assert "range(-2)" not in str(caught.value)
+
+
+@pytest.mark.parametrize("length", [5, 50_000])
+@pytest.mark.parametrize("formula", ["i + 2", "i - 1", "2*i", "-1", "i*i", "J[i] - K[i] + i + 1"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "y[i] := x[I[i]]",
+        "y[I[i] in range(size(x,0))] := x[i]",
+        "z[i] := v[i] (i in range(size(x,0))); y[i] := z[I[i]]",
+    ],
+)
+def test_a_computed_index_array_is_checked(length, formula, use):
+    text = f"K[i] := J[i]; I[i] := {formula} (i in range(size(x,0))); {use}"
+    inputs = {"x": np.ones(length), "v": np.ones(3 * length), "J": np.arange(length)}
+    inputs = {name: inputs[name] for name in tc.compile(text).inputs}
+    for function in (tc.contract, tc.value_and_grad):
+        with pytest.raises(tc.InputError, match="leads to position"):
+            function(text, **inputs)
+
+
+def test_a_computed_index_array_keeps_to_the_margins_of_padding():
+    text = "I[i] := i + 2 (i in range(6)); y[i] := x[pad(I[i], {})]"
+    assert_close(tc.contract(text.format(2), x=x), np.append(x[2:], [0, 0]))
+    with pytest.raises(tc.InputError, match="leads to position 7"):
+        tc.contract(text.format(1), x=x)
+
+
+@pytest.mark.parametrize("length", [5, 50_000])
+def test_a_computed_index_array_within_its_range(length):
+    text, v = "I[i] := 2*i + 1 (i in range(size(v,0)//2)); y[i] := v[I[i]]", sample(length)
+    assert_close(tc.contract(text, v=v), v[1::2])
