@@ -261,3 +261,11 @@ def test_a_reduction_as_a_position(finder):
     assert_close(tc.contract(f"k[n] := {finder}; y[n] := p[k[n]]", p=p, x=x), p[k])
     counts = tc.contract(f"k[n] := {finder}; h[k[n] in range(100)] := x[n]", p=p, x=x)
     assert_close(counts, np.bincount(k, x, 100))
+
+
+def test_one_entry_from_two_long_sums():
+    x, w = np.linspace(-1, 2, 25_000)[:, None], np.linspace(0, 1, 25_000)
+    y = tc.contract(
+        "(+) y[j,j] := where(x[i,j] < w[i], abs(w[i]/(1.5 + j)), 0) - (w[i] - v[j])", x=x, w=w, v=[2.0]
+    )
+    np.testing.assert_allclose(y, [[np.sum(np.where(x[:, 0] < w, w / 1.5, 0) - (w - 2))]])

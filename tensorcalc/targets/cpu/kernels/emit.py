@@ -159,7 +159,10 @@ class _Nest:
     def _descend(self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals) -> _Totals:
         """All that is inside the first `depth` loops. An entry is stored after the loops that reduce it."""
         tiling = self.kernel.tiling
-        starting = [n for n, output in enumerate(self.outputs) if tiling.level(output.place.free) == depth]
+        levels = [
+            tiling.level(each.place.free) if each.combine else len(tiling.loops) for each in self.outputs
+        ]
+        starting = [number for number, level in enumerate(levels) if level == depth]
         if depth == len(tiling.loops):
             totals = {
                 n: self._with_terms(output, tile, totals.get(n)) for n, output in enumerate(self.outputs)
