@@ -19,6 +19,7 @@ from tensorcalc.language.sizes import Sizes, at_sizes, current_sizes, symbol
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
+from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import parse
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.layouts import lay_out
@@ -31,7 +32,10 @@ from tensorcalc.planning.resources import check_feasible, check_shapes
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
 
-Goal: TypeAlias = Literal["value", "gradient", "value and gradient", "vjp", "jvp", "jacobian", "hessian"]
+#: A lean vjp keeps no intermediates for its backward pass.
+Goal: TypeAlias = Literal[
+    "value", "gradient", "value and gradient", "vjp", "lean vjp", "jvp", "jacobian", "hessian"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,12 +145,19 @@ def job(
         routine = jacobians(reordered(routine), variables)
     check_shapes(routine)
     budget = storage_budget(routine)
-    if goal == "vjp":
+    if goal in ("vjp", "lean vjp"):
+        most_saved = options.most_saved if goal == "vjp" else 0
         forward, backward = split(
-            reordered(routine), results, routine.inputs[len(inputs) :], budget, options.most_saved
+            reordered(routine), results, routine.inputs[len(inputs) :], budget, most_saved
         )
         return Job(forward, budget, options, Job(backward, budget, options), len(forward.outputs) - results)
     return Job(routine, budget, options)
+
+
+@by_kind
+def with_zero_inputs(work: Job, places: tuple[int, ...]) -> Job:
+    """The job without the terms that those inputs are factors of, so that they cannot make a NaN."""
+    return replace(work, routine=without_zeros(work.routine, [work.routine.inputs[n] for n in places]))
 
 
 @lru_cache(maxsize=1024)

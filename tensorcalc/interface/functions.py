@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tensorcalc.calculus.as_text import derive_source
-from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.errors import InputError, LimitError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.interface import requests
 from tensorcalc.interface.arguments import chosen_names, listed
@@ -32,7 +32,7 @@ from tensorcalc.interface.program import Program, as_parsed
 from tensorcalc.interface.shortcuts import answer
 from tensorcalc.language.sizes import at_sizes, present
 from tensorcalc.notation import format_source, network_source
-from tensorcalc.pipeline import Parsed
+from tensorcalc.pipeline import Parsed, with_zero_inputs
 
 Gradients = dict[str, Any]
 
@@ -83,8 +83,13 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     with Invocation.of(as_parsed(source), inputs, keywords, ("wrt",)) as call:
         wrt, results = call.variables(call.options.get("wrt")), call.results
         names = call.program.source.outputs
-        forward = call.job("vjp", wrt, (True,) * len(results))
-        outputs = call.runner(forward, call.arrays)(call.arrays)
+        try:
+            forward = call.job("vjp", wrt, (True,) * len(results))
+            runner = call.runner(forward, call.arrays)
+        except LimitError:
+            forward = call.job("lean vjp", wrt, (True,) * len(results))
+            runner = call.runner(forward, call.arrays)
+        outputs = runner(call.arrays)
     own, sizes = call.framework, call.sizes.sizes
     saved, backward = outputs[len(results) :], forward.backward
     assert backward is not None
@@ -94,13 +99,15 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
         framework = framework_of(directions(cotangent), own)
         with at_sizes(sizes):
             parts = cotangents_given(cotangent, results, names, framework)
+            absent = tuple([len(saved) + place for place, part in enumerate(parts) if part is None])
+            work = with_zero_inputs(backward, absent) if absent else backward
             for place, result in enumerate(results):
                 if parts[place] is None:
                     parts[place] = direction(
                         "zero", np.zeros(tuple(map(present, result.lengths))), result, framework
                     )
             arrays = [*[framework.adopt("a saved array", array) for array in saved], *parts]
-            gradients = runner_in(framework, backward, arrays)(arrays)
+            gradients = runner_in(framework, work, arrays)(arrays)
         return dict(zip(wrt, map(handed_back, gradients), strict=True))
 
     return packed([handed_back(output) for output in outputs[: len(results)]]), pullback

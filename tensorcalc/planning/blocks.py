@@ -45,7 +45,9 @@ def _made(statement: Define | Scatter) -> list[tuple[Index, ...]]:
         for node in walk(*roots)
         if not is_strided(node)
     ]
-    return list(dict.fromkeys([statement.indices, *made]))
+    # A product that no layout was chosen for may have to copy either factor.
+    factors = [pair.left.free, pair.right.free] if pair and not pair.is_plain else []
+    return list(dict.fromkeys([statement.indices, *made, *factors]))
 
 
 def in_blocks(statement: Define | Scatter, most: int, names: Block) -> list[Statement] | None:

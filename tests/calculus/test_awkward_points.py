@@ -167,3 +167,10 @@ def test_logsumexp_of_huge_values_has_weights_that_add_up_to_one(dtype, value):
     text, x = "(logsumexp) s := x[i]", np.full(2, value, dtype)
     assert tc.contract_grad(text, x=x)["x"].tolist() == tc.derive(text)(x, dtype(1)).tolist() == [0.5, 0.5]
     assert tc.hessian(text, x=x)["x"]["x"].tolist() == [[0.25, -0.25], [-0.25, 0.25]]
+
+
+def test_a_result_with_no_cotangent_sends_no_nan_back():
+    text = "y[i] := x[i]*w[i]; s := w[i]^2; return s, y"
+    _, pullback = tc.vjp(text, x=[1.0, np.inf], w=[2.0, 3.0])
+    gradients = pullback((1.0, None))
+    assert (gradients["x"].tolist(), gradients["w"].tolist()) == ([0, 0], [4, 6])

@@ -267,3 +267,20 @@ def test_an_empty_product_copies_nothing(text):
 def test_a_refused_vjp_tells_the_result_from_what_the_pullback_keeps():
     with pytest.raises(tc.LimitError, match=r"alone take 24\. The pullback keeps 2,400,000 more"):
         tc.vjp("y[i] := sin(A[i,j])", A=np.ones((3, 100_000)), memory_limit=MEGABYTE)
+
+
+def test_a_product_with_a_converted_factor_is_cut():
+    x, w = np.asfortranarray(sample(15, 8193, 2), np.float32), sample(8193).astype(np.float16)
+    y = tc.contract("y[i,j] := x[j,k,i]*w[k]", x=x, w=w, memory_limit=300_000)
+    np.testing.assert_allclose(y, np.einsum("jki,k->ij", x, w, dtype=float), atol=1e-3)
+
+
+@pytest.mark.parametrize("limit", [20, 48, 64, 128])
+def test_the_limit_that_a_vjp_names_is_enough(limit):
+    text = "given x, u, v, m; (max) m[j,i] ^= x[i,j,k] + where(x[i,j,k] <= 0.25, u[k], v[k,j])"
+    inputs = {"x": sample(2, 1, 4), "u": sample(4), "v": sample(4, 1), "m": sample(1, 2)}
+    with pytest.raises(tc.LimitError) as refusal:
+        tc.vjp(text, **inputs, wrt=("v",), memory_limit=limit)
+    least = int(re.search(r"reach is (\d+)", str(refusal.value))[1])
+    result, _ = tc.vjp(text, **inputs, wrt=("v",), memory_limit=least)
+    assert_close(result, tc.vjp(text, **inputs)[0])
