@@ -56,6 +56,15 @@ def _gradient_type(array):
     return array.dtype if array.dtype.kind in "fc" else np.dtype(np.float64)
 
 
+def _widened(value, least):
+    is_inexact = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fc"
+    return value.astype(np.result_type(value.dtype, least), copy=False) if is_inexact else value
+
+
+def _is_integer_identity(array):
+    return array.dtype == np.int64 and bool((np.abs(array.estimate.value) >= 2.0**63).any())
+
+
 class Trial:
     """The methods that a case names are called as the package's functions are."""
 
@@ -136,13 +145,20 @@ class Trial:
         is_complex = is_complex or self.random.random() < 0.2
         text = str(tc.derive(self.text, wrt=self.case.wrt, complex=is_complex))
         values = [*map(self.inputs.get, tc.compile(self.text).inputs), *cotangents.values()]
-        # Each of its statements would round to float16, as those of the package's own gradient do not.
-        values = [each.astype(np.float32) if np.asarray(each).dtype.char == "e" else each for each in values]
+        # Each of its statements would round as its own operands do, where the package's gradient is wider.
+        arrays = [*self.oracle.inputs.values(), *self.oracle.arrays.values()]
+        is_double = any(each.dtype.char in "dD" for each in arrays)
+        values = [_widened(each, np.float64 if is_double else np.float32) for each in values]
+        # It has no shapes or integer limits either: an empty sum is a plain 0, and an empty maximum is -inf.
+        meets_infinity = any(map(_is_integer_identity, arrays)) or (
+            any(0 in each.shape for each in arrays) and not all(each.estimate.is_finite for each in arrays)
+        )
         gradients = _arrays_in(self._call(partial(tc.contract, text, *values), self.variables))
         expected = self.oracle.gradients(cotangents, self.case.wrt)
         for name, gradient, variable in zip(self.case.wrt, gradients, self.variables, strict=True):
             gradient = gradient if variable.dtype.kind == "c" else gradient.real
-            self._compare(f"the derived gradient to {name}", gradient, expected[name])
+            allowed = expected[name].unknown_where(meets_infinity and ~np.isfinite(gradient))
+            self._compare(f"the derived gradient to {name}", gradient, allowed)
 
     def _direction(self, model):
         real, imaginary = self.random.uniform(-1, 1, (2, *model.shape))

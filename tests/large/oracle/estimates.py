@@ -172,6 +172,8 @@ def multiplied(left, right, dtype, axes=()):
         meets_either_sign = product(np.isinf(one.value) * 1.0, (may_be_zero | is_sum) * 1.0) > 0
         doubt = np.maximum(doubt, np.maximum(one.doubt.max(axes, keepdims=True), meets_either_sign))
         if left.has_firm_zeros or right.has_firm_zeros:
+            # Whole numbers can cancel to such a zero, if they are summed before they meet the infinity.
+            may_be_zero = may_be_zero | (bool(axes) and one.is_whole and other.is_whole)
             doubt = np.where(product(~np.isfinite(one.value) * 1.0, may_be_zero * 1.0) > 0, UNKNOWN, doubt)
     is_sum = bool(axes) or left.is_sum or right.is_sum
     return settled(value, size, error, doubt, dtype, left, right, is_sum=is_sum)

@@ -118,6 +118,9 @@ def evaluate(name, operands, dtype):
     arguments = _without_poles(name, [each.estimate for each in operands])
     is_exact = (name in EXACT and first.dtype.kind != "c") or dtype.kind in "iu"
     result = applied(function, arguments, dtype, is_exact)
+    if name == "%":
+        # Across a jump, it is farthest from its value at the jump itself, not at the end of the range.
+        result = replace(result, error=np.asarray(result.error + 4 * arguments[0].error))
     if first.dtype.kind == "c" and name in ("abs", "abs2"):
         # These do not change at the same rate in every direction, and only the real one was tried.
         rate = 1 if name == "abs" else 2 * arguments[0].magnitude + arguments[0].error
