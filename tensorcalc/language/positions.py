@@ -17,6 +17,7 @@ from tensorcalc.language.expressions import (
     Group,
     Index,
 )
+from tensorcalc.limits import FARTHEST
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,9 +167,8 @@ def still_checked(old: Expression, new: Expression, length: Expression) -> Expre
     if not (linear(position).is_affine and isinstance(length, Constant)):
         return new
     lowest, highest = linear(position).bounds()
-    if (allowed := allowed_positions(new, whole(length))) is None or allowed[
-        0
-    ] <= lowest <= highest < allowed[1]:
+    start, stop = allowed_positions(new, whole(length)) or (-FARTHEST, FARTHEST)
+    if start <= lowest <= highest < stop:
         return new
     disguised = Call("max", (position, position), INTEGER)
     return Boundary(new.kind, disguised, new.margins, new.fill) if isinstance(new, Boundary) else disguised

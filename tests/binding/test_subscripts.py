@@ -316,3 +316,9 @@ def test_a_computed_index_array_keeps_to_the_margins_of_padding():
 def test_a_computed_index_array_within_its_range(length):
     text, v = "I[i] := 2*i + 1 (i in range(size(v,0)//2)); y[i] := v[I[i]]", sample(length)
     assert_close(tc.contract(text, v=v), v[1::2])
+
+
+def test_a_computed_index_array_wraps_as_a_stored_one_does():
+    v, positions = sample(20_000), np.arange(20_000) * 2**62
+    text = f"I[i] := i*{2**62} (i in range(size(v,0))); y[i] := v[mod(I[i])]"
+    assert_close(tc.contract(text, v=v), v[positions % 20_000])
