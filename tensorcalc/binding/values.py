@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
+from tensorcalc.binding.chains import (
+    Part,
+    as_scalars,
+    in_floats,
+    is_long_integer,
+    is_weak_scalar,
+    joined,
+    with_own_type,
+)
 from tensorcalc.binding.environment import Environment
 from tensorcalc.binding.promotion import (
     UNSIGNED,
@@ -167,28 +177,34 @@ class Typer:
         return Typed(chosen, dtype, weak)
 
     def _chain(self, node: Call) -> Typed:
-        """A sum or a product: all of its operands are promoted before any two are joined."""
+        """A sum or a product. Operands are promoted before any two are joined, unless that loses digits."""
         through = ("add", "negative") if node.function == "add" else ("multiply", "divide", "negative")
-        leaves: list[Typed] = []
         divides = False
 
-        def collect(part: Expression) -> Callable[[DType], Expression]:
+        def collect(part: Expression) -> Part:
             nonlocal divides
             # A weak factor is negated before it meets an unsigned type, in which that would wrap.
             is_factor = node.function != "add" and build.is_call(part, "negative")
             if not build.is_call(part, *through) or (is_factor and self._is_weak_integer(part.children[0])):
                 leaf = self.value(part)
-                leaves.append(leaf)
-                return lambda dtype: self.convert(leaf, dtype)
+                return Part([leaf], partial(self.convert, leaf))
             divides |= part.function == "divide"
-            function, operands = part.function, [collect(argument) for argument in part.arguments]
-            return lambda dtype: build.call(function, *[operand(dtype) for operand in operands])
+            operands = [collect(argument) for argument in part.arguments]
+            if part.function == "add":
+                operands = with_own_type("add", operands, is_long_integer, self._as_integers)
+            operands = with_own_type(part.function, operands, is_weak_scalar, as_scalars)
+            return joined(part.function, operands) if len(part.arguments) < 2 or operands[1:] else operands[0]
 
-        assemble = collect(node)
-        dtype, weak = self._common_type(leaves, counting=True)
+        chain = collect(node)
+        dtype, weak = self._common_type(chain.leaves, counting=True)
         if divides and dtype.kind in "iu":
             dtype = REAL
-        return self._without_overflow(assemble, dtype, weak, leaves)
+        return self._without_overflow(chain.at, dtype, weak, chain.leaves)
+
+    def _as_integers(self, part: Part, dtype: DType) -> Expression:
+        return self._without_overflow(
+            part.at, INTEGER, all([each.weak for each in part.leaves]), part.leaves
+        ).value
 
     def _is_weak_integer(self, node: Expression) -> bool:
         typed = self.value(node)
@@ -303,7 +319,8 @@ class Typer:
         if (value := self._misfit(typed, dtype)) is not None:
             cause = f"the integer {value} does not fit the {dtype} array that it meets"
             raise InputError(cause, self.statement.location, "Convert the array to a wider type first.")
-        return build.cast(typed.value, working_type(dtype))
+        meets_floats = typed.weak and typed.dtype == INTEGER and dtype.kind in "fc"
+        return build.cast(in_floats(typed.value) if meets_floats else typed.value, working_type(dtype))
 
     def _misfit(self, typed: Typed, dtype: DType) -> float | None:
         """A value that a weak integer may take, and that `dtype` cannot hold."""

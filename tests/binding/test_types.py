@@ -288,3 +288,48 @@ def test_an_updated_python_scalar_stays_weak_and_known():
 @pytest.mark.parametrize("function", ["floor", "ceil"])
 def test_rounding_an_integer_has_no_gradient(function):
     assert_close(tc.contract_grad(f"s := {function}(x[i])*x[i]", x=np.array([1, 2])), {"x": [1.0, 2.0]})
+
+
+LATE = 1_700_000_000_000_000_001
+
+
+@pytest.mark.parametrize("length", [2, 20_000])
+@pytest.mark.parametrize(
+    ("formula", "scalars", "expected"),
+    [
+        ("z[i] + (a - b)", {"a": 1700000030.0, "b": 1700000000.0}, 30.5),
+        ("a - b + z[i]", {"a": 1700000030.0, "b": 1700000000.0}, 30.5),
+        ("z[i] - (a - b)", {"a": LATE, "b": LATE - 2}, -1.5),
+        ("z[i] + (1000000001.0 - 1e9)", {}, 1.5),
+        ("z[i]*(G*M*m/r^2)", {"G": 6.0e-11, "M": 2e30, "m": 6e24, "r": 1e11}, 3.6e22),
+        ("h*c/k*z[i]", {"h": 6e-34, "c": 1e-15, "k": 1e-23}, 3e-26),
+        ("z[i]*(a/b)", {"a": 1e40, "b": 1e39}, 5),
+        ("2^62 + 2^62 + z[i]", {}, 2.0**63),
+    ],
+)
+def test_scalars_are_joined_before_they_are_rounded(length, formula, scalars, expected):
+    y = tc.contract(f"y[i] := {formula}", z=np.full(length, 0.5, np.float32), **scalars)
+    assert y.dtype == np.float32
+    np.testing.assert_allclose(y, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("length", [2, 20_000])
+def test_long_integers_are_subtracted_before_they_are_rounded(length):
+    T, half = LATE + np.arange(length), np.full(length, 0.5)
+    y, gradients = tc.value_and_grad("y[i] := (x[i] + (T[i] - S[i]))^2", x=half, T=T, S=T - 1)
+    np.testing.assert_array_equal([y, gradients["x"], gradients["S"]], np.outer([2.25, 3, -3], 2 * half))
+
+
+@pytest.mark.parametrize(
+    ("formula", "term"),
+    [
+        ("x[i]/2^i", lambda i: 1 / 2**i),
+        ("x[i]/(i + 1)^12", lambda i: 1 / (i + 1) ** 12),
+        ("x[i]/(1 + 3*i^12)", lambda i: 1 / (1 + 3 * i**12)),
+        ("x[i]*log(3^i)", lambda i: i * np.log(3)),
+        ("x[i]*2^(1 - i)", lambda i: 2 ** (1 - i)),
+        ("x[i]*(-1)^i/(i + 1)", lambda i: (-1) ** i / (i + 1)),
+    ],
+)
+def test_a_power_of_positions_does_not_wrap_among_floats(formula, term):
+    np.testing.assert_allclose(tc.contract(f"y[i] := {formula}", x=np.ones(70)), list(map(term, range(70))))
