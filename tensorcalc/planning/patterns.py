@@ -17,6 +17,8 @@ from tensorcalc.language.winners import is_contested
 #: With every side at least this long, a matrix product reuses its operands enough to be worth storing them.
 _DENSE_SIDE = 8
 _DENSE_POINTS = 2**12
+#: With AVX-512, OpenBLAS adds up each entry of a smaller product in one run.
+_UNBLOCKED_POINTS = 10**6
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +45,9 @@ class Pair:
 
     @property
     def piece(self) -> int:
-        """Single-precision sums are cut into pieces of this length. BLAS blocks a dense product by itself."""
-        return 4096 if self.is_dense else 256
+        """Single-precision sums are cut into pieces of this length. BLAS blocks a large product by itself."""
+        entries = volume(self.rows) * volume(self.columns)
+        return 4096 if self.is_dense and entries * min(volume(self.inner), 4096) > _UNBLOCKED_POINTS else 256
 
     @property
     def is_plain(self) -> bool:

@@ -193,3 +193,10 @@ def test_the_derived_logsumexp_of_nothing():
 def test_a_cotangent_that_is_not_finite_passes_through_solve():
     text, cotangent = "X[j] := solve(A[i,j], b[i])", np.full(2, np.nan)
     assert np.isnan(tc.contract_grad(text, A=np.eye(2), b=np.ones(2), cotangent=cotangent)["b"]).all()
+
+
+@pytest.mark.parametrize(("length", "side"), [(911, 9), (4000, 8), (8000, 11), (3000, 18)])
+def test_a_small_dense_product_with_a_long_sum(length, side):
+    A, B = np.full((2, length, side), 0.1, np.float32)
+    y = tc.contract("y[j,k] := A[i,j]*B[i,k]", A=A, B=B)
+    np.testing.assert_allclose(y, length * float(A[0, 0]) ** 2, rtol=5e-6)
