@@ -28,6 +28,7 @@ from tensorcalc.planning.patterns import (
     is_search,
     is_strided,
 )
+from tensorcalc.planning.target import Placing
 
 
 def widest(statement: Define | Scatter) -> tuple[Index, ...]:
@@ -50,11 +51,14 @@ def _made(statement: Define | Scatter) -> list[tuple[Index, ...]]:
     return list(dict.fromkeys([statement.indices, *made, *factors]))
 
 
-def in_blocks(statement: Define | Scatter, most: int, names: Block) -> list[Statement] | None:
+def in_blocks(statement: Define | Scatter, placing: Placing, names: Block) -> list[Statement] | None:
     """Statements that stand for this one, and are each narrower or a loop. None if it is narrow enough."""
+    most = placing.block
     if all([volume(each) <= most for each in _made(statement)]) or as_exclusive_product(statement.body):
         return None
-    if volume(widest(statement)) <= (most := max(most, size(statement.target))):
+    if not (placing.cuts_targets and isinstance(statement, Define) and not is_strided(statement.body)):
+        most = max(most, size(statement.target))
+    if volume(widest(statement)) <= most:
         return None
     statement = statement.map(with_own_indices)
     wide, body, target = widest(statement), statement.body, statement.target

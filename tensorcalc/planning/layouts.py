@@ -152,7 +152,7 @@ class _Layouts:
     def _add(self, statement: Define | Scatter) -> None:
         pair = as_matrix_product(statement)
         is_whole = pair or self.placing.target.will_compile(statement)
-        if not is_whole and (parts := in_blocks(statement, self.placing.block, self.block)):
+        if not is_whole and (parts := in_blocks(statement, self.placing, self.block)):
             self.add_all(parts)
             return
         for check in checks_for(statement):

@@ -63,6 +63,8 @@ class Placing:
     #: Whether to take routes that are wrong for NaN or infinity, with a `Redo` after them.
     short_cuts: bool = True
     is_tight: bool = False
+    #: Whether a statement is cut into blocks even if its temporary arrays are no larger than its target.
+    cuts_targets: bool = False
 
 
 def strides_of(tensors: Sequence[Tensor], layouts: Sequence[Layout], first_size: int) -> list[Strides]:

@@ -1,6 +1,7 @@
 """Plans that are sliced or compute values again, against measured memory and unsliced results."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -284,3 +285,13 @@ def test_the_limit_that_a_vjp_names_is_enough(limit):
     least = int(re.search(r"reach is (\d+)", str(refusal.value))[1])
     result, _ = tc.vjp(text, **inputs, wrt=("v",), memory_limit=least)
     assert_close(result, tc.vjp(text, **inputs)[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float16])
+def test_an_entrywise_formula_needs_little_more_than_its_result(dtype):
+    x = sample(10**6).astype(dtype)
+    call = partial(tc.contract, "y[i] := x[i]//2 + abs(x[i])%3", x=x, memory_limit=x.nbytes + 10**6)
+    call()
+    y, peak = peak_bytes(call)
+    np.testing.assert_allclose(y, x // 2 + abs(x) % 3, atol=4 * np.finfo(dtype).eps)
+    assert peak < x.nbytes + 1.4 * 10**6

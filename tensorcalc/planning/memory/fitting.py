@@ -55,8 +55,11 @@ def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], placing:
 def _within(routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int) -> Plan | None:
     # The search looks at every length, so a sliced plan is for just these sizes.
     routine, strides = retyped(routine, {}, fills_sizes=True), [tuple(map(int, each)) for each in strides]
-    block = min(placing.block, max(_SMALLEST_BLOCK, limit // _BYTES_PER_BLOCK_ENTRY))
-    in_small_blocks = replace(placing, block=block) if placing.block < sys.maxsize else placing
+    spare = limit - sum(map(bytes_of, routine.outputs))
+    block = min(placing.block, max(_SMALLEST_BLOCK, spare // _BYTES_PER_BLOCK_ENTRY))
+    in_small_blocks = (
+        replace(placing, block=block, cuts_targets=True) if placing.block < sys.maxsize else placing
+    )
     if plan := _sliced(routine, strides, in_small_blocks, limit):
         return plan
     # An input that BLAS cannot read is copied. As a statement of its own, that copy can be sliced too.
