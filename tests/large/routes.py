@@ -51,13 +51,11 @@ def _whole_arrays(family, kind):
 
 
 def _blocks(family, kind):
-    return Route(
-        family, "planning.layouts.in_blocks", lambda statement, most, names: _is_cut(statement, most, kind)
-    )
+    def is_cut(statement, placing, names):
+        most = max(placing.block, size(statement.target))
+        return type(statement).__name__ == kind and volume(widest(statement)) > most
 
-
-def _is_cut(statement, most, kind):
-    return type(statement).__name__ == kind and volume(widest(statement)) > max(most, size(statement.target))
+    return Route(family, "planning.layouts.in_blocks", is_cut)
 
 
 def _redone(family, condition):
