@@ -39,11 +39,12 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) 
         return False
     if points < costs.LEAST_COMPILED_POINTS or dtype.char in "gG":
         return False
+    is_short = inner <= _SHORT_SUM or not pair.is_dense
     points, batch, inner, copied = map(typical, (points, batch, inner, copied))
     is_complex = dtype.kind == "c"
     arithmetic = points * dtype.itemsize / rates.VECTOR_BYTES * (2 if is_complex else 1)
     blas = arithmetic * (0.6 if is_symmetric else 1) * (1 + 8 / inner) + batch * rates.PER_BLAS_CALL
-    slowness = (1.5 if is_complex else 1.2) * (1 if inner <= _SHORT_SUM or not pair.is_dense else 3)
+    slowness = (1.5 if is_complex else 1.2) * (1 if is_short else 3)
     copied_bytes = copied * dtype.itemsize
     copying = rates.PER_COPIED_BYTE * max(copied_bytes / 3, copied_bytes - rates.SHARED_CACHE_BYTES)
     return arithmetic * slowness < blas + copying

@@ -141,7 +141,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         # What is read again and again along the vector axis mostly comes from the second cache.
         plain = 1.4 if tiling.vector in access.indices and not access.indices.issuperset(everything) else 1
         direct = count * plain * _access_cost(access, tiling) + _cache_misses(access, tiling)
-        packing = count * plain + rates.PER_PACKED_ENTRY * rough(volume(access.load.free)) + 10_000
+        packing = count * plain + _packing_cost(access.load)
         if packing < direct and _can_pack(access, tiling, count):
             packed.append(access.load)
             direct = packing
@@ -197,6 +197,12 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
     return bulk * max(
         cycles + passes * (1 + spills), passes * rates.LATENCY * is_reducing
     ) + 6 * entries_of_innermost, packed
+
+
+def _packing_cost(load: Load) -> float:
+    entries = rough(volume(load.free))
+    uncached = max(0, entries * load.dtype.itemsize - rates.SHARED_CACHE_BYTES)
+    return rates.PER_PACKED_ENTRY * entries + rates.PER_COPIED_BYTE * uncached + 10_000
 
 
 def _filling_cost(access: Access, tiling: Tiling) -> float:
