@@ -247,20 +247,32 @@ define internal void @kernel_call(ptr %operation, ptr %frame, ptr %slots) {
   ret void
 }
 
+; A buffer starts on a cache line, since sums that straddle two lines can take three times as long.
+; The word before it holds the address of its block, for freeing.
 ; As in NumPy, a buffer of 4 MiB or more asks for huge pages, which spare it most of its page faults.
 define internal i64 @allocate(ptr %frame, i64 %bytes, i64 %is_zeroed) {
 entry:
+  %padded = add i64 %bytes, 64
   %zeroed = icmp ne i64 %is_zeroed, 0
   br i1 %zeroed, label %zeros, label %anything
 zeros:
-  %clean = call ptr @PyMem_RawCalloc(i64 %bytes, i64 1)
+  %clean = call ptr @PyMem_RawCalloc(i64 %padded, i64 1)
   br label %made
 anything:
-  %dirty = call ptr @PyMem_RawMalloc(i64 %bytes)
+  %dirty = call ptr @PyMem_RawMalloc(i64 %padded)
   br label %made
 made:
-  %buffer = phi ptr [%clean, %zeros], [%dirty, %anything]
-  %address = ptrtoint ptr %buffer to i64
+  %block = phi ptr [%clean, %zeros], [%dirty, %anything]
+  %failed = icmp eq ptr %block, null
+  br i1 %failed, label %give_up, label %align
+give_up:
+  ret i64 0
+align:
+  %start = ptrtoint ptr %block to i64
+  %beyond = add i64 %start, 64
+  %address = and i64 %beyond, -64
+  %buffer = inttoptr i64 %address to ptr
+  call void @set(ptr %buffer, i64 -1, i64 %start)
   %madvise = call ptr @pointer(ptr %frame, i64 4)
   %large = icmp sge i64 %bytes, 4194304
   %can = icmp ne ptr %madvise, null
@@ -339,7 +351,8 @@ allocate:
   br i1 %failed, label %fail, label %went_on
 free:
   %old = call ptr @pointer(ptr %slots, i64 %a)
-  call void @PyMem_RawFree(ptr %old)
+  %block = call ptr @pointer(ptr %old, i64 -1)
+  call void @PyMem_RawFree(ptr %block)
   call void @set(ptr %slots, i64 %a, i64 0)
   br label %went_on
 view:

@@ -26,7 +26,7 @@ from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu import threads
 from tensorcalc.targets.cpu.assembly import advance_the_bar
 from tensorcalc.targets.cpu.machine_code import Code, compiled
-from tensorcalc.targets.cpu.table import Callback, Table
+from tensorcalc.targets.cpu.table import WORD, Callback, Table
 
 _STOP, _NEXT, _THREADS, _POOL, _ADVISE, _QUIET = range(6)
 _FIRST_SLOT = 16
@@ -196,4 +196,5 @@ class _Running:
 
     def __del__(self) -> None:
         for slot in () if self.is_finished else self.table.owned:
-            self._free(self.frame[_FIRST_SLOT + slot])
+            if address := self.frame[_FIRST_SLOT + slot]:
+                self._free(ctypes.c_void_p.from_address(address - WORD))
