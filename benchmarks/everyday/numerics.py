@@ -84,7 +84,20 @@ ANTISYMMETRISED = _alike(
     _antisymmetrised,
 )
 
-SMALL_SYSTEMS = _alike(
+
+def _solve(library: ModuleType, A: Any, b: Any) -> Any:
+    return library.linalg.solve(A, b[..., None])[..., 0]
+
+
+def _solve_in_jax(library: ModuleType, A: Any, b: Any) -> Any:
+    """The backward solves wait for the forward ones: two batches at once can deadlock JAX on two cores."""
+    jax = load_jax()
+    in_turn = jax.custom_vjp(lambda x: x)
+    in_turn.defvjp(lambda x: (x, x), lambda x, seed: (library.where(library.isnan(x), x, seed),))
+    return in_turn(_solve(library, A, b))
+
+
+SMALL_SYSTEMS = Everyday(
     "batch of 4×4 systems",
     "x[n,j] := solve(A[n,i,j], b[n,i])",
     lambda random, count: {
@@ -92,7 +105,8 @@ SMALL_SYSTEMS = _alike(
         **normal(random, b=(count, 4)),
     },
     {"count": 20_000},
-    lambda library, A, b: library.linalg.solve(A, b[..., None])[..., 0],
+    torch=[_solve],
+    jax=[_solve_in_jax],
 )
 
 
