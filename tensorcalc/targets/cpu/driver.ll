@@ -200,18 +200,21 @@ claim:
   br i1 %awake, label %offer, label %claim_sleeper
 claim_sleeper:
   %asleep = call i1 @change(ptr %worker, i64 0, i64 1)
-  br i1 %asleep, label %wake, label %pass
+  br i1 %asleep, label %offer, label %pass
 pass:
   call void @share(ptr %job, ptr %next, i64 %fewer, i64 %helpers)
   ret void
-wake:
-  %wake_lock = call ptr @pointer(ptr %worker, i64 1)
-  call void @PyThread_release_lock(ptr %wake_lock)
-  br label %offer
 offer:
   %job_place = getelementptr i64, ptr %worker, i64 3
   store ptr %job, ptr %job_place
   store atomic i64 2, ptr %worker release, align 8
+  br i1 %awake, label %offered, label %wake
+wake:
+  ; The offer comes first. A woken worker may take this thread's core, and would spin there until it saw one.
+  %wake_lock = call ptr @pointer(ptr %worker, i64 1)
+  call void @PyThread_release_lock(ptr %wake_lock)
+  br label %offered
+offered:
   %others = sub i64 %helpers, 1
   call void @share(ptr %job, ptr %next, i64 %fewer, i64 %others)
   %withdrawn = call i1 @change(ptr %worker, i64 2, i64 4)
