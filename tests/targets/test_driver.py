@@ -11,9 +11,20 @@ import pytest
 
 import tensorcalc as tc
 from tensorcalc.targets.cpu import driver
+from tensorcalc.targets.cpu.expressions import Evaluation
 from tests.support import STEP, forget_plans, sample
 
 MIXED = "h[i,k] := A[i,j]*A[j,k] |> tanh; m[i] := max[k](h[i,k]); y[I[i] in range(3)] := m[i]*h[i,k]"
+
+
+def test_the_check_of_a_gradient_for_nan_makes_no_copy_of_it(monkeypatch):
+    text = "R[l,x,r,y] := U[a,A,l]*T[x,a,z,b]*T[z,A,y,B]*U[b,B,r]"
+    inputs = {"T": sample(16, 16, 16, 16), "U": sample(16, 16, 16)}
+    copies, dense = [], Evaluation._dense
+    monkeypatch.setattr(Evaluation, "_dense", lambda self, array: copies.append(array) or dense(self, array))
+    forget_plans()
+    tc.contract_grad(text, **inputs, cotangent=inputs["T"])
+    assert not copies
 
 
 @pytest.mark.parametrize(

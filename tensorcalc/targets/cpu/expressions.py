@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, replace, replace
 from functools import partial
 from itertools import pairwise
 
@@ -159,12 +159,13 @@ class Evaluation:
         )
 
     def _product(self, pair: Pair) -> Strided:
-        operands = []
-        for factor, groups in (
-            (pair.left, (pair.rows, pair.inner)),
-            (pair.right, (pair.inner, pair.columns)),
-        ):
-            operand = spread(self.value(factor), (*pair.batch, *groups[0], *groups[1]))
+        left, right = self.value(pair.left), self.value(pair.right)
+        # A sum may go in any order. In that of the memory, it often needs no copy.
+        order = operations.common_order([left, right])
+        inner = dict.fromkeys([*[index for index in order if index in pair.inner], *pair.inner])
+        pair, operands = replace(pair, inner=tuple(inner)), []
+        for factor, groups in ((left, (pair.rows, pair.inner)), (right, (pair.inner, pair.columns))):
+            operand = spread(factor, (*pair.batch, *groups[0], *groups[1]))
             neighbours = [each for group in groups for each in pairwise(group)]
             if not all([same(operand.steps[a], operand.steps[b] * b.length) for a, b in neighbours]):
                 operand = self._dense(operand)
