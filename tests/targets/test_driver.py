@@ -18,12 +18,12 @@ MIXED = "h[i,k] := A[i,j]*A[j,k] |> tanh; m[i] := max[k](h[i,k]); y[I[i] in rang
 
 
 def test_the_check_of_a_gradient_for_nan_makes_no_copy_of_it(monkeypatch):
-    text = "R[l,x,r,y] := U[a,A,l]*T[x,a,z,b]*T[z,A,y,B]*U[b,B,r]"
-    inputs = {"T": sample(16, 16, 16, 16), "U": sample(16, 16, 16)}
+    text = "R[l,x,r,y] := U[a,A,l]*T[x,a,z,b]*T[z,A,y,B]*U[b,B,r] |> sqrt"
+    inputs = {"T": abs(sample(16, 16, 16, 16)), "U": abs(sample(16, 16, 16))}
     copies, dense = [], Evaluation._dense
     monkeypatch.setattr(Evaluation, "_dense", lambda self, array: copies.append(array) or dense(self, array))
     forget_plans()
-    tc.contract_grad(text, **inputs, cotangent=inputs["T"])
+    tc.value_and_grad(text, **inputs)
     assert not copies
 
 
