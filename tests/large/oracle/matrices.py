@@ -108,7 +108,8 @@ def _kept(factor, places, axis):
 
 def _eigh(M, selection, count):
     A = (M + M.H) * M.known([[[0.5]]])
-    values, vectors = np.linalg.eigh(A.value)
+    # A product with no entries is real, but the vectors of an empty batch have the type of the matrices.
+    values, vectors = np.linalg.eigh(A.value.astype(np.result_type(A.value, M.value)))
     values, shift = values[:, None], _backward_error(M)
     gaps = _inverse_gaps(values)
     slack = shift * (1 + _largest(gaps))
