@@ -295,3 +295,14 @@ def test_an_entrywise_formula_needs_little_more_than_its_result(dtype):
     y, peak = peak_bytes(call)
     np.testing.assert_allclose(y, x // 2 + abs(x) % 3, atol=4 * np.finfo(dtype).eps)
     assert peak < x.nbytes + 1.4 * 10**6
+
+
+def test_a_limit_above_one_that_is_met_is_met_too():
+    text = """y[i,m,k] := x[i,pad(2*m + l - 3, 3),k]*w[l]
+    z[(d,e),f,g] := y[n,a,b]*y[n,d,e]*A[c,a]*y[g,a,h]*B[h,p,f]"""
+    shapes = {"x": (3, 142, 3), "w": (3,), "A": (33, 73), "B": (3, 7, 6)}
+    inputs = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
+    inputs["A"] = np.asfortranarray(inputs["A"])
+    inputs["B"] = inputs["B"][::-1]
+    for limit in (60_000, 120_000, 181_324):
+        assert tc.explain(text, **inputs, order="C", memory_limit=limit).peak_bytes <= limit

@@ -34,8 +34,10 @@ def plan_within_limit(
     plan = lay_out(routine, strides, placing)
     if peak_bytes(plan) <= limit or not is_possible(plan):
         return plan
-    if sliced := _within(routine, strides, placing, limit):
-        return sliced
+    # The search is greedy, so it can fail at one limit and succeed at a lower one.
+    for aim in (limit, limit // 2, limit // 4):
+        if sliced := _within(routine, strides, placing, aim):
+            return sliced
     raise _too_little(routine, strides, placing, limit, peak_bytes(plan), saved)
 
 
