@@ -18,6 +18,8 @@ class Location:
     text: str
     start: int
     stop: int
+    #: The definitions that are used there.
+    definitions: tuple[Location, ...] = ()
 
     def excerpt(self) -> str:
         """The line that holds the location, with carets under it."""
@@ -33,7 +35,8 @@ class Location:
         number = self.text.count("\n", 0, self.start) + 1
         margin = f"  line {number}: " if "\n" in self.text.strip() else "    "
         carets = "^" * max(1, min(self.stop - self.start, len(line) - column))
-        return f"{margin}{line}\n{' ' * (len(margin) + column)}{carets}"
+        used = [f"\nIt uses this definition:\n{each.excerpt()}" for each in self.definitions]
+        return f"{margin}{line}\n{' ' * (len(margin) + column)}{carets}{''.join(used)}"
 
 
 class TensorCalcError(ValueError):
@@ -62,6 +65,11 @@ class LimitError(TensorCalcError):
 
 class InternalError(TensorCalcError):
     """A fault of tensorcalc's own."""
+
+
+def add_context(error: TensorCalcError, words: str, location: Location | None = None) -> None:
+    """Say in the message at which step, or in which use of a definition, the error arose."""
+    error.args = ("\n".join([str(error), words, *([location.excerpt()] if location else [])]),)
 
 
 CALLERS_NOTE = "It was raised by an object that was passed to tensorcalc."

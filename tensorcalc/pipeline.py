@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from tensorcalc.binding.bind import Bound, bind
 from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
+from tensorcalc.calculus.checkpoints import with_tape_limit
 from tensorcalc.calculus.modes import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.forks import cached_property
@@ -59,6 +60,11 @@ class Options:
     def most_saved(self) -> int:
         """The bytes that a forward pass may keep for a backward one."""
         return (total_memory() if self.memory_limit is None else self.memory_limit) // 4
+
+    @property
+    def most_taped(self) -> int:
+        """The bytes that the gradients of loops may save of their steps, before they resort to checkpoints."""
+        return self.most_saved if self.memory_limit is None else 2 * self.memory_limit // 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +131,7 @@ def job(
 ) -> Job:
     """The work for `goal`. `seeded` says which results get a cotangent; None means all ones."""
     routine = program.routine if goal == "value" else program.results
+    routine = with_tape_limit(routine, options.most_taped // (3 if goal == "hessian" else 1))
     inputs = {tensor.name: tensor for tensor in routine.inputs}
     variables = [inputs[name] for name in wrt]
     results = len(routine.outputs)

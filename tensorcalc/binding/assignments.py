@@ -14,10 +14,13 @@ from tensorcalc.binding.promotion import Typed, common_type
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.scopes import written_name
 from tensorcalc.binding.shapes import settle
+from tensorcalc.binding.tables import make_room
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
+    INTEGER,
+    Constant,
     DType,
     Expression,
     Index,
@@ -29,7 +32,7 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.rewriting import fresh_index
 from tensorcalc.language.statements import Block, axis_indices, covers, embed_diagonals
-from tensorcalc.language.syntax import Assignment
+from tensorcalc.language.syntax import Assignment, Axis
 from tensorcalc.language.traversal import loads
 
 _WIDENING = ("sum", "prod", "mean", "logsumexp")
@@ -49,6 +52,10 @@ class _Target:
 
 def bind_assignment(environment: Environment, written: Assignment) -> dict[str, Range]:
     """Add the statements for `written` to the environment. Returns the ranges of its indices."""
+    if written.keeps:
+        make_room(environment, written)
+        axes = tuple([axis if axis.from_first else Axis(axis.subscript) for axis in written.axes])
+        written = replace(written, operator="=", axes=axes)
     old = environment.variables.get(written.target) if written.operator != ":=" else None
     check_reach(environment, written, {})
     settled = settle(environment, written, updating=old is not None)
@@ -65,10 +72,11 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
         for axis, length in zip(statement.axes, settled.shape, strict=True)
     )
     spanning = tuple([indices[index][0] for index in free_indices(statement.subscripts)])
-    target = _Target(statement.target, settled.shape, subscripts, spanning)
+    target = _Target(statement.target.lstrip("#").partition(" ")[0], settled.shape, subscripts, spanning)
     if old is None:
         variable = _create(typer, target)
     else:
+        old = _taking_integers(typer, old)
         tensor = _update(typer, target, old)
         weak = old.weak and _reads_only_weak(typer) and _right_side(typer).weak
         variable = Variable(tensor, weak, old.callers)
@@ -76,6 +84,16 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
             environment.updates[statement.target] = variable.tensor
     environment.variables[statement.target] = variable
     return {indices[index][0].name: span for index, span in settled.ranges.items()}
+
+
+def _taking_integers(typer: Typer, old: Variable) -> Variable:
+    """`zeros` are weak floats, but become int64 if the first values that they get are from arrays of integers."""
+    if not (old.weak and old.is_uniform and old.tensor.shape and not typer.environment.symbolic):
+        return old
+    value = typer.value(typer.statement.body) if typer.statement.scattered else _right_side(typer)
+    if value.weak or value.dtype.kind not in "iu" or not np.can_cast(value.dtype, INTEGER):
+        return old
+    return Variable(typer.environment.block.full(old.tensor.name, old.tensor.shape, 0, INTEGER))
 
 
 def _bound_indices(ranges: Mapping[Index, Range]) -> dict[Index, tuple[Index, Expression]]:
@@ -144,15 +162,15 @@ def _create(typer: Typer, target: _Target) -> Variable:
         return Variable(block.define(target.name, axis_indices(target.shape), body))
     value = _right_side(typer)
     body = build.cast(value.value, typer.computed_in(value.dtype) if environment.is_gradient else value.dtype)
+    is_uniform = isinstance(body, Constant)
     if not target.is_covered:
-        return Variable(
-            block.scatter(target.name, target.shape, target.subscripts, target.indices, body, "set")
-        )
+        tensor = block.scatter(target.name, target.shape, target.subscripts, target.indices, body, "set")
+        return Variable(tensor, is_uniform=is_uniform)
     tensor = block.define(target.name, *embed_diagonals(target.subscripts, body))
     if target.shape:
-        return Variable(tensor)
+        return Variable(tensor, is_uniform=is_uniform)
     environment.remember(tensor, body)
-    return Variable(tensor, value.weak and _reads_only_weak(typer))
+    return Variable(tensor, value.weak and _reads_only_weak(typer), is_uniform=is_uniform)
 
 
 def _reads_only_weak(typer: Typer) -> bool:

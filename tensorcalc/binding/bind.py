@@ -6,10 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from tensorcalc.binding.assignments import bind_assignment
-from tensorcalc.binding.decompositions import bind_decomposition
 from tensorcalc.binding.environment import ANY, Environment, InputType, Variable
 from tensorcalc.binding.ranges import Range
+from tensorcalc.binding.statements import bind_statement, check_assigned
 from tensorcalc.binding.usage import Usage
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
@@ -28,13 +27,11 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.positions import whole
 from tensorcalc.language.sizes import solved, substituted, symbol
-from tensorcalc.language.statements import Block, Routine, axis_indices, unknown_shape
+from tensorcalc.language.statements import Block, Routine, unknown_shape
 from tensorcalc.language.syntax import (
     Assignment,
-    Decomposition,
     Source,
     SourceStatement,
-    ZerosLike,
     outlined,
     target_names,
 )
@@ -46,8 +43,8 @@ class Bound:
     routine: Routine
     #: The final version of each of the caller's arrays that the program updates.
     updates: Mapping[str, Tensor]
-    #: For each written statement, the range of each index.
-    ranges: tuple[Mapping[str, Range], ...]
+    #: For each written statement, the names that it assigns and the range of each index.
+    ranges: tuple[tuple[Sequence[str], Mapping[str, Range]], ...]
 
 
 def bind(source: Source, types: Mapping[str, InputType]) -> Bound:
@@ -183,25 +180,19 @@ def _bind_statements(environment: Environment, source: Source, shares_lengths: b
     variables, block = environment.variables, environment.block
     inputs = {name: variable.tensor for name, variable in variables.items()}
     unread = set(inputs if shares_lengths else ())
-    ranges: list[Mapping[str, Range]] = []
     for statement in source.statements:
         if unread:
             inputs.update(_with_shared_lengths(environment, statement, unread))
         before = len(block.statements)
-        if isinstance(statement, ZerosLike):
-            model = variables[statement.model].tensor
-            zeros = block.define(statement.target, axis_indices(model.shape), build.constant(0, model.dtype))
-            variables[statement.target] = Variable(zeros)
-            ranges.append({})
-        elif isinstance(statement, Decomposition):
-            ranges.append(bind_decomposition(environment, statement))
-        else:
-            ranges.append(bind_assignment(environment, statement))
+        bind_statement(environment, statement)
         unread -= {
             *target_names(statement),
             *[each.name for new in block.statements[before:] for each in new.reads],
         }
+    check_assigned(environment, source.outputs, source.statements[-1].location if source.statements else None)
     outputs = tuple([variables[name].tensor for name in source.outputs])
     return Bound(
-        Routine(tuple(inputs.values()), tuple(block.statements), outputs), environment.updates, tuple(ranges)
+        Routine(tuple(inputs.values()), tuple(block.statements), outputs),
+        environment.updates,
+        tuple(environment.ranges.values()),
     )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from tensorcalc.binding.ranges import Range
+from tensorcalc.binding.steps import Level, depends_on_steps
 from tensorcalc.language.expressions import DType, Expression, Load, Number, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block
@@ -29,6 +32,10 @@ class Variable:
     tensor: Tensor
     weak: bool = False
     callers: bool = False  # the caller's array, or an update of it
+    #: For a loop variable, its value.
+    formula: Expression | None = None
+    #: Whether it holds one constant, apart from zeros. Then no value depends on its type.
+    is_uniform: bool = False
 
 
 @dataclass(slots=True)
@@ -47,6 +54,32 @@ class Environment:
     equal: list[tuple[Expression, Expression]] = field(default_factory=list)
     #: The latest version of each of the caller's arrays that the program updates.
     updates: dict[str, Tensor] = field(default_factory=dict)
+    #: The recurrences round the statement that is being bound, outermost first.
+    levels: tuple[Level, ...] = ()
+    #: For each name that a loop left unassigned, why.
+    missing: dict[str, str] = field(default_factory=dict)
+    #: For a table that a loop is yet to make, the length that it will need under each subscript.
+    room: dict[str, Mapping[int, Expression]] = field(default_factory=dict)
+    #: The names that each written statement assigns, and the ranges of its indices.
+    ranges: dict[int, tuple[Sequence[str], Mapping[str, Range]]] = field(default_factory=dict)
+    #: How many statements have been bound for single steps of loops. Trials share the list.
+    unrolled: list[int] = field(default_factory=lambda: [0])
+
+    def branch(self, block: Block) -> Environment:
+        """A copy, in which names can change their meanings without effect on this one."""
+        return replace(
+            self,
+            block=block,
+            variables=dict(self.variables),
+            known=dict(self.known),
+            updates=dict(self.updates),
+            missing=dict(self.missing),
+            equal=[],
+        )
+
+    def moves(self, expression: Expression) -> bool:
+        """Whether a number that is known before the run differs from step to step, and can be bounded."""
+        return bool(self.levels) and not self.symbolic and depends_on_steps(expression)
 
     def before_the_run(self, expression: Expression) -> Expression | None:
         """`expression` with known scalars filled in; None if it depends on the contents of arrays."""

@@ -21,6 +21,7 @@ from tensorcalc.language.expressions import (
     Index,
     Number,
     Reduce,
+    Tensor,
 )
 
 UNSIGNED = np.dtype(np.uint64)
@@ -61,6 +62,11 @@ def working_type(dtype: DType) -> DType:
 
 def gradient_type(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else REAL
+
+
+def sum_type(tensor: Tensor) -> DType:
+    """The type in which the cotangents of a tensor are added up."""
+    return working_type(gradient_type(tensor.dtype))
 
 
 def common_type(operands: Sequence[Typed], counting: bool) -> tuple[DType, bool]:

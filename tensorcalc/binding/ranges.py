@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tensorcalc.binding.scopes import written_name
+from tensorcalc.binding.steps import Level, bounds
 from tensorcalc.errors import Location, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.build import ONE, ZERO
@@ -29,8 +30,8 @@ class Range:
         return build.call("max", tidy(build.subtract(self.stop, self.start)), 0)
 
     def __str__(self) -> str:
-        bounds = [self.stop] if self.start is ZERO else [self.start, self.stop]
-        return f"range({', '.join(format_expression(bound) for bound in bounds)})"
+        ends = [self.stop] if self.start is ZERO else [self.start, self.stop]
+        return f"range({', '.join(map(format_expression, ends))})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,10 +111,10 @@ def _agree(index: Index, first: Use, other: Use, equal: list[tuple[Expression, E
     raise ShapeError(cause, other.location, advice)
 
 
-def _narrow(found: dict[Index, Range], index: Index, bounds: Range | None) -> None:
-    if bounds is not None:
-        old = found.get(index, bounds)
-        found[index] = Range(_extreme("max", old.start, bounds.start), _extreme("min", old.stop, bounds.stop))
+def _narrow(found: dict[Index, Range], index: Index, span: Range | None) -> None:
+    if span is not None:
+        old = found.get(index, span)
+        found[index] = Range(_extreme("max", old.start, span.start), _extreme("min", old.stop, span.stop))
 
 
 def _extreme(function: str, one: Expression, two: Expression) -> Expression:
@@ -165,10 +166,10 @@ def _quotient(dividend: Expression, divisor: Expression) -> Expression:
     return build.call("floor_divide", dividend, divisor)
 
 
-def check_use(use: Use, ranges: Mapping[Index, Range], empty: bool) -> None:
+def check_use(use: Use, ranges: Mapping[Index, Range], empty: bool, levels: Sequence[Level]) -> None:
     """Refuse a subscript that leaves its axis, or a group that does not fill it.
 
-    `empty` says that the statement has no points, and so reads nothing.
+    `empty` says that the statement has no points, and so reads nothing. `levels` are the loops round it.
     """
     subscript, allowed = use.subscript, use.allowed
     if isinstance(subscript, Group):
@@ -179,6 +180,8 @@ def check_use(use: Use, ranges: Mapping[Index, Range], empty: bool) -> None:
     if empty and use.indices:
         return
     lowest, highest = reach(use.form or Affine({use.indices[0]: ONE}, ZERO), ranges)
+    if levels:
+        lowest, highest = Constant(bounds(lowest, levels)[0]), Constant(bounds(highest, levels)[1])
     if not all(isinstance(each, Constant) for each in (lowest, highest, allowed.start, allowed.stop)):
         return
     if whole(allowed.start) <= whole(lowest) and whole(highest) < whole(allowed.stop):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tensorcalc.binding.environment import Environment
 from tensorcalc.binding.ranges import Affine, Range, Use, check_use, infer_ranges, reach
 from tensorcalc.binding.scopes import separate_scopes, written_name
-from tensorcalc.binding.values import Typer, count_axes, is_fixed
+from tensorcalc.binding.steps import Level, Varies, depends_on_steps, highest, longer, simplified, steady
+from tensorcalc.binding.values import Typer, count_axes
 from tensorcalc.errors import ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.build import ONE, ZERO
@@ -40,7 +42,18 @@ class Settled:
     shape: tuple[Expression, ...]  # of the target
 
 
-def settle(environment: Environment, written: Assignment, updating: bool) -> Settled:
+class _Inferred(NamedTuple):
+    typer: Typer
+    loads: Sequence[Load]
+    uses: Sequence[Use]
+    ranges: Mapping[Index, Range]
+    clauses: Mapping[Index, Range]
+
+
+def _infer(
+    environment: Environment, written: Assignment, updating: bool, old: Tensor | None = None
+) -> _Inferred:
+    """The ranges of the indices. The axes of `old` serve those of a new target that have no other."""
     statement = written
     nodes = _nodes(statement, updating)
     rank = _check_ranks(environment, statement, nodes)
@@ -52,7 +65,7 @@ def settle(environment: Environment, written: Assignment, updating: bool) -> Set
     used = [node for node in nodes if isinstance(node, Index)]
     indices = list(dict.fromkeys([*used, *statement.reduced, *local]))
     stated = {
-        clause.index.name: Range(typer.bound(clause.start), typer.bound(clause.stop))
+        clause.index.name: Range(typer.moving_bound(clause.start), typer.moving_bound(clause.stop))
         for clause in statement.clauses
     }
     clauses = {index: stated[written_name(index)] for index in indices if written_name(index) in stated}
@@ -62,22 +75,74 @@ def settle(environment: Environment, written: Assignment, updating: bool) -> Set
     if not updating and any(index not in ranges for index in indices):
         # A stated length gives a range only to an index that has no other.
         lengths = [axis.length and typer.bound(axis.length) for axis in statement.axes]
+        for place, (axis, length) in enumerate(zip(statement.axes, old.shape if old else (), strict=False)):
+            lengths[place] = lengths[place] or (length if isinstance(axis.subscript, Index) else None)
         target = _uses(typer, Load(Tensor(statement.target), statement.subscripts), lengths)
         ranges = infer_ranges([*uses, *target], ranges, environment.equal)
     for index in indices:
         if index not in ranges:
             raise _no_range(written, index)
+    if environment.levels and not environment.symbolic:
+        ranges = {
+            index: _of_one_length(span, index in clauses, environment) for index, span in ranges.items()
+        }
+    return _Inferred(typer, loads, uses, ranges, clauses)
+
+
+def _of_one_length(span: Range, is_stated: bool, environment: Environment) -> Range:
+    """The range, if it is as long at every step. One that a clause states may slide."""
+    start, levels = simplified(span.start, environment.levels), environment.levels
+    start = start if is_stated else steady(start, levels)
+    length = steady(tidy(build.subtract(simplified(span.stop, levels), start)), levels)
+    return Range(start, tidy(build.add(start, length)))
+
+
+def needed_shape(environment: Environment, written: Assignment, old: Tensor | None) -> tuple[Expression, ...]:
+    """For a target that keeps every step: what its axes need, and no less than those of `old` have."""
+    typer, _, uses, ranges, clauses = _infer(environment, written, False, old)
+    axes, shape = typer.statement.axes, []
+    if old and len(old.shape) != len(axes):
+        return old.shape  # the update will say what is wrong
+    agreed = {use.subscript for use in uses}.difference(clauses)
+    for place, axis in enumerate(axes):
+        if old and axis.subscript in agreed:
+            shape.append(old.shape[place])
+            continue
+        is_bare = isinstance(axis.subscript, Index) and not axis.length and not axis.from_first
+        length = ranges[axis.subscript.free[0]].stop if is_bare else _new_length(typer, axis, ranges)
+        length = highest(length, environment.levels, environment.symbolic)
+        shape.append(longer(old.shape[place] if old else ZERO, length))
+    return tuple(shape)
+
+
+def settle(environment: Environment, written: Assignment, updating: bool) -> Settled:
+    typer, loads, uses, ranges, clauses = _infer(environment, written, updating)
+    statement, levels = typer.statement, () if environment.symbolic else environment.levels
     _check_starts(written, statement, uses, ranges, clauses, updating)
     for use in uses:
-        check_use(use, ranges, _is_empty(statement, use.indices, ranges))
+        check_use(use, ranges, _is_empty(statement, use.indices, ranges), levels)
     for load in loads:
         _check_boundaries(typer, load, ranges)
     if updating:
         shape = _lengths(environment, Load(Tensor(statement.target), statement.subscripts))
         _check_stated_lengths(typer, shape)
     else:
-        shape = _new_shape(typer, ranges)
+        shape = _new_shape(typer, ranges, levels)
+    if levels and _slides(statement, ranges, uses, updating):
+        raise Varies
     return Settled(statement, ranges, shape)
+
+
+def _slides(
+    statement: Assignment, ranges: Mapping[Index, Range], uses: Sequence[Use], updating: bool
+) -> bool:
+    """Whether some steps may be refused, for where a new axis starts or for a coefficient of 0 in the target."""
+    if not updating:
+        return any(
+            Axis(index) in statement.axes and depends_on_steps(span.start) for index, span in ranges.items()
+        )
+    forms = [use.form for use in uses if use.form and use.load.tensor.name == statement.target]
+    return any(depends_on_steps(each) for form in forms for each in form.coefficients.values())
 
 
 def _nodes(statement: Assignment, updating: bool) -> list[Expression]:
@@ -152,7 +217,7 @@ def _uses(typer: Typer, load: Load, lengths: Sequence[Expression | None]) -> lis
                 raise ShapeError(f"the padding of {load.tensor.name} is negative", location)
             allowed = Range(tidy(build.negative(before)), tidy(build.add(length, after)))
             subscript = subscript.position
-        elif is_fixed(subscript):
+        elif typer.is_fixed(subscript):
             allowed = Range(build.negative(length), length)
         if form := _affine(typer, subscript):
             uses.append(Use(load, axis, allowed, form, location))
@@ -280,13 +345,16 @@ def _check_stated_lengths(typer: Typer, shape: Sequence[Expression]) -> None:
             raise ShapeError(cause, statement.location)
 
 
-def _new_shape(typer: Typer, ranges: Mapping[Index, Range]) -> tuple[Expression, ...]:
+def _new_shape(
+    typer: Typer, ranges: Mapping[Index, Range], levels: Sequence[Level]
+) -> tuple[Expression, ...]:
     statement = typer.statement
     shape = tuple([_new_length(typer, axis, ranges) for axis in statement.axes])
+    shape = tuple([steady(length, levels) for length in shape]) if levels else shape
     if any(not isinstance(axis.subscript, Index) or axis.length for axis in statement.axes):
         lengths = [None if axis.from_first else n for axis, n in zip(statement.axes, shape, strict=True)]
         for use in _uses(typer, Load(Tensor(statement.target), statement.subscripts), lengths):
-            check_use(use, ranges, _is_empty(statement, (), ranges))
+            check_use(use, ranges, _is_empty(statement, (), ranges), levels)
     return shape
 
 

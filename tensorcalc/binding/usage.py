@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tensorcalc.errors import Location
 from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
-from tensorcalc.language.syntax import Assignment, Source, ZerosLike, outlined
+from tensorcalc.language.syntax import (
+    Application,
+    Assignment,
+    For,
+    Source,
+    SourceStatement,
+    ZerosLike,
+    outlined,
+)
 from tensorcalc.language.traversal import loads, walk
 
 
@@ -35,54 +44,104 @@ class Usage:
 
 def survey(source: Source) -> Usage:
     usage = Usage()
-    # For each name that no longer is the caller's: the scalar inputs that it was computed from.
-    replaced: dict[str, set[str]] = {}
-    # For each of the caller's scalars that has been updated: the same.
-    updated: dict[str, set[str]] = {}
-    for statement in outlined(*source.statements):
-        scalars: set[str] = set()
-        if isinstance(statement, Assignment):
-            scalars = _survey_statement(statement, usage, replaced, updated)
-        if isinstance(statement, ZerosLike) or statement.operator == ":=":
-            replaced[statement.target] = scalars
-        elif statement.target in replaced:
-            replaced[statement.target] |= scalars
-        elif scalars:
-            updated.setdefault(statement.target, set()).update(scalars)
-    returned = {name for name in source.outputs if name not in replaced}
+    names = _Names({}, {}, {name: name for name in (*source.inputs, *source.optional_targets)})
+    _survey_all(source.statements, usage, names)
+    returned = {names.inputs[name] for name in source.outputs if names.is_input(name)}
     usage.values |= returned
     usage.numbers |= returned
     return usage
 
 
-def _survey_statement(
-    statement: Assignment, usage: Usage, replaced: dict[str, set[str]], updated: dict[str, set[str]]
-) -> set[str]:
+class _Names(NamedTuple):
+    #: For each name that no longer is the caller's: the scalar inputs that it was computed from.
+    replaced: dict[str, set[str]]
+    #: For each of the caller's scalars that has been updated: the same.
+    updated: dict[str, set[str]]
+    #: The input that each name stands for at first. In a definition, it has another name.
+    inputs: dict[str, str]
+
+    def is_input(self, name: str) -> bool:
+        return name in self.inputs and name not in self.replaced
+
+    def origins(self, name: str) -> set[str]:
+        own = {self.inputs[name]} if name in self.inputs else set()
+        return self.replaced.get(name, self.updated.get(name, own))
+
+
+def _survey_all(statements: Sequence[SourceStatement], usage: Usage, names: _Names) -> None:
+    for statement in statements:
+        if isinstance(statement, For):
+            _survey_loop(statement, usage, names)
+        elif isinstance(statement, Application):
+            _survey_application(statement, usage, names)
+        else:
+            for each in outlined(statement):
+                scalars = _survey_statement(each, usage, names) if isinstance(each, Assignment) else set()
+                if isinstance(each, ZerosLike) or (each.operator == ":=" and not each.keeps):
+                    names.replaced[each.target] = scalars
+                elif each.target in names.replaced:
+                    names.replaced[each.target] = names.replaced[each.target] | scalars
+                elif scalars:
+                    names.updated[each.target] = names.updated.get(each.target, set()) | scalars
+
+
+def _survey_loop(loop: For, usage: Usage, names: _Names) -> None:
+    _survey_statement(loop.header, usage, names)
+    hidden, before = names.replaced.get(loop.variable), None
+    names.replaced[loop.variable] = set()
+    # A scalar may take several steps to reach a position.
+    while before != (state := (dict(names.replaced), dict(names.updated))):
+        before = state
+        _survey_all(loop.body, usage, names)
+        for name, origins in before[0].items():
+            names.replaced[name] = names.replaced[name] | origins
+    del names.replaced[loop.variable]
+    if hidden is not None:
+        names.replaced[loop.variable] = hidden
+
+
+def _survey_application(use: Application, usage: Usage, names: _Names) -> None:
+    _survey_all(use.preparations, usage, names)
+    inner = _Names({}, {}, {})
+    for parameter, name in zip(use.definition.parameters, use.names, strict=True):
+        if names.is_input(name):
+            inner.inputs[parameter], inner.updated[parameter] = names.inputs[name], names.origins(name)
+        else:
+            inner.replaced[parameter] = names.origins(name)
+    _survey_all(use.definition.body, usage, inner)
+    for target, result in zip(use.targets, use.definition.results, strict=True):
+        names.replaced[target] = inner.origins(result)
+        if inner.is_input(result):
+            usage.values.add(inner.inputs[result])
+            usage.numbers.add(inner.inputs[result])
+
+
+def _survey_statement(statement: Assignment, usage: Usage, names: _Names) -> set[str]:
     """Record one statement. Returns the scalar inputs that it depends on, if it could be known early."""
     target = Load(Tensor(statement.target), statement.subscripts)
     values = [statement.body, *([statement.finaliser] if statement.finaliser else [])]
     bounds = [bound for clause in statement.clauses for bound in (clause.start, clause.stop)]
     bounds += [axis.length for axis in statement.axes if axis.length]
-    if statement.operator == ":=":
+    if statement.operator == ":=" and not statement.keeps:
         bounds += statement.subscripts
     else:
         values.insert(0, target)
     for load in loads(*values, *bounds):
-        if load.tensor.name not in replaced:
-            usage.subscripts.setdefault(load.tensor.name, load.subscripts)
-            usage.locations.setdefault(load.tensor.name, statement.locate(load))
+        if names.is_input(load.tensor.name):
+            usage.subscripts.setdefault(names.inputs[load.tensor.name], load.subscripts)
+            usage.locations.setdefault(names.inputs[load.tensor.name], statement.locate(load))
     role = "boolean" if statement.reduction in ("any", "all") else "number"
     for node, kind in _value_uses(values, role, bounds):
         if isinstance(node, Index):
             usage.positions.setdefault(node.name, statement.location)
-        elif isinstance(node, Load) and node.tensor.name not in replaced:
-            usage.values.add(node.tensor.name)
+        elif isinstance(node, Load) and names.is_input(node.tensor.name):
+            usage.values.add(name := names.inputs[node.tensor.name])
             if kind != "condition":
-                (usage.booleans if kind == "boolean" else usage.numbers).add(node.tensor.name)
+                (usage.booleans if kind == "boolean" else usage.numbers).add(name)
 
     def origins(expressions: list[Expression]) -> set[str]:
-        names = [load.tensor.name for load in loads(*expressions) if not load.subscripts]
-        return {origin for name in names for origin in replaced.get(name, updated.get(name, {name}))}
+        read = [load.tensor.name for load in loads(*expressions) if not load.subscripts]
+        return {origin for name in read for origin in names.origins(name)}
 
     usage.static |= origins(bounds)
     for node in walk(*values):

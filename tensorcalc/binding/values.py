@@ -30,6 +30,7 @@ from tensorcalc.binding.promotion import (
     working_type,
 )
 from tensorcalc.binding.scopes import written_name
+from tensorcalc.binding.steps import Varies, bounds, holds_throughout, outgrows_integers, over_indices, steady
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -98,11 +99,16 @@ class Typer:
         typed = Typer(self.environment, self.statement, widens=True).value(node)
         self._require_whole(typed, node)
         known = self.environment.before_the_run(typed.value)
-        known = known if known is None or isinstance(known, Constant) else exactly(known)
+        is_settled = known is None or isinstance(known, Constant) or self.environment.moves(known)
+        known = known if known is None or is_settled else exactly(known)
         return known and tidy(build.cast(known, INTEGER))
 
     def bound(self, node: Expression) -> Expression:
-        """A whole number that shapes depend on."""
+        """A whole number that shapes depend on, and so is the same at every step."""
+        value = self.moving_bound(node)
+        return steady(value, self.environment.levels) if self.environment.moves(value) else value
+
+    def moving_bound(self, node: Expression) -> Expression:
         value = self.static(node)
         if value is None:
             cause = f"{format_expression(node)} sets a shape, but depends on the contents of an array"
@@ -119,12 +125,24 @@ class Typer:
             case Boundary(kind, position, margins):
                 return Boundary(kind, tidy(self._position(position)), tuple(map(self.bound, margins)))
         position = tidy(self._position(node))
-        if is_fixed(node) and isinstance(length, Constant):
+        if self.is_fixed(node) and isinstance(length, Constant):
+            if self.environment.moves(position) and self.static(node):
+                lowest, highest = bounds(position, self.environment.levels)
+                if lowest >= 0 or highest < 0:
+                    return position if lowest >= 0 else tidy(build.add(position, length))
             if isinstance(position, Constant) and not -whole(length) <= whole(position) < 0:
                 return position
             if isinstance(position, Constant) or not self.environment.symbolic:
                 return build.where(build.call("less", position, 0), build.add(position, length), position)
         return position
+
+    def is_fixed(self, subscript: Expression) -> bool:
+        """Whether a written subscript is a fixed position, which counts from the end when negative."""
+        if build.is_call(subscript, "negative"):
+            subscript = subscript.arguments[0]
+        if isinstance(subscript, Load) and not subscript.subscripts:
+            return self.environment.variables[subscript.tensor.name].formula is None
+        return isinstance(subscript, Constant)
 
     def _position(self, node: Expression) -> Expression:
         if not node.free and (known := self.static(node)):
@@ -155,6 +173,8 @@ class Typer:
 
     def _load(self, node: Load) -> Typed:
         variable = self.environment.variables[node.tensor.name]
+        if variable.formula is not None:
+            return Typed(variable.formula, INTEGER, weak=True)
         tensor = variable.tensor
         lengths = axis_lengths(tensor, node.subscripts)
         subscripts = tuple([self.subscript(*pair) for pair in zip(node.subscripts, lengths, strict=True)])
@@ -220,6 +240,9 @@ class Typer:
             known = self.environment.before_the_run(rough)
             if known and not isinstance(known, Constant):
                 formula = self.environment.before_the_run(assemble(dtype))
+                if formula and self.environment.moves(known):
+                    is_beyond = outgrows_integers(formula, known, self.environment.levels)
+                    return Typed(rough, REAL, weak) if is_beyond else Typed(assemble(dtype), dtype, weak)
                 known = (
                     None if isinstance(formula, Constant) and is_symbolic(formula.value) else exactly(known)
                 )
@@ -263,6 +286,8 @@ class Typer:
     def _is_negative(self, exponent: Typed, weak: bool) -> bool:
         """Whether a power of integers is a float: with a minus sign, or as in Python among scalars."""
         known = self.environment.before_the_run(exponent.value) if weak else None
+        if known and self.environment.moves(known) and not _is_negated(exponent.value):
+            return holds_throughout(build.call("less", known, 0), self.environment.levels)
         return _is_negated(known if isinstance(known, Constant) else exponent.value)
 
     def _compare(self, function: str, operands: Sequence[Typed], dtype: DType) -> Expression:
@@ -326,8 +351,16 @@ class Typer:
         """A value that a weak integer may take, and that `dtype` cannot hold."""
         if not (typed.weak and dtype.kind in "iu" and dtype != INTEGER):
             return None
-        bounds = extremes(self.environment.with_known_scalars(typed.value)) or ()
-        return next((end for end in bounds if not np.iinfo(dtype).min <= end <= np.iinfo(dtype).max), None)
+        value = self.environment.with_known_scalars(typed.value)
+        ends = (
+            extremes(over_indices(value, self.environment.levels) if self.environment.moves(value) else value)
+            or ()
+        )
+        if self.environment.moves(value) and not all(
+            np.iinfo(dtype).min <= end <= np.iinfo(dtype).max for end in ends
+        ):
+            raise Varies
+        return next((end for end in ends if not np.iinfo(dtype).min <= end <= np.iinfo(dtype).max), None)
 
     def _common_type(self, operands: Sequence[Typed], counting: bool) -> tuple[DType, bool]:
         """Weak integers that vary, such as `-b[i]` of booleans, count as int64 where they may not fit."""
@@ -348,13 +381,6 @@ class Typer:
             cause = f"{what} is not defined for complex numbers, but got {dtype}"
             raise InputError(cause, self.statement.location, "Apply real, imag or abs first.")
         return build.real_type(dtype)
-
-
-def is_fixed(subscript: Expression) -> bool:
-    """Whether a written subscript is a fixed position, which counts from the end when negative."""
-    if build.is_call(subscript, "negative"):
-        subscript = subscript.arguments[0]
-    return isinstance(subscript, Constant) or (isinstance(subscript, Load) and not subscript.subscripts)
 
 
 def count_axes(count: int) -> str:

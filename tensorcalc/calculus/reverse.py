@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tensorcalc.binding.promotion import gradient_type, working_type
-from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads
+from tensorcalc.binding.promotion import gradient_type, sum_type
+from tensorcalc.calculus.activity import active_tensors
+from tensorcalc.calculus.chain_rule import Cotangent, cotangents_of_loads
 from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.calculus.matrices import cotangents_of_matrices
+from tensorcalc.calculus.recurrences import Seeds, Swept, reverse
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     Call,
     Constant,
-    DType,
     Expression,
     Index,
     Load,
@@ -33,13 +34,14 @@ from tensorcalc.language.statements import (
     Factor,
     Loop,
     Routine,
+    Scan,
     Scatter,
     Statement,
     axis_indices,
     covers,
     embed_diagonals,
     factors_by_call,
-    whole_reads,
+    scans_by_call,
 )
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import with_stored_contestants
@@ -47,25 +49,50 @@ from tensorcalc.language.winners import with_stored_contestants
 
 def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> Routine:
     """A routine that also takes `cotangents`, one an output, and also returns the gradients to `wrt`."""
-    routine = with_stored_contestants(shallow(flatten(routine)))
     inputs = tuple(dict.fromkeys([*routine.inputs, *[each for each in cotangents if each]]))
-    block = Block.beside(Routine(inputs, routine.statements, ()))
+    swept = _swept(Routine(inputs, routine.statements, routine.outputs), wrt, Seeds(cotangents, {}))
+    block = Block.beside(Routine(inputs, tuple(swept.statements), ()))
+    gradients = [_gradient(tensor, swept.sums.get(tensor), block) for tensor in wrt]
+    return Routine(inputs, (*swept.statements, *block.statements), (*routine.outputs, *gradients))
+
+
+def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds) -> Swept:
+    """The routine's statements, and after them those of its backward pass."""
+    routine = with_stored_contestants(shallow(flatten(routine)))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
-    sweep = _Sweep(block, _active_tensors(routine, wrt), constants)
-    for output, cotangent in zip(routine.outputs, cotangents, strict=True):
+    sweep = _Sweep(
+        Block.beside(routine), active_tensors(routine.statements, wrt), constants, dict(seeds.sums)
+    )
+    for output, cotangent in zip(routine.outputs, seeds.cotangents, strict=True):
         if cotangent and output in sweep.active:
-            sweep.add_whole(output, cotangent)
-    calls = factors_by_call(routine.statements)
+            sweep.add_whole(output, cotangent, cotangent in seeds.guarded)
+    factors, scans = factors_by_call(routine.statements), scans_by_call(routine.statements)
+    forward: list[Statement] = []
     for statement in reversed(routine.statements):
+        # Nothing before a call's first result reads any of them, so there their cotangents are complete.
+        if isinstance(statement, Scan):
+            if statement is scans[statement.call][0]:
+                forward += reversed(sweep.through_scan(scans[statement.call], seeds.tables))
+            continue
+        forward.append(statement)
         if isinstance(statement, Factor):
-            # Nothing before a call's first factor reads any of them, so their cotangents are complete.
-            if statement is calls[statement.call][0]:
-                sweep.through_factors(calls[statement.call])
+            if statement is factors[statement.call][0]:
+                sweep.through_factors(factors[statement.call])
         elif statement.target in sweep.sums:
-            assert not isinstance(statement, Loop), "loops are made after deriving"
+            assert not isinstance(statement, Loop), "slices are made after deriving"
             sweep.through(statement)
-    gradients = [sweep.gradient(tensor) for tensor in wrt]
-    return Routine(inputs, (*routine.statements, *block.statements), (*routine.outputs, *gradients))
+    return Swept([*reversed(forward), *sweep.block.statements], sweep.sums, sweep.guarded)
+
+
+def _gradient(tensor: Tensor, total: Tensor | None, block: Block) -> Tensor:
+    entry, dtype = axis_indices(tensor.shape), gradient_type(tensor.dtype)
+    if total is None:
+        return block.full(f"d{tensor.name}", tensor.shape, 0, dtype)
+    return (
+        total
+        if total.dtype == dtype
+        else block.define(f"d{tensor.name}", entry, build.cast(Load(total, entry), dtype))
+    )
 
 
 def cotangents_for(routine: Routine) -> tuple[Tensor, ...]:
@@ -76,25 +103,8 @@ def cotangents_for(routine: Routine) -> tuple[Tensor, ...]:
     )
 
 
-def _active_tensors(routine: Routine, wrt: Sequence[Tensor]) -> set[Tensor]:
-    active = set(wrt)
-    for statement in routine.statements:
-        body = statement.body
-        if isinstance(body, Reduce):
-            if body.reduction in ("argmax", "argmin"):
-                continue
-            body = body.body
-        if body in active_nodes(body, active) or not active.isdisjoint(whole_reads(statement)):
-            active.add(statement.target)
-    return active
-
-
 def _is_constant(statement: Statement) -> bool:
     return isinstance(statement, Define) and isinstance(statement.body, Constant)
-
-
-def _sum_type(tensor: Tensor) -> DType:
-    return working_type(gradient_type(tensor.dtype))
 
 
 @dataclass(slots=True)
@@ -107,13 +117,17 @@ class _Sweep:
     sums: dict[Tensor, Tensor] = field(default_factory=dict)
     guarded: set[Tensor] = field(default_factory=set)
 
-    def gradient(self, tensor: Tensor) -> Tensor:
-        entry, dtype = axis_indices(tensor.shape), gradient_type(tensor.dtype)
-        if tensor not in self.sums:
-            return self.block.define(f"d{tensor.name}", entry, build.constant(0, dtype))
-        if self.sums[tensor].dtype == dtype:
-            return self.sums[tensor]
-        return self.block.define(f"d{tensor.name}", entry, build.cast(Load(self.sums[tensor], entry), dtype))
+    def through_scan(self, results: Sequence[Scan], tables: Collection[Tensor]) -> Sequence[Statement]:
+        """Returns the statements that take the place of `results`, and save what the backward pass needs."""
+        if not any([each.target in self.sums for each in results]):
+            return results
+        reversal = reverse(
+            results, Swept((), self.sums, self.guarded), self.active, tables, self.block, _swept
+        )
+        for operand, gradient, is_guarded in reversal.gradients:
+            if operand in self.active:
+                self.add_whole(operand, gradient, is_guarded)
+        return reversal.forward
 
     def through(self, statement: Define | Scatter) -> None:
         target = statement.target
@@ -159,7 +173,7 @@ class _Sweep:
 
     def _add(self, tensor: Tensor, indices: Sequence[Index], parts: Sequence[tuple[Load, Cotangent]]) -> None:
         """Accumulate each cotangent at the subscripts of its load, for every value of `indices`."""
-        name, dtype = f"d{tensor.name}", _sum_type(tensor)
+        name, dtype = f"d{tensor.name}", sum_type(tensor)
         entry: Sequence[Index] = ()
         dense: list[Expression] = []
         scattered: list[tuple[Load, Expression]] = []

@@ -15,7 +15,7 @@ from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.language import build, retyping
 from tensorcalc.language.expressions import DType, Tensor
 from tensorcalc.language.kinds import by_kind
-from tensorcalc.language.simplify import without_dead_statements
+from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.statements import Block, Factor, Routine
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.pipeline import Job

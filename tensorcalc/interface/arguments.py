@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import Index, Load
-from tensorcalc.language.syntax import Assignment, target_names
+from tensorcalc.language.syntax import Assignment, For, outlined, target_names
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation.hints import RECURRENCE
 from tensorcalc.pipeline import Options, Parsed
@@ -54,11 +54,16 @@ def sort_arguments(
 
 def _instead_of_input(program: Parsed, name: str) -> str:
     """What may have been meant by a name that nobody passed."""
-    for statement in program.source.statements:
+    for loop in program.source.statements:
+        if isinstance(loop, For) and loop.variable == name:
+            return f"The loop variable {name} exists only in its loop's body."
+    for statement in outlined(*program.source.statements):
         if isinstance(statement, Assignment) and statement.target == name:
+            if statement.keeps:
+                return f"The loop reads {name} before it writes it. Assign its first entries before the loop."
             reads = [node for node in walk(statement.body) if isinstance(node, Load)]
             if any(load.tensor.name == name and load.subscripts != statement.subscripts for load in reads):
-                return f"A right side reads the earlier {name}, never its own results. {RECURRENCE}"
+                return f"A right side reads the earlier {name}. {RECURRENCE}"
     return _NOT_BUILT_IN.get(name, "")
 
 
@@ -111,7 +116,7 @@ def _unknown(program: Parsed, name: str, choices: Sequence[str]) -> InputError:
 
 
 def _has_index(program: Parsed, name: str) -> bool:
-    bodies = [statement.body for statement in program.source.statements if isinstance(statement, Assignment)]
+    bodies = [each.body for each in outlined(*program.source.statements) if isinstance(each, Assignment)]
     return Index(name) in walk(*bodies)
 
 

@@ -54,7 +54,7 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
     layouts += [None] * (len(job.routine.inputs) - len(layouts))
     with at_sizes(tuple(sizes)):
         plan, _ = pipeline.plan_for(job, tuple(layouts), len(call.sizes.sizes), target)
-        return explain_plan(program.source, call.ordered.bound, call.ordered.paths, plan)
+        return explain_plan(call.ordered.bound, call.ordered.paths, plan)
 
 
 def _is_shape(value: object) -> bool:

@@ -16,6 +16,7 @@ from tensorcalc.language.expressions import (
     Expression,
     Group,
     Index,
+    Load,
 )
 from tensorcalc.limits import FARTHEST
 
@@ -32,6 +33,11 @@ class Linear:
         """Whether it depends on indices alone."""
         return all([isinstance(term, Index) for term in self.terms])
 
+    @property
+    def is_checked(self) -> bool:
+        """Whether it depends on indices and on the steps of loops alone, and so was checked when it was bound."""
+        return all([isinstance(term, Index) or is_step(term) for term in self.terms])
+
     def expression(self) -> Expression:
         # Positive terms first, so that `n - i` does not print as `-i + n`.
         ordered = sorted(self.terms.items(), key=lambda item: item[1] < 0)
@@ -47,6 +53,14 @@ class Linear:
             self.offset + sum([reach for reach in reaches if reach < 0]),
             self.offset + sum([reach for reach in reaches if reach > 0]),
         )
+
+
+#: What the name of a loop's step begins with. No text can spell it.
+STEP = "@"
+
+
+def is_step(expression: Expression) -> bool:
+    return isinstance(expression, Load) and expression.tensor.name[0] == STEP
 
 
 def whole(expression: Expression) -> int:
@@ -161,14 +175,15 @@ def still_checked(old: Expression, new: Expression, length: Expression) -> Expre
     Affine subscripts are checked when they are bound, and all others on every call. So one that only becomes
     affine later, as `I[i]` does with `I[i] := i + 2`, is disguised unless it provably stays in its range.
     """
-    if new is old or isinstance(old, Index) or linear(unwrapped(old)).is_affine:
+    if new is old or isinstance(old, Index) or linear(unwrapped(old)).is_checked:
         return new
     position = unwrapped(new)
-    if not (linear(position).is_affine and isinstance(length, Constant)):
+    if not (linear(position).is_checked and isinstance(length, Constant)):
         return new
-    lowest, highest = linear(position).bounds()
-    start, stop = allowed_positions(new, whole(length)) or (-FARTHEST, FARTHEST)
-    if start <= lowest <= highest < stop:
-        return new
+    if linear(position).is_affine:
+        lowest, highest = linear(position).bounds()
+        start, stop = allowed_positions(new, whole(length)) or (-FARTHEST, FARTHEST)
+        if start <= lowest <= highest < stop:
+            return new
     disguised = Call("max", (position, position), INTEGER)
     return Boundary(new.kind, disguised, new.margins, new.fill) if isinstance(new, Boundary) else disguised

@@ -9,8 +9,9 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Constant, DType, Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import whole
 from tensorcalc.language.rewriting import fresh_index, rebuild, rewrite
+from tensorcalc.language.scans import with_recurrences
 from tensorcalc.language.sizes import is_symbolic
-from tensorcalc.language.statements import Opaque, Routine, with_tensors
+from tensorcalc.language.statements import Opaque, Recurrence, Routine, with_tensors
 from tensorcalc.language.traversal import walk
 
 
@@ -56,8 +57,14 @@ def retyped(routine: Routine, dtypes: Mapping[DType, DType], fills_sizes: bool) 
             done[node] = build.cast(new, dtypes[new.dtype]) if new.dtype in dtypes else new
         return done[root]
 
+    def recurrence_of(old: Recurrence[Routine]) -> Recurrence[Routine]:
+        stepping = replace(old.stepping, length=length(old.stepping.length))
+        if fills_sizes and (first := stepping.origin.first) is not None:
+            stepping = replace(stepping, origin=stepping.origin._replace(first=int(first)))
+        return Recurrence(stepping, retyped(old.body, dtypes, fills_sizes), old.carried)
+
     statements = []
-    for statement in routine.statements:
+    for statement in with_recurrences(routine, recurrence_of).statements:
         renamed: dict[Index, Index] = {}
         new = with_tensors(statement.map(visit), tensors)
         statements.append(new if isinstance(new, Opaque) else replace(new, indices=indices(new.indices)))

@@ -15,17 +15,19 @@ from tensorcalc.language.expressions import (
     Index,
     Load,
     Reduce,
-    Size,
     Tensor,
 )
+from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.scans import with_bodies, without_idle_carries
 from tensorcalc.language.statements import (
     Block,
     Define,
     Factor,
     Loop,
     Routine,
+    Scan,
     Scatter,
     Statement,
     axis_indices,
@@ -39,6 +41,7 @@ from tensorcalc.language.traversal import walk
 def simplify(routine: Routine) -> Routine:
     if "simplify" in routine.settled:
         return routine
+    routine = without_idle_carries(with_bodies(routine, simplify))
     block = Block.beside(routine)
     read = {tensor for statement in routine.statements for tensor in statement.reads}
     aliases: dict[Tensor, Tensor] = {}
@@ -66,10 +69,10 @@ def simplify(routine: Routine) -> Routine:
         if isinstance(statement, Loop):
             block.statements.append(with_tensors(statement, aliases))
             continue
-        if isinstance(statement, Factor):
+        if isinstance(statement, Factor | Scan):
             operands = tuple([aliases.get(operand, operand) for operand in statement.operands])
             earlier = computed.setdefault(
-                (statement.function, statement.part, operands), (statement.target, [])
+                (statement.call[0], statement.part, operands), (statement.target, [])
             )
             if earlier[0] is statement.target:
                 block.statements.append(replace(statement, operands=operands))
@@ -91,27 +94,6 @@ def simplify(routine: Routine) -> Routine:
     routine = without_dead_statements(routine.with_statements(block.statements))
     routine.settled.add("simplify")
     return routine
-
-
-def without_dead_statements(routine: Routine) -> Routine:
-    needed = {output.name for output in routine.outputs}
-    live: list[Statement] = []
-    for statement in reversed(routine.statements):
-        if statement.target.name in needed:
-            live.append(statement)
-            needed.update([tensor.name for tensor in statement.reads])
-            needed.update(_measured(statement))
-    return routine.with_statements(reversed(live))
-
-
-def _measured(statement: Statement) -> list[str]:
-    """The tensors whose unknown shapes the statement refers to."""
-    nodes = statement.nodes
-    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
-    extents = [*statement.target.shape, *[index.extent for index in (*statement.indices, *local)]]
-    unknown = walk(*[extent for extent in extents if not isinstance(extent, Constant)])
-    sizes = [node.tensor.name for node in nodes if isinstance(node, Size)]
-    return sizes + [node.tensor.name for node in unknown if isinstance(node, Size | Load)]
 
 
 def can_inline(tensor: Tensor, subscripts: Sequence[Expression]) -> bool:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
+from tensorcalc.errors import Location
 from tensorcalc.forks import cached_property
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -21,6 +22,7 @@ from tensorcalc.language.expressions import (
     Expression,
     Index,
     Load,
+    Number,
     Size,
     Tensor,
     free_indices,
@@ -196,7 +198,79 @@ class Loop(Opaque):
         return tuple(dict.fromkeys(self.operands))
 
 
-Statement: TypeAlias = Define | Scatter | Factor | Loop
+class Origin(NamedTuple):
+    """The `for` that a recurrence came from, for messages."""
+
+    location: Location | None
+    variable: str
+    #: The variable's value at step 0, unless that depends on other loops; and what each step adds to it.
+    first: int | None
+    stride: int
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """Which steps a recurrence takes. They count from 0."""
+
+    length: Expression
+    origin: Origin
+    is_reversed: bool = False
+    #: Whether the first carried value says how many of the steps run. A step may lower it, to break off.
+    is_limited: bool = False
+    #: The bytes that a gradient may keep of all its steps; None for any number.
+    most_saved: int | None = None
+    #: Whether a gradient keeps only the carried values, and runs the whole body again.
+    recomputes: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence(Generic[Body]):
+    """A body that takes the step's number, the fixed operands and the `carried` ones.
+
+    It returns the carried values for the next step, and then values to stack. The results are the last
+    carried values, and the stacks: each has a leading axis of steps. For a step that did not run, it holds anything.
+    """
+
+    stepping: Stepping
+    body: Body
+    carried: int
+
+
+@dataclass(frozen=True)
+class Scan(Opaque):
+    """Result number `part` of a recurrence. The results of one call are computed together."""
+
+    target: Tensor
+    part: int
+    recurrence: Recurrence[Routine]
+    operands: tuple[Tensor, ...]
+
+    @property
+    def call(self) -> tuple[Recurrence[Routine], tuple[Tensor, ...]]:
+        return self.recurrence, self.operands
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(self.operands))
+
+
+Statement: TypeAlias = Define | Scatter | Factor | Loop | Scan
+
+
+def scans_by_call(statements: Iterable[Statement]) -> dict[object, list[Scan]]:
+    calls: dict[object, list[Scan]] = {}
+    for statement in statements:
+        if isinstance(statement, Scan):
+            calls.setdefault(statement.call, []).append(statement)
+    return calls
+
+
+def all_statements(statements: Iterable[Statement]) -> list[Statement]:
+    """Those in the bodies of recurrences too."""
+    found = list(statements)
+    for recurrence in {each.recurrence: None for each in found if isinstance(each, Scan)}:
+        found += all_statements(recurrence.body.statements)
+    return found
 
 
 def loop_statements(iteration: Iteration[Routine]) -> list[Statement]:
@@ -222,7 +296,7 @@ def with_tensors(statement: Statement, tensors: Mapping[Tensor, Tensor]) -> Stat
     target = tensors.get(statement.target, statement.target)
     if isinstance(statement, Loop):
         return Loop(target, statement.part, statement.iteration.reading(tensors))
-    if isinstance(statement, Factor):
+    if isinstance(statement, Factor | Scan):
         return replace(
             statement, target=target, operands=tuple([tensors.get(each, each) for each in statement.operands])
         )
@@ -285,6 +359,19 @@ class Block:
         """An empty block whose new names do not clash with those of `routine`."""
         return cls(tensor.name for tensor in routine.tensors)
 
+    def within(self) -> Block:
+        """An empty block that draws on the same names, for the body of a recurrence."""
+        inner = Block()
+        inner._taken, inner._counts = self._taken, self._counts
+        return inner
+
+    def apart(self) -> Block:
+        """An empty block for a trial, whose names stay free here until `reserve` is given them."""
+        return Block(self._taken)
+
+    def reserve(self, other: Block) -> None:
+        self._taken |= other._taken
+
     def name(self, wish: str) -> str:
         name = wish
         while name in self._taken:
@@ -300,6 +387,9 @@ class Block:
         target = self.tensor(wish, [index.extent for index in indices], body.dtype)
         self.statements.append(Define(target, tuple(indices), body))
         return target
+
+    def full(self, wish: str, shape: Sequence[Expression], value: Number, dtype: DType) -> Tensor:
+        return self.define(wish, axis_indices(shape), build.constant(value, dtype))
 
     def store(self, body: Expression, wish: str = "t") -> Load:
         """Give `body` a statement of its own, and read it back."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorcalc.errors import Location
 from tensorcalc.language.expressions import (
+    ELLIPSIS,
     Boundary,
     Call,
     Constant,
@@ -15,6 +16,7 @@ from tensorcalc.language.expressions import (
     Group,
     Index,
     Load,
+    Size,
     Tensor,
     free_indices,
 )
@@ -65,6 +67,8 @@ class Assignment:
     location: Location | None = field(default=None, compare=False)
     #: Where each load, and the target (as a load), is first written.
     locations: Mapping[Expression, Location] = field(default_factory=dict, compare=False)
+    #: Whether it is a `:=` with a loop variable in its target, which keeps what the name held elsewhere.
+    keeps: bool = False
 
     @property
     def subscripts(self) -> tuple[Expression, ...]:
@@ -87,6 +91,25 @@ class ZerosLike:
     target: str
     model: str
     location: Location | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Zeros:
+    """`target := zeros(lengths)`."""
+
+    target: str
+    lengths: tuple[Expression, ...]
+    location: Location | None = field(default=None, compare=False)
+    locations: Mapping[Expression, Location] = field(default_factory=dict, compare=False)
+
+    @property
+    def outlines(self) -> tuple[Assignment, ...]:
+        axes = tuple([Axis(Constant(0), length) for length in self.lengths])
+        return (
+            Assignment(
+                self.target, axes, ":=", Constant(0), location=self.location, locations=self.locations
+            ),
+        )
 
 
 class Roles(NamedTuple):
@@ -154,20 +177,124 @@ class Decomposition:
         )
 
 
-SourceStatement: TypeAlias = Assignment | ZerosLike | Decomposition
+@dataclass(frozen=True, slots=True)
+class For:
+    """`for variable in range(bounds): body`. In the body, the variable is a load with no subscripts."""
+
+    variable: str
+    bounds: tuple[Expression, ...]  # as `range` takes them
+    is_reversed: bool
+    body: tuple[SourceStatement, ...]
+    location: Location | None = field(default=None, compare=False)
+    locations: Mapping[Expression, Location] = field(default_factory=dict, compare=False)
+
+    @property
+    def header(self) -> Assignment:
+        """An assignment that reads what the header does, to a name that no text can spell."""
+        axes = tuple([Axis(Constant(0), bound) for bound in self.bounds])
+        return Assignment("#for", axes, ":=", Constant(0), location=self.location, locations=self.locations)
+
+    @property
+    def outlines(self) -> tuple[Assignment | ZerosLike, ...]:
+        return self.header, *outlined(*self.body)
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    """`if condition: break`."""
+
+    condition: Expression
+    location: Location | None = field(default=None, compare=False)
+    locations: Mapping[Expression, Location] = field(default_factory=dict, compare=False)
+
+    @property
+    def outlines(self) -> tuple[Assignment, ...]:
+        return (
+            Assignment("#if", (), ":=", self.condition, location=self.location, locations=self.locations),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """`def name(parameters): body; return results`. Its names are its own."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: tuple[SourceStatement, ...]
+    results: tuple[str, ...]
+    #: For each parameter, the number of subscripts that it is first read with, unless `...` is among them.
+    ranks: tuple[int | None, ...]
+    #: Which of the results are scalars.
+    scalars: tuple[bool, ...]
+    #: When written out: its statements, and how deep its loops and its uses of definitions nest.
+    length: int
+    loop_depth: int
+    depth: int
+
+
+@dataclass(frozen=True, slots=True)
+class Application:
+    """`targets := definition(arguments)`. An argument is a name, or else is assigned to one first."""
+
+    definition: Definition
+    targets: tuple[str, ...]
+    arguments: tuple[str | Assignment, ...]
+    location: Location | None = field(default=None, compare=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each argument."""
+        return tuple([each if isinstance(each, str) else each.target for each in self.arguments])
+
+    @property
+    def preparations(self) -> list[Assignment]:
+        return [each for each in self.arguments if not isinstance(each, str)]
+
+    @property
+    def outlines(self) -> tuple[Assignment, ...]:
+        body = Call("add", tuple([Load(Tensor(name), (ELLIPSIS,)) for name in self.names]))
+        results = [
+            Assignment(target, () if is_scalar else (Axis(ELLIPSIS),), ":=", body, location=self.location)
+            for target, is_scalar in zip(self.targets, self.definition.scalars, strict=True)
+        ]
+        return *self.preparations, *results
+
+
+SourceStatement: TypeAlias = Assignment | ZerosLike | Zeros | Decomposition | For | Break | Application
 
 
 def outlined(*statements: SourceStatement) -> list[Assignment | ZerosLike]:
-    """The statements with one target each, for those who ask only which names are read and assigned."""
+    """The statements with one target each, for those who ask only which names are read and assigned.
+
+    The names that begin with `#` stand for headers, conditions and arguments.
+    """
     return [
         each
         for statement in statements
-        for each in (statement.outlines if isinstance(statement, Decomposition) else [statement])
+        for each in ([statement] if isinstance(statement, Assignment | ZerosLike) else statement.outlines)
     ]
 
 
 def target_names(*statements: SourceStatement) -> tuple[str, ...]:
-    return tuple([each.target for each in outlined(*statements)])
+    return tuple([each.target for each in outlined(*statements) if each.target[0] != "#"])
+
+
+def last_targets(statements: Sequence[SourceStatement]) -> tuple[str, ...]:
+    """What a program returns unless it says otherwise."""
+    last = next((each for each in reversed(statements) if target_names(each)), None)
+    return last_targets(last.body) if isinstance(last, For) else target_names(last) if last else ()
+
+
+def names_read(statement: Assignment | ZerosLike) -> list[str]:
+    """The names that have to exist before the statement, and its loop variables."""
+    if isinstance(statement, ZerosLike):
+        return [statement.model]
+    roots = [statement.body, statement.finaliser]
+    roots += [part for axis in statement.axes for part in (axis.subscript, axis.length)]
+    roots += [part for clause in statement.clauses for part in (clause.start, clause.stop)]
+    nodes = [node for node in walk(*filter(None, roots)) if node is not REDUCED_VALUE]
+    names = [node.tensor.name for node in nodes if isinstance(node, Load | Size)]
+    return names if statement.operator in (":=", "=") else [statement.target, *names]
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +307,8 @@ class Source:
     given: Literal["any", "real"] | None = None
     #: Names first seen as the target of `=`: updated if passed by keyword, and otherwise made new.
     optional_targets: tuple[str, ...] = ()
+    #: Of a program with definitions, its lines as they were written. The statements have theirs put in place.
+    written: str | None = field(default=None, compare=False)
 
 
 def _told_apart(subscript: Expression) -> tuple[Index, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -21,6 +21,7 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.positions import linear, whole
+from tensorcalc.language.scans import result_types
 from tensorcalc.language.sizes import at_sizes, current_sizes
 from tensorcalc.language.statements import (
     Define,
@@ -28,6 +29,7 @@ from tensorcalc.language.statements import (
     Loop,
     Port,
     Routine,
+    Scan,
     Scatter,
     Statement,
     factor_types,
@@ -71,6 +73,9 @@ def _of_statement(statement: Statement, banned: Collection[str]) -> Iterator[str
     target = statement.target
     if isinstance(statement, Loop):
         yield from _of_loop(statement, banned)
+        return
+    if isinstance(statement, Scan):
+        yield from _of_scan(statement, banned)
         return
     if isinstance(statement, Factor):
         if (target.shape, target.dtype) != factor_types(statement.function, statement.operands)[
@@ -121,6 +126,25 @@ def _of_loop(statement: Loop, banned: Collection[str]) -> Iterator[str]:
         if loop.carried and wanted[-loop.carried :] != wanted[: len(loop.reads)][-loop.carried :]:
             yield "a carried value changes its type"
         yield from problems(body, banned)
+
+
+def _of_scan(statement: Scan, banned: Collection[str]) -> Iterator[str]:
+    recurrence, body = statement.recurrence, statement.recurrence.body
+
+    def types(tensors: Sequence[Tensor]) -> list[object]:
+        return [(each.shape, each.dtype) for each in tensors]
+
+    if types([statement.target]) != [result_types(recurrence)[statement.part]]:
+        yield "the target is not of the type that the recurrence gives"
+    if types(statement.operands) != types(body.inputs[1:]):
+        yield "the body does not take the operands"
+    if types(body.outputs[: recurrence.carried]) != types(
+        body.inputs[len(body.inputs) - recurrence.carried :]
+    ):
+        yield "a carried value changes its type"
+    if ("verified", *banned) not in body.settled:
+        yield from problems(body, banned)
+        body.settled.add(("verified", *banned))
 
 
 def _of_scatter(statement: Scatter) -> Iterator[str]:

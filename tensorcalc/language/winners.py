@@ -97,11 +97,19 @@ def with_contests_marked(routine: Routine) -> Routine:
     )
 
 
+def compared_winners(statements: Iterable[Statement]) -> set[Tensor]:
+    """The maxima and minima that some statement compares with a value that varies."""
+    routine = Routine((), tuple(statements), ())
+    return _winners(routine).intersection([load.tensor for load in loads(*_questions(routine))])
+
+
+def _winners(routine: Routine) -> set[Tensor]:
+    return {each.target for each in routine.statements if contestants(each) and each.target.dtype.kind == "f"}
+
+
 def _questions(routine: Routine) -> dict[Expression, None]:
     """The comparisons of a maximum or a minimum with some other value that varies."""
-    winners = {
-        each.target for each in routine.statements if contestants(each) and each.target.dtype.kind == "f"
-    }
+    winners = _winners(routine)
     return {
         node: None
         for statement in routine.statements

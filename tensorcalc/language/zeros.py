@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Load, Tensor
+from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import padding
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.simplify import without_dead_statements
 from tensorcalc.language.statements import Define, Routine, Statement
 
 

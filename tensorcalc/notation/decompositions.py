@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorcalc.language.expressions import ELLIPSIS, Index, Load, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import Decomposition
-from tensorcalc.notation.refusals import Refusal, brief, listing
+from tensorcalc.notation.refusals import Refusal, brief, counted, listing
 from tensorcalc.notation.scope import Scope, tensor_name
 from tensorcalc.notation.subscripts import read_integer, read_subscript
 from tensorcalc.notation.tree import Node, Statement
@@ -20,13 +20,13 @@ def read_decomposition(tree: Statement, scope: Scope) -> Decomposition:
     example = f"Write it like `{row.example}`."
     arguments = [node for node in call.children if node.kind != "keyword"]
     keywords = [node for node in call.children if node.kind == "keyword"]
-    if tree.tag or tree.prefix or tree.clauses or tree.pipeline.operators or tree.operator.word != ":=":
+    if not tree.is_plain:
         raise Refusal(f"`{function}` takes `:=`, and no tag, prefix, finaliser or clause.", tree, example)
     if len(tree.targets) != target_count:
-        cause = f"`{function}` has {_counted(target_count, 'target')}, not {len(tree.targets)}."
+        cause = f"`{function}` has {counted(target_count, 'target')}, not {len(tree.targets)}."
         raise Refusal(cause, tree.targets[-1], example)
     if len(arguments) != argument_count:
-        cause = f"`{function}` takes {_counted(argument_count, 'tensor')}, not {len(arguments)}."
+        cause = f"`{function}` takes {counted(argument_count, 'tensor')}, not {len(arguments)}."
         raise Refusal(cause, call, example)
     for node in keywords:
         if node.word not in known:
@@ -53,10 +53,6 @@ def read_decomposition(tree: Statement, scope: Scope) -> Decomposition:
     return statement
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def _read_argument(node: Node, function: str, scope: Scope) -> Load:
     if node.kind != "load" or not node.children:
         advice = "Compute anything else in an earlier statement."
@@ -67,7 +63,7 @@ def _read_argument(node: Node, function: str, scope: Scope) -> Load:
 def _read_plain(node: Node, tensor: Tensor, scope: Scope) -> Load:
     advice = "Take slices, diagonals and groups in a statement of their own."
     for child in node.children:
-        if child.kind not in ("index", "ellipsis"):
+        if child.kind not in ("index", "ellipsis") or child.word in scope.counters:
             raise Refusal("Only bare indices can stand here.", child, advice)
     load = Load(tensor, tuple([read_subscript(child, scope, read_value) for child in node.children]))
     if len(load.free) < len(load.subscripts):

@@ -10,14 +10,18 @@ from tensorcalc.language.expressions import Call, Constant, Expression, Index, L
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
+    Application,
     Assignment,
     Axis,
+    Break,
     Decomposition,
+    For,
     Source,
     SourceStatement,
+    Zeros,
     ZerosLike,
+    last_targets,
     outlined,
-    target_names,
 )
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation.ambiguity import find_doubts
@@ -41,22 +45,48 @@ def format_unmarked(statement: Assignment) -> str:
 
 
 def format_source(source: Source) -> str:
+    if source.written:
+        return source.written
     lines = []
     if source.given:
         inputs = ", ".join(source.inputs)
         # Alone, `real` would read as the qualifier.
         listed = f"real {inputs}" if source.given == "real" else "real," if inputs == "real" else inputs
         lines.append(f"given {listed}".rstrip())
-    hidden = hidden_constants(source)
-    scalars = [_scalars(statement) for statement in source.statements]
-    counts = Counter([name for own in scalars for name in own])
-    for statement, own in zip(source.statements, scalars, strict=True):
-        # An index may not be named after a scalar of another statement.
-        names = index_names(statement)
-        lines.append(_format(statement, hidden, {name for name in names if counts[name] > (name in own)}))
-    if source.given or source.outputs != target_names(*source.statements[-1:]):
+    lines += _lines(source.statements, hidden_constants(source), _scalar_inputs(source), frozenset())
+    if source.given or source.outputs != last_targets(source.statements):
         lines.append(f"return {', '.join(source.outputs)}")
     return "\n".join(lines)
+
+
+def _scalar_inputs(source: Source) -> Counter[str]:
+    """For each scalar input, the number of statements that have it."""
+    inputs = set(source.inputs)
+    return Counter(
+        [name for statement in outlined(*source.statements) for name in _scalars(statement) & inputs]
+    )
+
+
+def _lines(
+    statements: Iterable[SourceStatement],
+    hidden: frozenset[str],
+    scalars: Counter[str],
+    counters: frozenset[str],
+) -> list[str]:
+    """An index may not be named after a scalar that another statement has: an input, or one assigned earlier."""
+    lines = []
+    for statement in statements:
+        if isinstance(statement, For):
+            body = _lines(statement.body, hidden, scalars, counters | {statement.variable})
+            lines += [_format(statement, hidden, ()), *[f"    {line}" for line in body]]
+            continue
+        own = _scalars(statement)
+        clashing = {
+            name for name in index_names(statement) if scalars[name] > (name in own) or name in counters
+        }
+        lines.append(_format(statement, hidden, clashing, counters))
+        scalars.update(2 * assigned_scalars(statement))
+    return lines
 
 
 def expressions_of(statement: Assignment) -> list[Expression]:
@@ -104,7 +134,7 @@ def _index_names(nodes: Iterable[Expression]) -> set[str]:
 
 
 def assigned_scalars(statement: SourceStatement) -> list[str]:
-    return [each.target for each in _assignments(statement) if not each.axes]
+    return [each.target for each in _assignments(statement) if not each.axes and each.target[0] != "#"]
 
 
 def _assignments(statement: SourceStatement) -> list[Assignment]:
@@ -117,7 +147,23 @@ def _scalars(statement: SourceStatement) -> set[str]:
     return {*read, *assigned_scalars(statement)}
 
 
-def _format(statement: SourceStatement, hidden: frozenset[str], clashing: Iterable[str]) -> str:
+def _format(
+    statement: SourceStatement,
+    hidden: frozenset[str],
+    clashing: Iterable[str],
+    counters: frozenset[str] = frozenset(),
+) -> str:
+    """One line. For a loop, that is its header."""
+    if isinstance(statement, For):
+        steps = f"range({', '.join(map(Writer(frozenset(), hidden).write, statement.bounds))})"
+        return f"for {statement.variable} in {f'reversed({steps})' if statement.is_reversed else steps}:"
+    if isinstance(statement, Zeros):
+        return f"{statement.target} := zeros({', '.join(map(Writer(frozenset(), hidden).write, statement.lengths))})"
+    if isinstance(statement, Application):
+        arguments = [
+            each if isinstance(each, str) else format_expression(each.body) for each in statement.arguments
+        ]
+        return f"{', '.join(statement.targets)} := {statement.definition.name}({', '.join(arguments)})"
     if isinstance(statement, ZerosLike):
         return f"{statement.target} := zeros_like({statement.model})"
     idle = []
@@ -130,7 +176,9 @@ def _format(statement: SourceStatement, hidden: frozenset[str], clashing: Iterab
     for name in sorted(clashing):
         renamed[name] = unused_name(name, names)
         names.add(renamed[name])
-    writer = Writer(frozenset(names - renamed.keys()), hidden, renamed)
+    writer = Writer(frozenset(names - renamed.keys()), hidden, renamed, counters=counters)
+    if isinstance(statement, Break):
+        return f"if {writer.write(statement.condition)}: break"
     if isinstance(statement, Decomposition):
         return _write_decomposition(statement, writer)
     return _marks(statement, bool(idle)) + _write(statement, writer)

@@ -12,24 +12,34 @@ from tensorcalc.notation.words import is_tensor_like, stray_character
 
 _SHAPE = "A statement looks like `C[i,k] := A[i,j] * B[j,k]`."
 _WHERE = "Write `where(condition, a, b)`."
-_FOR = "Loops are implied. For a range, end with `(i in range(n))`."
+_FOR = "A loop begins with a line like `for t in range(n):`. An index needs none: end with `(i in range(n))`."
+_DEF = "Write `def f(x, A):` with plain names, then its statements, and last `return y`."
 _EXTREMES = "The larger of two values is `max(a, b)`, and the largest along an axis is `max[j](A[i,j])`."
 _FLOAT = "Write its exponent with `e`. It takes the precision of the arrays that it meets."
 _ONE_PAIR = "All of a tensor's subscripts go in one pair of brackets."
 _LIBRARY = r"\b(?:np|numpy|jnp|torch|math|Base)\."
 _NEARBY = 200
 
-RECURRENCE = "There are no recurrences: call the program once for each step, or write a statement for each."
+RECURRENCE = (
+    "No statement sees its own results. A recurrence is a loop, as in "
+    "`h[0] := x[0]; for t in range(1, size(x, 0)): h[t] := h[t-1] + x[t]`."
+)
 
 # A pattern that covers the place where parsing stopped, the cause, the advice, and the repair if any.
 _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
-    (r"\bfor +\w+(?= +in\b)", "`for` is reserved.", f"{_FOR} {RECURRENCE}", None),
+    (r"\bfor +\w+(?= +in\b)", "`for` is reserved.", _FOR, None),
+    (
+        r"\b(?:while|else|elif|continue)\b(?! *[-+*^:]?=|\[)[^:]*:?",
+        "The only loop is `for`, and the only test is `if condition: break`.",
+        _WHERE,
+        None,
+    ),
     (r"\bfor\b", "`for` is reserved.", _FOR, None),
     (r"&&|\band\b", "There is no `{}`.", "Write `&`, and bracket comparisons: `(a < b) & (b < c)`.", "&"),
     (r"\|\||\bor\b", "There is no `{}`.", "Write `|`, and bracket comparisons: `(a < b) | (b < c)`.", "|"),
     (r"!(?!=)|\bnot +\S", "Negation is written `~`.", "Write `~c`, or `~(a < b)`.", None),
     (r"~=", "There is no `~=`.", "Write `!=`.", "!="),
-    (r"\bif\b|\?", "There is no `{}`.", _WHERE, None),
+    (r"\bif\b|\?", "There is no `{}`.", f"{_WHERE} The only `if` is `if condition: break`.", None),
     (rf"{_LIBRARY}(?=(?:max|min)\()", "Names are written without `{}`.", _EXTREMES, None),
     (rf"{_LIBRARY}(?=(?!size)\w+\(|pi\b|inf\b)", "Names are written without `{}`.", "", ""),
     (rf"{_LIBRARY}(?=\w)", "Names are written without `{}`.", "", None),
@@ -51,6 +61,7 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
     (r"\$\(", "`$` takes a name.", "Assign the scalar in a statement of its own, then write `$n`.", None),
 )
 
+_OPEN_HEADER = re.compile(r" *(for|def|if) +[\w(][^;\n]*")
 _COLON_RANGE = re.compile(r"\bin +([^,:]+?) *:(?!=) *((?:[^,():]|\([^()]*\))+)")
 _ROUND_SUBSCRIPTS = re.compile(r"\b([^\W\d]\w*)\(( *[^\W\d]\w?'*(?: *, *[^\W\d]\w?'*)* *)\)")
 _WORD = re.compile(r"[\w.]+'*|[:+*^<>=!-]=|\|>|<\||[^ ]")
@@ -59,6 +70,11 @@ _WORD = re.compile(r"[\w.]+'*|[:+*^<>=!-]=|\|>|<\||[^ ]")
 def explain_syntax(text: Text, offset: int) -> Refusal:
     """The refusal for a text that the grammar followed as far as `offset`."""
     statement = text.statement_at(offset)
+    if header := _OPEN_HEADER.match(text.code, statement.start, statement.stop):
+        where = Span(header.start(1), header.end())
+        if not re.search(r": *\Z|\) *:", header[0]) and not re.match(r"if.*[^=<>!]=(?!=)", text.at(where)):
+            advice = {"for": _FOR, "def": _DEF, "if": "Write `if condition: break`."}[header[1]]
+            return Refusal(f"This is not the form of `{header[1]}`, which ends with a colon.", where, advice)
     first, last = max(statement.start, offset - _NEARBY), min(statement.stop, offset + _NEARBY)
     for pattern, cause, advice, repair in _HABITS:
         for match in re.compile(pattern).finditer(text.code, first, last):
@@ -115,6 +131,8 @@ def _unfinished(text: Text, statement: Span) -> Refusal:
     where = Span(max(statement.start, end - 1), end)
     if written.strip() == "return":
         return Refusal("`return` lists nothing.", where, "List the results, as in `return a, b`.")
+    if written.strip() == "end":
+        return Refusal("A loop needs no `end`.", where, "Its body is the indented lines, as in Python.")
     if "=" not in written:
         return Refusal("This statement assigns nothing.", where, _SHAPE)
     return Refusal("The statement stops short.", where, "Finish it, or remove the last sign.")

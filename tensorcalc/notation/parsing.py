@@ -29,6 +29,8 @@ def parse(text: str) -> Source:
         raise LimitError(f"The text has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}.")
     if "=" in text or ("≔" in text and ("->" not in text or "#" in text)):
         return _read(text, read_program)
+    if re.match(r"\s*(?:for +\w+ +in +\w|def +\w+ *\()", text):
+        return _read(text, read_program)
     if re.match(r"\s*given\b", text) and re.search(r"[;\r\n] *return\b", text):
         return _read(text, read_program)
     if _is_formula(text) or not text.strip():
@@ -67,11 +69,10 @@ def _refuse_formula(text: Text) -> Source:
 
 
 def _read(text: str, reader: Callable[[Text], _Result]) -> _Result:
-    shown = clean(text)
     try:
-        return reader(join_lines(shown))
+        return reader(join_lines(clean(text, keeps_tabs=True)))
     except Refusal as refusal:
-        error = _error(refusal, shown)
+        error = _error(refusal, clean(text))
     raise error
 
 

@@ -1,53 +1,42 @@
-"""Reading a whole program: its inputs, its outputs, and names that mean two things."""
+"""Reading a whole program: its inputs, its outputs, and its definitions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tensorcalc.language.expressions import Expression, Load, Size
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
     Assignment,
-    Decomposition,
     Source,
     SourceStatement,
+    last_targets,
     outlined,
     target_names,
 )
-from tensorcalc.notation.formatting import assigned_scalars, expressions_of, hidden_constants
+from tensorcalc.notation.bodies import Reader, is_definition
+from tensorcalc.notation.formatting import expressions_of
+from tensorcalc.notation.hints import square_brackets
+from tensorcalc.notation.indentation import format_items, nested
+from tensorcalc.notation.names import Line, check_constants, check_indices_against_scalars, find_inputs
 from tensorcalc.notation.refusals import Refusal, Span, closest, listing
-from tensorcalc.notation.scope import Mentions, tensor_name
-from tensorcalc.notation.statements import read_statement
+from tensorcalc.notation.scope import Vocabulary, tensor_name
 from tensorcalc.notation.text import Text
-from tensorcalc.notation.tree import Declaration, Node, Statement, program_tree
-from tensorcalc.notation.words import CONSTANTS, unused_name
-
-
-class _Line(NamedTuple):
-    tree: Statement
-    statement: SourceStatement
-    usage: Mentions
+from tensorcalc.notation.tree import Declaration, Item, Node, Statement, program_tree
 
 
 def read_program(text: Text) -> Source:
-    trees = program_tree(text)
-    given = _take_declaration(trees, 0, "given")
-    returned = _take_declaration(trees, -1, "return")
-    lines = []
-    for tree in trees:
-        if isinstance(tree, Declaration):
-            place = "first" if tree.keyword == "given" else "last"
-            advice = f"Keep one `{tree.keyword}`, and move it there."
-            raise Refusal(f"`{tree.keyword}` can only be the {place} line.", tree, advice)
-        lines.append(_Line(tree, *read_statement(tree, text)))
-    if not lines and not returned:
-        advice = "Write one like `C[i,k] := A[i,j] * B[j,k]`."
-        raise Refusal("The program has no statement.", given or Span(0, 0), advice)
-    _check_indices_against_scalars(lines, text)
-
-    statements = tuple([line.statement for line in lines])
-    needed, optional = _find_inputs(lines)
+    items = nested(program_tree(text), text)
+    written = format_items(items, text) if any(map(is_definition, items)) else None
+    given = _take_declaration(items, 0, "given")
+    returned = _take_declaration(items, -1, "return")
+    reader = Reader(text, Vocabulary())
+    statements, lines = reader.statements(items), reader.lines
+    if not target_names(*statements) and not returned:
+        raise _no_statement(items, given, text)
+    needed, optional = find_inputs(lines)
+    check_indices_against_scalars(lines, needed, text)
     inputs = tuple(needed)
     kind: Literal["any", "real"] | None = None
     if given:
@@ -58,13 +47,13 @@ def read_program(text: Text) -> Source:
             cause = "The finalisers leave the order of the inputs unclear."
             raise Refusal(cause, lines[0].tree, f"Begin with `given {', '.join(inputs)}`.")
         kind = "any"
-    outputs = _read_return(returned, statements, inputs) if returned else target_names(statements[-1])
-    source = Source(statements, inputs, outputs, kind, tuple(optional))
-    _check_constants(source, lines, text)
+    outputs = _read_return(returned, statements, inputs) if returned else last_targets(statements)
+    source = Source(statements, inputs, outputs, kind, tuple(optional), written)
+    check_constants(source, lines, text)
     return source
 
 
-def _take_declaration(trees: list[Statement | Declaration], place: int, keyword: str) -> Declaration | None:
+def _take_declaration(trees: list[Item], place: int, keyword: str) -> Declaration | None:
     tree = trees[place] if trees else None
     if isinstance(tree, Declaration) and tree.keyword == keyword:
         del trees[place]
@@ -72,30 +61,10 @@ def _take_declaration(trees: list[Statement | Declaration], place: int, keyword:
     return None
 
 
-def _find_inputs(lines: Sequence[_Line]) -> tuple[dict[str, Node], list[str]]:
-    """The names read before they are assigned, and those first seen as the target of `=`."""
-    needed: dict[str, Node] = {}
-    optional = []
-    known: set[str] = set()
-    for tree, statement, usage in lines:
-        target, operator = tree.targets[0], tree.operator.word
-        is_plain = not isinstance(statement, Decomposition)
-        reads = sorted(usage.reads, key=lambda node: node.start)
-        if operator not in (":=", "=") or (is_plain and any(node.word == target.word for node in reads)):
-            reads.insert(0, target)
-        elif operator == "=" and target.word not in known:
-            optional.append(target.word)
-        for node in reads:
-            if node.word not in known:
-                known.add(node.word)
-                needed[node.word] = node
-        known.update(target_names(statement))
-    return needed, optional
-
-
-def _prints_in_another_order(lines: Sequence[_Line], inputs: tuple[str, ...]) -> bool:
+def _prints_in_another_order(lines: Sequence[Line], inputs: tuple[str, ...]) -> bool:
     """Whether finalisers, which print as one `|>`, would then name the inputs in another order."""
-    if not any(len(line.tree.pipeline.operators) > 1 or _pipes_back(line.tree) for line in lines):
+    trees = [line.tree for line in lines if isinstance(line.tree, Statement)]
+    if not any(len(tree.pipeline.operators) > 1 or _pipes_back(tree) for tree in trees):
         return False
     order: dict[str, None] = {}
     for statement in outlined(*[line.statement for line in lines]):
@@ -157,37 +126,9 @@ def _read_return(
     return tuple([node.word for node in returned.names])
 
 
-def _check_indices_against_scalars(lines: Sequence[_Line], text: Text) -> None:
-    if len(lines) < 2:
-        return
-    holders: dict[str, list[int]] = {}
-    for number, (_, statement, usage) in enumerate(lines):
-        assigned = assigned_scalars(statement)
-        for name in {*assigned, *usage.scalars}:
-            holders.setdefault(name, []).append(number)
-    for number, (tree, _, usage) in enumerate(lines):
-        for name, uses in usage.indices.items():
-            other = next((holder for holder in holders.get(name, ()) if holder != number), None)
-            if other is None:
-                continue
-            first = min(uses, key=lambda node: node.start)
-            fresh = unused_name(name, {*usage.indices, *holders})
-            offers = [text.offer_all([(node, fresh) for node in uses], "an index of its own")]
-            if tree.operator.word != ":=" or first.start > tree.operator.start:
-                # `2k` needs its `*` before a `$`.
-                edits = [(node, f"{'*' * text.code[node.start - 1].isdigit()}${name}") for node in uses]
-                offers.insert(0, text.offer_all(edits, f"the value of the scalar {name}"))
-            cause = f"{name} is an index here, but a scalar in {text.quote(lines[other].tree)}."
-            raise Refusal(cause, first, offers=offers)
-
-
-def _check_constants(source: Source, lines: Sequence[_Line], text: Text) -> None:
-    if not any(line.usage.constants for line in lines):
-        return
-    hidden = hidden_constants(source)
-    for line in lines:
-        for name, uses in line.usage.constants.items():
-            if name in hidden:
-                offers = [text.offer_all([(node, f"${name}") for node in uses], "your scalar")]
-                cause = f"`{name}` could be the constant {CONSTANTS[name]}, or your scalar of that name."
-                raise Refusal(cause, uses[0], "For the constant, give the scalar another name.", offers)
+def _no_statement(items: Sequence[Item], given: Declaration | None, text: Text) -> Refusal:
+    advice = "Write one like `C[i,k] := A[i,j] * B[j,k]`."
+    if items and isinstance(items[0], Statement):
+        cause = "The program only defines a function. Subscripts go in square brackets."
+        return Refusal(cause, items[0].targets[0], advice, [square_brackets(text, items[0].start)])
+    return Refusal("The program has no statement.", given or (items[0] if items else Span(0, 0)), advice)

@@ -9,9 +9,9 @@ from tensorcalc.language.expressions import Call, Expression, Index, Reduce, fre
 from tensorcalc.language.syntax import Assignment, Axis
 from tensorcalc.language.traversal import loads
 from tensorcalc.notation.ambiguity import Doubt, colliding, find_doubts, holds_contractions, sum_inside
-from tensorcalc.notation.formatting import format_statement, format_unmarked, index_names
+from tensorcalc.notation.formatting import format_expression, format_statement, format_unmarked, index_names
 from tensorcalc.notation.operators import joined
-from tensorcalc.notation.refusals import LONGEST_OFFER, Offer, Refusal, Span, Spanned, listing
+from tensorcalc.notation.refusals import LONGEST_OFFER, Offer, Refusal, Span, Spanned, brief, listing
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.words import COMPARISONS, unused_name
 
@@ -33,8 +33,12 @@ def two_readings(statement: Assignment, doubts: Sequence[Doubt], scope: Scope, w
     where: Spanned = scope.usage.nodes.get(first.parent, whole)
     alike = [doubt.index for doubt in doubts if (doubt.parent, doubt.term) == (first.parent, first.term)]
     if first.term is not None:
-        where = scope.usage.nodes[first.parent].children[first.term]
-        term = scope.text.quote(where)
+        written = scope.usage.nodes.get(first.parent)
+        if written and written.kind == "sum":
+            where = written.children[first.term]
+            term = scope.text.quote(where)
+        else:
+            term = f"`{brief(format_expression(first.parent.children[first.term]))}`, from a definition,"
         cause = f"It is unclear whether {term} counts once, or once for each value of {_names(alike)}."
     elif statement.reduction == "sum":
         cause = f"It is unclear whether the sum over {_names(alike)} goes outside or inside {_place(first)}."

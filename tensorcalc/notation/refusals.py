@@ -69,3 +69,7 @@ def closest(name: str, known: Iterable[str]) -> str | None:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name[:100].lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

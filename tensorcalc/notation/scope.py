@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tensorcalc.errors import Location
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
+from tensorcalc.language.syntax import Definition
 from tensorcalc.notation.refusals import Offer, Refusal, Span
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Node
@@ -28,11 +29,32 @@ class Mentions:
     local_indices: set[str] = field(default_factory=set)
     nodes: dict[Expression, Node] = field(default_factory=dict)
     locations: dict[Expression, Location] = field(default_factory=dict)
+    #: Where the entrywise definitions that it uses are written.
+    formulas: dict[Location, None] = field(default_factory=dict)
+
+
+class Formula(NamedTuple):
+    """An entrywise definition. In its body, each parameter is a scalar."""
+
+    parameters: tuple[Load, ...]
+    body: Expression
+    location: Location
+
+
+@dataclass(slots=True)
+class Vocabulary:
+    """What a program has defined so far. The name that is being defined stands for None."""
+
+    meanings: dict[str, Formula | Definition | None] = field(default_factory=dict)
+    #: The operations and the statements that the uses so far stand for.
+    expanded: int = 0
 
 
 class Scope(NamedTuple):
     text: Text
     usage: Mentions
+    vocabulary: Vocabulary = Vocabulary()
+    counters: frozenset[str] = frozenset()  # the variables of the loops round the statement
     outer: frozenset[str] = frozenset()  # the indices of the statement itself
     local: frozenset[str] = frozenset()  # those of the reductions round this place
     targeted: frozenset[str] = frozenset()  # those of the target
@@ -40,9 +62,16 @@ class Scope(NamedTuple):
     index_free: str = ""  # where no index may stand, what this place is called
 
     def has_index(self, name: str) -> bool:
-        return name in self.outer or name in self.usage.local_indices
+        return name in self.outer or name in self.usage.local_indices or name in self.counters
+
+    def read_position(self, node: Node) -> Expression:
+        """A bare name in a subscript."""
+        return self.read_scalar(node) if node.word in self.counters else self.read_index(node)
 
     def read_index(self, node: Node) -> Index:
+        if node.word in self.counters:
+            advice = "It has one value at each step. For an index, choose another name."
+            raise Refusal(f"{node.word} is a loop variable, but only an index can stand here.", node, advice)
         if self.index_free:
             offers = [self.text.offer(node, f"${node.word}", f"if {node.word} is also a scalar")]
             uses = self.usage.indices.get(node.word)
@@ -73,10 +102,14 @@ class Scope(NamedTuple):
         return before.endswith(("+", "-")) or after.startswith(("+", "-"))
 
     def read_tensor(self, node: Node) -> Tensor:
+        if node.word in self.counters:
+            raise Refusal(f"{node.word} is a loop variable, and has no axes.", node, "Rename one of the two.")
         self.usage.reads.append(node)
         return Tensor(tensor_name(node))
 
     def read_scalar(self, node: Node) -> Load:
+        if node.word in self.counters:
+            return Load(Tensor(node.word))
         self.usage.scalars.setdefault(node.word, node)
         scalar = Load(self.read_tensor(node))
         self.place(scalar, node)

@@ -12,18 +12,22 @@ from tensorcalc.language.syntax import (
     Assignment,
     Axis,
     Clause,
+    Definition,
     Operator,
     SourceStatement,
+    Zeros,
     ZerosLike,
 )
+from tensorcalc.language.traversal import loads
 from tensorcalc.notation.ambiguity import find_doubts, sum_inside
+from tensorcalc.notation.applications import read_application
 from tensorcalc.notation.decompositions import read_decomposition
 from tensorcalc.notation.formatting import format_statement
+from tensorcalc.notation.formulas import put_in_place, with_definitions_shown
 from tensorcalc.notation.readings import two_readings
 from tensorcalc.notation.refusals import Offer, Refusal, Span, brief, listing
-from tensorcalc.notation.scope import Mentions, Scope, find_indices, tensor_name
+from tensorcalc.notation.scope import Scope, find_indices, tensor_name
 from tensorcalc.notation.subscripts import check_together, read_integer, read_subscript
-from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Node, Statement
 from tensorcalc.notation.updates import check_target
 from tensorcalc.notation.values import (
@@ -40,27 +44,43 @@ _PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (
 _OTHER_TAGS = {"@einsum": "", "@tensoropt": "@tensor"}
 
 
-def read_statement(tree: Statement, text: Text) -> tuple[SourceStatement, Mentions]:
-    usage = Mentions()
-    outer = find_indices((*tree.targets, tree.pipeline, *tree.clauses), usage.local_indices)
-    scope = Scope(text, usage, outer)
-    first = tree.pipeline.children[0]
-    if first.kind == "call" and first.word in MATRIX_FUNCTIONS:
-        return read_decomposition(tree, scope), usage
+def read_statement(tree: Statement, scope: Scope) -> SourceStatement:
+    """The statement. What it mentions goes into the scope."""
+    outer = find_indices((*tree.targets, tree.pipeline, *tree.clauses), scope.usage.local_indices)
+    scope = scope._replace(outer=outer - scope.counters)
+    for target in tree.targets:
+        if target.word in scope.counters:
+            raise Refusal(
+                f"{target.word} is a loop variable, so it cannot be assigned.", target, "Use another name."
+            )
+    first, meanings = tree.pipeline.children[0], scope.vocabulary.meanings
+    called = first.word if first.kind == "call" and first.word not in meanings else None
+    if first.kind == "call" and isinstance(definition := meanings.get(first.word), Definition):
+        return read_application(tree, definition, scope)
+    if called in MATRIX_FUNCTIONS:
+        return read_decomposition(tree, scope)
     if len(tree.targets) > 1:
-        if first.kind == "call" and first.word not in (*CALLABLE, *REDUCTIONS):
+        if called and called not in (*CALLABLE, *REDUCTIONS):
             raise unknown_function(first, scope)
-        advice = "Write a statement for each. Only `svd`, `eigh` and `qr` have several."
+        advice = "Write a statement for each. Only `svd`, `eigh`, `qr` and a `def` have several."
         raise Refusal("A statement has one target.", tree.targets[1], advice)
-    if first.kind == "call" and first.word == "zeros_like":
-        return _read_zeros_like(tree, scope), usage
-    return _read_assignment(tree, scope), usage
+    if called == "zeros_like":
+        return _read_zeros_like(tree, scope)
+    return _read_zeros(tree, scope) if called == "zeros" else _read_assignment(tree, scope)
+
+
+def _read_zeros(tree: Statement, scope: Scope) -> Zeros:
+    target, call = tree.targets[0], tree.pipeline.children[0]
+    if not tree.is_plain or target.children:
+        advice = "Write it like `Z := zeros(n, m)`."
+        raise Refusal("`zeros` takes `:=`, a bare name and the lengths, and nothing else.", tree, advice)
+    lengths = tuple([read_bound(child, scope, "A length") for child in call.children])
+    return Zeros(tensor_name(target), lengths, scope.text.locate(tree), scope.usage.locations)
 
 
 def _read_zeros_like(tree: Statement, scope: Scope) -> ZerosLike:
     target, call = tree.targets[0], tree.pipeline.children[0]
-    extras = tree.tag or tree.prefix or tree.clauses or tree.pipeline.operators or target.children
-    if extras or tree.operator.word != ":=" or [child.kind for child in call.children] != ["name"]:
+    if not tree.is_plain or target.children or [child.kind for child in call.children] != ["name"]:
         offers = [
             scope.text.offer(tree, f"{target.word} := zeros_like({model.word})")
             for model in call.children
@@ -118,7 +138,11 @@ def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
         clauses,
         scope.text.locate(tree),
         scope.usage.locations,
+        keeps=tree.operator.word == ":="
+        and any(load.tensor.name in scope.counters for load in loads(written)),
     )
+    if scope.usage.formulas:
+        statement = with_definitions_shown(statement, tuple(scope.usage.formulas))
     check_target(statement, tree, scope)
     settled = tag == "@tullio" or (tag != "@tensor" and says_how and reduction == "sum")
     if not settled and (doubts := find_doubts(statement)):
@@ -171,10 +195,10 @@ def _read_axis(node: Node, scope: Scope) -> Axis:
     subscript = read_subscript(position, scope, read_value)
     if call.word != "range" or len(call.children) != 1:
         raise Refusal("The length of an axis is written `in range(length)`.", call, "An axis starts at 0.")
-    return Axis(subscript, _read_bound(call.children[0], scope, "A length"))
+    return Axis(subscript, read_bound(call.children[0], scope, "A length"))
 
 
-def _read_bound(node: Node, scope: Scope, role: str) -> Expression:
+def read_bound(node: Node, scope: Scope, role: str) -> Expression:
     bound = read_integer(node, scope, read_value, role)
     check_size(bound, node)
     return bound
@@ -202,6 +226,9 @@ def _read_finalisers(stages: tuple[Node, ...], scope: Scope, targeted: set[Index
     whole = Span(min(stages[0].start, stages[-1].start), max(stages[0].stop, stages[-1].stop))
     value: Expression = REDUCED_VALUE
     for stage in stages:
+        if stage.kind == "name" and stage.word in scope.vocabulary.meanings:
+            value = put_in_place(stage, [value], scope)
+            continue
         if stage.kind == "name" and stage.word != "_":
             if stage.word not in CALLABLE or stage.word == "size":
                 raise unknown_function(stage, scope)
@@ -237,7 +264,7 @@ def _read_clauses(nodes: tuple[Node, ...], scope: Scope) -> tuple[Clause, ...]:
         if len(call.children) > 2:
             advice = f"Put the step in the subscripts instead, as in `x[2*{index.name}]`."
             raise Refusal("A range has no step.", call.children[2], advice)
-        bounds = [_read_bound(child, scope, "A range") for child in call.children]
+        bounds = [read_bound(child, scope, "A range") for child in call.children]
         clauses[index] = Clause(index, bounds[0] if len(bounds) == 2 else Constant(0), bounds[-1])
     return tuple(clauses.values())
 

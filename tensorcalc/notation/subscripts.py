@@ -65,7 +65,7 @@ def _fill(pad: Boundary) -> object:
 def read_subscript(node: Node, scope: Scope, read_value: ValueReader) -> Expression:
     match node.kind:
         case "index":
-            return scope.read_index(node)
+            return scope.read_position(node)
         case "ellipsis":
             if scope.index_free:
                 raise Refusal(f"{scope.index_free} cannot depend on `...`.", node, "Use a scalar.")
@@ -87,7 +87,7 @@ def read_subscript(node: Node, scope: Scope, read_value: ValueReader) -> Express
 def _read_position(node: Node, scope: Scope, read_value: ValueReader) -> Expression:
     match node.kind:
         case "index":
-            return scope.read_index(node)
+            return scope.read_position(node)
         case "scalar":
             return scope.read_scalar(node)
         case "load":
@@ -98,7 +98,9 @@ def _read_position(node: Node, scope: Scope, read_value: ValueReader) -> Express
             if abs(number) >= 2**63:
                 raise Excess("This position does not fit in 64 bits.", node)
             return (
-                Call("multiply", (Constant(number), scope.read_index(index))) if index else Constant(number)
+                Call("multiply", (Constant(number), scope.read_position(index)))
+                if index
+                else Constant(number)
             )
         case "group":
             raise Refusal("A group must be a whole subscript.", node, "Write the position in full: `3*i+j`.")

@@ -40,9 +40,10 @@ _DEEP_CHAIN = re.compile(
 _OPENERS = {")": "(", "]": "["}
 
 
-def clean(text: str) -> str:
+def clean(text: str, keeps_tabs: bool = False) -> str:
     """`text` with one spelling for each sign, blank and line end."""
-    return text.replace("\r\n", "\n").translate(_PLAIN).replace("**", "^")
+    spellings = {**_PLAIN, ord("\t"): "\t"} if keeps_tabs else _PLAIN
+    return text.replace("\r\n", "\n").translate(spellings).replace("**", "^")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class Text:
 
     shown: str
     code: str  # comments are blank, and so is every line end that does not end a statement
+    tabbed: str  # as shown, but with its tabs
 
     def locate(self, where: Spanned) -> Location:
         return Location(self.shown, where.start, where.stop)
@@ -65,6 +67,12 @@ class Text:
         start = max(self.code.rfind(separator, 0, offset) for separator in ";\n") + 1
         stops = [self.code.find(separator, offset) for separator in ";\n"]
         return Span(start, min([stop for stop in stops if stop >= 0], default=len(self.code)))
+
+    def indentation(self, offset: int) -> str:
+        """That of the line on which the statement at `offset` begins."""
+        start = self.code.rfind("\n", 0, offset) + 1
+        line = self.tabbed[start:offset]
+        return line[: len(line) - len(line.lstrip(" \t"))]
 
     def unused(self, name: str) -> str:
         """`name`, lengthened until no statement has it."""
@@ -88,8 +96,9 @@ class Text:
         return Offer(" ".join("".join([*pieces, self.code[position:stop]]).split()), comment)
 
 
-def join_lines(shown: str) -> Text:
+def join_lines(tabbed: str) -> Text:
     """Blank out comments and the ends of lines that go on. Brackets must match."""
+    shown = tabbed.replace("\t", " ")
     code = _COMMENT.sub(lambda comment: " " * len(comment[0]), shown)
     opened: list[int] = []
     pieces: list[str] = []
@@ -117,7 +126,7 @@ def join_lines(shown: str) -> Text:
         start = opened[-1]
         advice = f"Add the missing `{')' if code[start] == '(' else ']'}`."
         raise Refusal(f"This `{code[start]}` is never closed.", Span(start, start + 1), advice)
-    return _within_limits(Text(shown, "".join([*pieces, code[copied:]])))
+    return _within_limits(Text(shown, "".join([*pieces, code[copied:]]), tabbed))
 
 
 def _within_limits(text: Text) -> Text:
@@ -126,5 +135,5 @@ def _within_limits(text: Text) -> Text:
         raise too_deep(Span(*chain.span()))
     if excess := next(islice(_STATEMENT.finditer(text.code), MOST_STATEMENTS, None), None):
         cause = f"The program has more than {MOST_STATEMENTS:,} statements."
-        raise Excess(cause, Span(*excess.span()), "Run its parts in a Python loop.")
+        raise Excess(cause, Span(*excess.span()), "Write what repeats as a `for` loop.")
     return text

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken, __version__
 
@@ -45,6 +45,13 @@ class Statement(NamedTuple):
     pipeline: Node
     clauses: tuple[Node, ...]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has `:=`, and no tag, prefix, finaliser or clause."""
+        return self.operator.word == ":=" and not (
+            self.tag or self.prefix or self.clauses or self.pipeline.operators
+        )
+
 
 class Declaration(NamedTuple):
     """A `given` or `return` line."""
@@ -56,8 +63,22 @@ class Declaration(NamedTuple):
     qualifier: Node | None = None
 
 
-def program_tree(text: Text) -> list[Statement | Declaration]:
-    lines: list[Statement | Declaration] = _parse(text, "program")
+class Header(NamedTuple):
+    """A `for`, an `if` or a `def` up to its colon, or a `break`."""
+
+    start: int
+    stop: int
+    keyword: str
+    parts: tuple[Node, ...] = ()
+    body: tuple[Item, ...] = ()
+
+
+Item: TypeAlias = Statement | Declaration | Header
+
+
+def program_tree(text: Text) -> list[Item]:
+    """The headers have no bodies yet."""
+    lines: list[Item] = _parse(text, "program")
     return lines
 
 
@@ -158,6 +179,17 @@ class _Builder:
 
     def returns(self, parts: list[Any]) -> Declaration:
         return Declaration(parts[0].start_pos, parts[1].stop, "return", parts[1].children)
+
+    def loop(self, parts: list[Any]) -> Header:
+        return Header(parts[0].start_pos, parts[-1].end_pos, "for", (_named("name", parts[1]), parts[2]))
+
+    def condition(self, parts: list[Any]) -> Header:
+        return Header(parts[0].start_pos, parts[-1].end_pos, parts[0].value, (parts[1],))
+
+    function = condition
+
+    def breaks(self, parts: list[Any]) -> Header:
+        return Header(parts[0].start_pos, parts[0].end_pos, "break")
 
     def names(self, parts: list[Any]) -> Node:
         names = [_named("name", token) for token in parts]

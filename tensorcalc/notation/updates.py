@@ -10,6 +10,7 @@ from tensorcalc.language.expressions import Boundary, Call, Constant, Expression
 from tensorcalc.language.syntax import Assignment
 from tensorcalc.language.traversal import loads
 from tensorcalc.notation.formatting import format_statement
+from tensorcalc.notation.hints import RECURRENCE
 from tensorcalc.notation.refusals import Offer, Refusal, Span, listing
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.tree import Statement
@@ -107,7 +108,7 @@ def _check_recurrence(statement: Assignment, scope: Scope) -> None:
     written = [_terms(subscript) for subscript in statement.subscripts]
     for root in filter(None, (statement.body, statement.finaliser)):
         for load, hidden in _reads(root, name, frozenset()):
-            for subscript in load.subscripts:
+            for subscript in () if _is_another_step(load, written, scope) else load.subscripts:
                 index = _shifted_index(_terms(subscript), written, hidden)
                 if index is None:
                     continue
@@ -117,9 +118,18 @@ def _check_recurrence(statement: Assignment, scope: Scope) -> None:
                 raise Refusal(
                     f"This update reads {name} shifted along {index.name}, which looks like a recurrence.",
                     Span(place.start, place.stop),
-                    "No statement sees its own results. To read the old values, write two statements.",
+                    f"{RECURRENCE} To read the old values, write two statements.",
                     [Offer(f"{old}[...] := {name}[...]; {update}", "from the old values: not a recurrence")],
                 )
+
+
+def _is_another_step(load: Load, written: list[_Terms], scope: Scope) -> bool:
+    """Whether it reads another slice along a loop variable, as `u[t+1,i] = u[t,i+1]` does."""
+    for subscript, position in zip(load.subscripts, written, strict=False):
+        counts = not subscript.free and any(each.tensor.name in scope.counters for each in loads(subscript))
+        if counts and _terms(subscript) != position:
+            return True
+    return False
 
 
 def _reads(node: Expression, name: str, hidden: frozenset[Index]) -> Iterator[tuple[Load, frozenset[Index]]]:

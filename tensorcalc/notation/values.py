@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import pairwise
 
 from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size
@@ -9,6 +10,7 @@ from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.limits import DEEPEST
+from tensorcalc.notation.formulas import put_in_place
 from tensorcalc.notation.hints import square_brackets
 from tensorcalc.notation.juxtaposition import trailing_condition
 from tensorcalc.notation.operators import multiplied, negated, nested, summed
@@ -60,6 +62,7 @@ _INSTEAD = {
     "clip": "Write `min(max(x, low), high)`.",
     "inv": "For a reciprocal, write `1 / x`. For a matrix, write `x[j] := solve(A[i,j], b[i])`.",
     "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
+    "zeros": "It must be a whole statement: `Z := zeros(n, m)`.",
     "zeros_like": "It must be a whole statement: `Z := zeros_like(A)`.",
 }
 
@@ -117,6 +120,8 @@ def unknown_function(node: Node, scope: Scope) -> Refusal:
         instead = {"mod": " A remainder is `a % b`.", "clamp": f" {_INSTEAD['clip']}"}.get(name, "")
         return Refusal(f"`{name}` belongs in a subscript.", node, f"Write `x[{name}(i+1)]`.{instead}")
     cause = f"There is no function `{brief(name)}`."
+    if re.search(rf"(?:\bdef +|[;\n] *){re.escape(name)} *\(", scope.text.code[node.stop :]):
+        return Refusal(cause, node, "A definition has to come before its first use.")
     if name in _INSTEAD:
         return Refusal(cause, node, _INSTEAD[name])
     reduction, _, index = name.partition("_")
@@ -319,6 +324,8 @@ def _softmax(node: Node, scope: Scope) -> Refusal:
 
 def _read_call(node: Node, scope: Scope) -> Expression:
     name = node.word
+    if name in scope.vocabulary.meanings:
+        return put_in_place(node, _operands(node, scope), scope)
     reduction = ALIASES.get(name, name)
     if reduction in REDUCTIONS and (name not in CALLABLE or _positional(node) < 2):
         raise _reduction_without_indices(node, reduction, scope)

@@ -58,6 +58,7 @@ class Writer:
     renamed: Mapping[str, str] = field(default_factory=dict)
     space: str = " "
     in_position: bool = False  # where a bare name would be an index
+    counters: frozenset[str] = frozenset()  # the loop variables, which need no `$`
 
     def write(self, node: Expression, least: int = _Level.COMPARISON) -> str:
         text, level = self._piece(node)
@@ -77,7 +78,7 @@ class Writer:
             case Load(tensor, ()):
                 name = tensor.name
                 marked = self.in_position or name in self.indices or name in CONSTANTS
-                return f"${name}" if marked else name, _Level.ATOM
+                return f"${name}" if marked and name not in self.counters else name, _Level.ATOM
             case Load(tensor, subscripts):
                 return f"{tensor.name}[{self._subscripts(subscripts)}]", _Level.ATOM
             case Index():
@@ -168,7 +169,7 @@ class Writer:
             if value == 1j:
                 return "im" if self._is_free("im") else "1j", _Level.ATOM
             digits = repr(value.imag).removesuffix(".0")
-            if "j" in self.indices:
+            if "j" in self.indices or "j" in self.counters:
                 return f"{digits}{self._spaced('*')}{self._magnitude(1j)[0]}", _Level.PRODUCT
             return f"{digits}j", _Level.ATOM
         if isinstance(value, int):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Tensor, free_indices
-from tensorcalc.language.positions import Linear, allowed_positions, linear, unwrapped
+from tensorcalc.language.positions import Linear, allowed_positions, is_step, linear, unwrapped
 from tensorcalc.language.statements import Scatter, Statement, volume
 from tensorcalc.language.traversal import loads
 from tensorcalc.limits import FARTHEST
@@ -82,7 +83,7 @@ def checks_for(statement: Statement) -> Iterator[Check]:
                 continue
             allowed = allowed_positions(subscript, access.tensor.lengths[axis])
             form = linear(unwrapped(subscript))
-            if form.is_affine:
+            if form.is_checked:
                 continue
             # Indices that no index array depends on only widen the range, and need no loop.
             entangled = free_indices(term for term in form.terms if not isinstance(term, Index))
@@ -100,7 +101,7 @@ def checks_for(statement: Statement) -> Iterator[Check]:
 
 def _reach_checks(form: Linear, is_lone: bool, tensor: str, axis: int) -> Iterator[Check]:
     scale = sum(map(abs, form.terms.values()))
-    for term in form.terms:
+    for term in filterfalse(is_step, form.terms):
         stored = term.children[0].dtype if is_call(term, "cast") else term.dtype
         if stored == np.uint64 or not (
             is_lone or isinstance(term, Index) or scale * 256**stored.itemsize < 2**31

@@ -9,21 +9,39 @@ import numpy as np
 from tensorcalc.language.expressions import Call, DType, Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
-from tensorcalc.language.statements import Define, Iteration, Port, Routine, Scatter, Statement, size, volume
+from tensorcalc.language.positions import whole
+from tensorcalc.language.scans import breaks_off
+from tensorcalc.language.statements import (
+    Define,
+    Iteration,
+    Port,
+    Routine,
+    Scan,
+    Scatter,
+    Statement,
+    size,
+    volume,
+)
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning import rates
 from tensorcalc.planning.patterns import as_pair, copies_its_terms, is_strided
 from tensorcalc.planning.plan import (
+    Compiled,
     Factorisation,
+    InPlace,
     MatrixProduct,
     OthersProduct,
     Plan,
     Pointwise,
     Step,
+    Stepped,
+    View,
     reads_of,
     statements_of,
+    takeovers_of,
     writes_of,
 )
+from tensorcalc.planning.windows import is_moving_window
 
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
@@ -48,8 +66,20 @@ def is_large(statement: Statement) -> bool:
     return points(statement) >= (LEAST_COMPILED_COPY if is_plain_copy else LEAST_COMPILED_POINTS)
 
 
+def steps_of(step: Stepped) -> int:
+    return whole(step.recurrence.stepping.length)
+
+
 def flops(step: Step) -> int:
-    """Multiply-adds of a product, or points of a loop. Copies and checks have none."""
+    """Multiply-adds of a product, or points of a loop. Copies and checks have none.
+
+    Of a recurrence that may break off, only the first step is certain.
+    """
+    if isinstance(step, Compiled):
+        return sum(map(flops, step.plan.steps))
+    if isinstance(step, Stepped):
+        body = step.recurrence.body
+        return (1 if breaks_off(step.recurrence) else steps_of(step)) * sum(map(flops, body.steps))
     if isinstance(step, Iteration):
         counts = {step.chunk: step.length // step.chunk, step.length % step.chunk: 1}
         return sum(counts[count] * flops(each) for count, body in step.bodies.items() for each in body.steps)
@@ -68,6 +98,10 @@ def flops(step: Step) -> int:
 
 def cycles(step: Step) -> int:
     """Roughly how long the step takes one core."""
+    if isinstance(step, Compiled):
+        return sum(map(cycles, step.plan.steps))
+    if isinstance(step, Stepped):
+        return steps_of(step) * sum([rates.PER_STEP + cycles(each) for each in step.recurrence.body.steps])
     if isinstance(step, Iteration):
         return step.count * sum(map(cycles, step.bodies[step.chunk].steps))
     if isinstance(step, Pointwise):
@@ -86,7 +120,11 @@ def naive_flops(routine: Routine) -> int:
             depths[each] = inner * (volume(each.indices) if isinstance(each, Reduce) else 1)
         return depths[node]
 
-    return sum(volume(statement.indices) * nested(statement.body) for statement in routine.statements)
+    recurrences = {each.recurrence: None for each in routine.statements if isinstance(each, Scan)}
+    looped = sum([whole(each.stepping.length) * naive_flops(each.body) for each in recurrences])
+    return looped + sum(
+        volume(each.indices) * nested(each.body) for each in routine.statements if not isinstance(each, Scan)
+    )
 
 
 def bytes_of(tensor: Tensor) -> int:
@@ -96,16 +134,18 @@ def bytes_of(tensor: Tensor) -> int:
 def peak_bytes(plan: Plan) -> int:
     """The most memory that a run holds at once, beyond its inputs."""
     last_read = {tensor: number for number, step in enumerate(plan.steps) for tensor in reads_of(step)}
-    kept = {*plan.inputs, *plan.outputs}
+    taken = {base for step in plan.steps for base in takeovers_of(step).values()}
+    views = {each for step in plan.steps if isinstance(step, View) for each in writes_of(step)}
+    kept = {*set(plan.inputs).difference(taken), *plan.outputs, *views}
     early = set() if plan.is_tight else set(plan.outputs)
     held = peak = sum(map(bytes_of, early))
     for step in reversed(plan.steps):
         # An output that takes over a tensor's memory was allocated as that tensor.
-        for each in statements_of(step) if isinstance(step, Pointwise) and step.in_place else ():
-            if isinstance(each, Scatter) and each.base and each.target in early:
-                early ^= {each.target, each.base}
+        for target, base in takeovers_of(step).items():
+            if target in early:
+                early ^= {target, base}
     for number, step in enumerate(plan.steps):
-        held += sum([bytes_of(each) for each in writes_of(step) if each not in early])
+        held += sum([bytes_of(each) for each in writes_of(step) if each not in early and each not in views])
         peak = max(peak, held + _scratch_bytes(step))
         held -= sum(
             bytes_of(each) for each in reads_of(step) if last_read[each] == number and each not in kept
@@ -129,12 +169,19 @@ def accumulator_bytes(step: Iteration[Any]) -> int:
 
 
 def _scratch_bytes(step: Step) -> int:
+    taken = sum(map(bytes_of, takeovers_of(step).values()))
+    if isinstance(step, Compiled):
+        # It holds all of its tensors at once.
+        return _all_bytes(step.plan) - sum(map(bytes_of, step.plan.outputs))
+    if isinstance(step, Stepped):
+        return peak_bytes(step.recurrence.body) - taken
+    if isinstance(step, InPlace) and not step.is_compiled:
+        (statement,) = step.statements
+        return _temporary_bytes(statement, in_place=True) - taken
     if isinstance(step, Iteration):
         return max(map(peak_bytes, step.bodies.values())) + accumulator_bytes(step)
     if isinstance(step, Pointwise):
-        return (
-            -sum(map(bytes_of, step.in_place)) if step.is_compiled else _temporary_bytes(step.statements[0])
-        )
+        return -taken if step.is_compiled or isinstance(step, View) else _temporary_bytes(step.statements[0])
     if isinstance(step, Factorisation):
         # NumPy factorises in double precision.
         function, operands = step.statements[0].call
@@ -152,9 +199,15 @@ def _scratch_bytes(step: Step) -> int:
     return 0
 
 
-def _temporary_bytes(statement: Statement) -> int:
+def _all_bytes(plan: Plan) -> int:
+    made = [each for step in plan.steps for each in writes_of(step) if each not in takeovers_of(step)]
+    bodies = [step.recurrence.body for step in plan.steps if isinstance(step, Stepped)]
+    return sum(map(bytes_of, made)) + sum(map(_all_bytes, bodies))
+
+
+def _temporary_bytes(statement: Statement, in_place: bool = False) -> int:
     """What whole-array operations hold besides the target."""
-    if is_copy(statement) and is_strided(statement.body):
+    if (is_copy(statement) and is_strided(statement.body)) or is_moving_window(statement):
         return 0
     pair = as_pair(statement.body)
     nodes = [node for node in statement.nodes if node.children and not is_strided(node)]
@@ -178,5 +231,9 @@ def _temporary_bytes(statement: Statement) -> int:
     if isinstance(statement, Scatter):
         # Each point has a position, and sums are taken in double precision.
         wide = np.result_type(statement.target.dtype, np.float64).itemsize
-        return peak + volume(statement.indices) * (24 + wide) + size(statement.target) * wide
+        return (
+            peak
+            + volume(statement.indices) * (24 + wide)
+            + (0 if in_place else size(statement.target) * wide)
+        )
     return max(0, peak - bytes_of(statement.target))

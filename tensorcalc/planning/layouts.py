@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,17 +21,20 @@ from tensorcalc.language.statements import (
     Opaque,
     Port,
     Routine,
+    Scan,
     Scatter,
     Statement,
     covers,
     size,
     volume,
 )
+from tensorcalc.language.tables import with_early_reads
 from tensorcalc.planning import costs, routes
 from tensorcalc.planning.blocks import in_blocks
 from tensorcalc.planning.checks import Check, checks_for
 from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
 from tensorcalc.planning.plan import (
+    Compiled,
     Factorisation,
     MatrixProduct,
     OthersProduct,
@@ -38,22 +42,29 @@ from tensorcalc.planning.plan import (
     Pointwise,
     Redo,
     Step,
+    Stepped,
     Strides,
+    View,
     all_finite,
     axes_in_memory,
     dense_strides,
     verified_plan,
 )
+from tensorcalc.planning.recurrences import grouped, inlined_plan, rough_steps, stepped
 from tensorcalc.planning.routes import is_worth_a_call, is_worth_halving, prefers_a_loop
 from tensorcalc.planning.symmetry import Swap, symmetries
+from tensorcalc.planning.takeovers import with_takeovers
 from tensorcalc.planning.target import Placing
+from tensorcalc.planning.windows import is_moving_window, with_windows
 
 _Order = tuple[Index, ...]
 _BATCH, _KEPT, _SUMMED = range(3)
 
 
-def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing) -> Plan:
-    """The plan of a fused routine."""
+def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing, carried: int = 0) -> Plan:
+    """The plan of a fused routine. Of a recurrence's body, that many of the last inputs may be overwritten."""
+    donated = routine.inputs[len(routine.inputs) - carried :]
+    routine = with_early_reads(routine, donated) if donated else routine
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
     layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing)
     layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
@@ -61,19 +72,33 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
             if pair and isinstance(one, Load) and covers(one.tensor, one.subscripts):
                 layouts.consumers.setdefault(one.tensor, (pair, one, other))
-    layouts.add_all(routine.statements)
+    layouts.fixed.update(set(routine.inputs).difference(donated) if placing.repeats else ())
+    for group in grouped(routine, placing):
+        if isinstance(group, Routine):
+            layouts.steps.append(Compiled(inlined_plan(group, strides)))
+        else:
+            layouts.add_all(with_windows(group, layouts.block) if placing.repeats else group)
     outputs: list[Tensor] = []
-    owned = set(routine.inputs)
-    for output in routine.outputs:
-        if output in owned or (
-            c_order and not all(map(same, strides[output], dense_strides(output.lengths)))
+    owned = {*set(routine.inputs).difference(donated), *layouts.fixed}
+    for place, output in enumerate(routine.outputs):
+        if (
+            output in owned
+            or (place >= carried and output in donated)
+            or (c_order and not all(map(same, strides[output], dense_strides(output.lengths))))
         ):
             output = layouts.copy(output, None if c_order else axes_in_memory(output, strides[output]))
         outputs.append(output)
         owned.add(output)
-    plan = Plan(routine.inputs, tuple(layouts.steps), tuple(outputs), strides, placing.is_tight)
+    plan = Plan(
+        routine.inputs,
+        tuple(layouts.steps),
+        tuple(outputs),
+        strides,
+        placing.is_tight or bool(placing.repeats),
+        donated,
+    )
     plan = placing.target.with_kernels(plan, placing.short_cuts)
-    return verified_plan(plan)
+    return verified_plan(with_takeovers(plan, updates=bool(placing.repeats)))
 
 
 def index_strides(load: Load, strides: Mapping[Tensor, Strides]) -> dict[Index, int]:
@@ -132,6 +157,8 @@ class _Layouts:
     #: Transposed copies that earlier products made, which later ones may read too.
     copies: dict[Tensor, list[Tensor]] = field(default_factory=dict)
     swaps: dict[Tensor, Swap] = field(default_factory=dict)
+    #: In the body of a recurrence: the tensors that no step changes, and the views of them.
+    fixed: set[Tensor] = field(default_factory=set)
     checked: set[Check] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
 
@@ -145,13 +172,24 @@ class _Layouts:
                 self._add(statement)
             elif together := calls.pop(statement.call, None):
                 self.strides.update({each.target: dense_strides(each.target.lengths) for each in together})
-                self.steps.append(
-                    self._loop(together) if isinstance(statement, Loop) else Factorisation(tuple(together))
-                )
+                if isinstance(statement, Scan):
+                    self.steps.append(self._recurrence(together))
+                else:
+                    self.steps.append(
+                        self._loop(together)
+                        if isinstance(statement, Loop)
+                        else Factorisation(tuple(together))
+                    )
+
+    def _recurrence(self, results: Sequence[Scan]) -> Stepped:
+        repeats = max(1, self.placing.repeats) * rough_steps(results[0].recurrence)
+        placing = replace(self.placing, c_order=True, repeats=repeats)
+        return stepped(results, self.strides, self.block, partial(lay_out, placing=placing))
 
     def _add(self, statement: Define | Scatter) -> None:
         pair = as_matrix_product(statement)
-        is_whole = pair or self.placing.target.will_compile(statement)
+        is_window = self.placing.repeats and is_moving_window(statement)
+        is_whole = pair or is_window or self.placing.target.will_compile(statement)
         if not is_whole and (parts := in_blocks(statement, self.placing, self.block)):
             self.add_all(parts)
             return
@@ -161,7 +199,20 @@ class _Layouts:
                 extremes = [self.block.define(name, (), check.extreme(name)) for name in ("min", "max")]
                 self.add_all(self.block.statements[-2:])
                 self.steps.append(replace(check, extremes=tuple(extremes)))
-        if pair and isinstance(statement, Define) and (self.placing.short_cuts or not pair.guarded):
+        source = statement.body
+        if (
+            is_window
+            and isinstance(statement, Define)
+            and isinstance(source, Load)
+            and source.tensor in self.fixed
+        ):
+            moves = index_strides(source, self.strides)
+            self.strides[statement.target] = tuple(
+                [0 if each.length == 1 else moves[each] for each in statement.indices]
+            )
+            self.fixed.add(statement.target)
+            self.steps.append(View((statement,)))
+        elif pair and isinstance(statement, Define) and (self.placing.short_cuts or not pair.guarded):
             self.add_product(statement, pair)
         else:
             self.add_pointwise(statement)
@@ -183,7 +234,7 @@ class _Layouts:
                 )
                 for tensor, steps in zip(body.inputs, [*seen, ()], strict=True)
             ]
-            return lay_out(body, strides, replace(self.placing, c_order=False, is_tight=True))
+            return lay_out(body, strides, replace(self.placing, c_order=False, is_tight=True, repeats=0))
 
         return replace(loop.with_bodies(planned), writes=tuple(writes))
 

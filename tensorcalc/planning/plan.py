@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, TypeAlias
 
 from tensorcalc.language import build, verifier
@@ -14,6 +14,7 @@ from tensorcalc.language.statements import (
     Define,
     Factor,
     Iteration,
+    Recurrence,
     Routine,
     Scatter,
     Statement,
@@ -35,9 +36,41 @@ class Pointwise:
     is_compiled: ClassVar[bool] = False
 
     @property
-    def in_place(self) -> tuple[Tensor, ...]:
-        """The tensors whose memory a target takes over."""
-        return ()
+    def takeovers(self) -> Mapping[Tensor, Tensor]:
+        """The targets that take over another tensor's memory, each with that tensor."""
+        return {}
+
+
+@dataclass(frozen=True, slots=True)
+class InPlace(Pointwise):
+    """A scatter that overwrites its base."""
+
+    @property
+    def takeovers(self) -> Mapping[Tensor, Tensor]:
+        return {each.target: each.base for each in self.statements if isinstance(each, Scatter) and each.base}
+
+
+@dataclass(frozen=True, slots=True)
+class View(Pointwise):
+    """A window on a fixed operand of a recurrence, which takes no memory of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stepped:
+    """A recurrence. What it carries and what it stacks lie in C order."""
+
+    recurrence: Recurrence[Plan]
+    operands: tuple[Tensor, ...]
+    results: tuple[Tensor, ...]
+    takeovers: Mapping[Tensor, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    """Small statements and recurrences that run as one piece of machine code."""
+
+    plan: Plan
+    takeovers: Mapping[Tensor, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,32 +122,42 @@ def all_finite(tensor: Tensor) -> Expression:
     return build.call("less", build.call("abs", squares), math.inf)
 
 
-Step: TypeAlias = "Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo | Iteration[Plan]"
+Step: TypeAlias = "Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo | Iteration[Plan] | Stepped | Compiled"
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     inputs: tuple[Tensor, ...]
     steps: tuple[Step, ...]
-    outputs: tuple[Tensor, ...]  # distinct, and none is an input
+    outputs: tuple[Tensor, ...]  # distinct, and none is an input unless it is donated
     strides: Mapping[Tensor, Strides]
     #: Whether memory is so short that an output is allocated when it is written, and not before the run.
     is_tight: bool = False
+    #: The inputs that it may overwrite.
+    donated: tuple[Tensor, ...] = ()
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:
-    if isinstance(step, Check | Redo | Iteration):
+    if isinstance(step, Check | Redo | Iteration | Stepped | Compiled):
         return ()
     return step.statements if isinstance(step, Pointwise | Factorisation) else (step.statement,)
 
 
+def takeovers_of(step: Step) -> Mapping[Tensor, Tensor]:
+    return step.takeovers if isinstance(step, Pointwise | Stepped | Compiled) else {}
+
+
 def writes_of(step: Step) -> tuple[Tensor, ...]:
+    if isinstance(step, Stepped | Compiled):
+        return step.results if isinstance(step, Stepped) else step.plan.outputs
     if isinstance(step, Iteration):
         return tuple([port.tensor for port in step.writes])
     return tuple([statement.target for statement in statements_of(step)])
 
 
 def reads_of(step: Step) -> tuple[Tensor, ...]:
+    if isinstance(step, Stepped | Compiled):
+        return tuple(dict.fromkeys(step.operands)) if isinstance(step, Stepped) else step.plan.inputs
     if isinstance(step, Iteration):
         return tuple({port.tensor: None for port in step.reads})
     if isinstance(step, Redo):
@@ -127,7 +170,7 @@ def reads_of(step: Step) -> tuple[Tensor, ...]:
 def verified_plan(plan: Plan) -> Plan:
     """The plan, whose statements the verifier has seen if it is on. Those in a loop's body it saw before."""
     if verifier.IS_ON:
-        looped = [each for step in plan.steps if isinstance(step, Iteration) for each in writes_of(step)]
+        looped = [each for step in plan.steps if not statements_of(step) for each in writes_of(step)]
         statements = [statement for step in plan.steps for statement in statements_of(step)]
         verifier.verified(Routine((*plan.inputs, *looped), tuple(statements), plan.outputs), "laying out")
     return plan

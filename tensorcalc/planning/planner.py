@@ -7,12 +7,14 @@ from functools import partial
 from typing import TypeAlias
 
 from tensorcalc.language.flatten import flatten
+from tensorcalc.language.scans import with_bodies
 from tensorcalc.language.simplify import simplify
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.planning.fusion import fuse, hoist
+from tensorcalc.planning.hoisting import hoisted_from_loops
 from tensorcalc.planning.inversion import lower_rotations
 from tensorcalc.planning.lowering import (
     inline_scalings,
@@ -41,9 +43,16 @@ def _through(routine: Routine, *passes: Pass) -> Routine:
 def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Path]]:
     """A flat routine whose products have two factors each, and the path of each product."""
     paths: list[Path] = []
+
+    def in_bodies(body: Routine) -> Routine:
+        ordered, own = (body, []) if "order" in body.settled else order(body, optimize)
+        paths.extend(own)
+        return ordered
+
     ordered = _through(
         routine,
         simplify,
+        partial(with_bodies, change=in_bodies),
         partial(order_products, optimize=optimize, paths=paths),
         flatten,
         simplify,
@@ -63,6 +72,8 @@ def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
     lowered = _through(
         routine,
+        hoisted_from_loops,
+        partial(with_bodies, change=lower),
         without_variations,
         lower_reductions,
         lower_scattered_maxima,
@@ -79,6 +90,7 @@ def lower(routine: Routine) -> Routine:
 
 def fused(routine: Routine, budget: int, target: Target) -> Routine:
     """A lowered routine with only the statements to store. Those beyond `budget` entries are avoided."""
+    routine = with_bodies(routine, partial(fused, budget=budget, target=target))
     for repeats_contests in (target.compiles, False):
         result = _through(
             routine,

@@ -20,6 +20,8 @@ PER_COPIED_BYTE = 1.2
 #: For running a statement once more on a slice: its buffers, its threads, and the caches that it finds cold.
 PER_SLICED_STATEMENT = 12_500
 
+#: For each statement of a recurrence, at each step.
+PER_STEP = 20
 #: In a kernel: the wait for an addition, one lane of a gather, and the test for the edge of an array.
 LATENCY = 4
 PER_LANE = 1.5

@@ -12,7 +12,7 @@ from tensorcalc.limits import MOST_AXES, MOST_BYTES
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
 from tensorcalc.planning.machine import cores, total_memory
-from tensorcalc.planning.plan import Plan, writes_of
+from tensorcalc.planning.plan import Compiled, Plan, Stepped, writes_of
 
 #: Any machine has this much, and need not be asked.
 _MODEST_BYTES = 2**25
@@ -49,6 +49,8 @@ def is_possible(plan: Plan) -> bool:
 
 def surely_fits(plan: Plan) -> bool:
     """Whether there is ample memory and time. Unlike the peak, this compares no tensors with each other."""
+    if any([isinstance(step, Stepped | Compiled) for step in plan.steps]):
+        return peak_bytes(plan) <= total_memory() // _SCRATCH_FACTOR and is_possible(plan)
     held = total(
         map(bytes_of, [*plan.inputs, *[tensor for step in plan.steps for tensor in writes_of(step)]])
     )

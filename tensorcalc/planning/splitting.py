@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from tensorcalc.calculus.log_sums import log_sums
 from tensorcalc.language.expressions import Tensor
-from tensorcalc.language.simplify import without_dead_statements
-from tensorcalc.language.statements import Factor, Routine, factors_by_call
+from tensorcalc.language.liveness import without_dead_statements
+from tensorcalc.language.statements import Opaque, Routine, factors_by_call, scans_by_call
 from tensorcalc.language.winners import contestants, is_rounded, upstream
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.fusion import is_storable
@@ -29,14 +29,18 @@ def split(
     # The factors of one call come together, so the backward routine takes those that only it needs from here.
     calls, needed_later = factors_by_call(forward.statements), factors_by_call(joint.statements)
     factors = [each.target for call in calls for each in needed_later[call]]
+    # So do the results of a recurrence, among which are its tapes.
+    computed = {statement.target for statement in forward.statements}
+    together = [[each.target for each in own] for own in scans_by_call(joint.statements).values()]
+    tapes = [target for targets in together if not computed.isdisjoint(targets) for target in targets]
     forward = replace(
-        without_dead_statements(Routine(inputs, joint.statements, (*forward.outputs, *factors))),
+        without_dead_statements(Routine(inputs, joint.statements, (*forward.outputs, *factors, *tapes))),
         outputs=forward.outputs,
     )
     available = {
         statement.target
         for statement in forward.statements
-        if is_storable(statement, budget) or as_matrix_product(statement) or isinstance(statement, Factor)
+        if is_storable(statement, budget) or as_matrix_product(statement) or isinstance(statement, Opaque)
     }
     # A logsumexp is worked out again from its parts, which hold more digits than it does.
     available.difference_update(log_sums(forward.statements))

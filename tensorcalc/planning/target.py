@@ -36,6 +36,10 @@ class Target:
     def will_compile(self, statement: Statement) -> bool:
         return False
 
+    def can_inline(self, statement: Statement) -> bool:
+        """Whether it can run the statement, if that is small, within one piece of machine code with others."""
+        return False
+
     def with_kernels(self, plan: Plan, short_cuts: bool) -> Plan:
         return plan
 
@@ -65,6 +69,8 @@ class Placing:
     is_tight: bool = False
     #: Whether a statement is cut into blocks even if its temporary arrays are no larger than its target.
     cuts_targets: bool = False
+    #: In the body of a recurrence: roughly how often it runs in all.
+    repeats: int = 0
 
 
 def strides_of(tensors: Sequence[Tensor], layouts: Sequence[Layout], first_size: int) -> list[Strides]:

@@ -13,18 +13,20 @@ from tensorcalc.language.expressions import Load, Reduce
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.sizes import present
 from tensorcalc.language.statements import Define, Factor, Iteration, Scatter, Statement, size
-from tensorcalc.language.syntax import Source, target_names
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.paths import Path
 from tensorcalc.planning.plan import (
+    Compiled,
     Factorisation,
     MatrixProduct,
     OthersProduct,
     Plan,
     Pointwise,
     Step,
+    Stepped,
+    View,
     axes_in_memory,
     statements_of,
     writes_of,
@@ -98,7 +100,7 @@ class Explanation:
         return f"<p>{'<br>'.join(map(code, self._ranges))}</p>{table}<p>{html.escape(self._totals())}</p>"
 
 
-def explain_plan(source: Source, bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation:
+def explain_plan(bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation:
     rows = _rows_of(plan)
     statements = [statement for step in plan.steps for statement in statements_of(step)]
     rows += [
@@ -107,10 +109,8 @@ def explain_plan(source: Source, bound: Bound, paths: Sequence[Path], plan: Plan
         if _hides_products(each)
     ]
     ranges = tuple(
-        ", ".join(target_names(statement))
-        + ": "
-        + ", ".join(f"{name} in {span}" for name, span in spans.items())
-        for statement, spans in zip(source.statements, bound.ranges, strict=True)
+        ", ".join(names) + ": " + ", ".join(f"{name} in {span}" for name, span in spans.items())
+        for names, spans in bound.ranges
         if spans
     )
     flops, naive = sum(row.flops for row in rows), costs.naive_flops(bound.routine)
@@ -140,6 +140,12 @@ def _rows_of(plan: Plan) -> list[Row]:
 def _rows(step: Step, plan: Plan) -> Iterator[Row]:
     if isinstance(step, Iteration):
         yield from _repeated_rows(step)
+    if isinstance(step, Compiled):
+        for row in _rows_of(step.plan):
+            is_loop = row.route == "steps"
+            yield replace(row, route="steps, compiled" if is_loop else "same code")
+    if isinstance(step, Stepped):
+        yield from _stepped_rows(step)
     if isinstance(step, Check):
         bounds = "64 bits" if step.scale else f"axis {step.axis} of {step.tensor}"
         yield Row("check", 0, 0, f"{format_expression(step.position)} stays within {bounds}")
@@ -165,6 +171,21 @@ def _repeated_rows(step: Iteration[Plan]) -> Iterator[Row]:
     )
 
 
+def _stepped_rows(step: Stepped) -> Iterator[Row]:
+    """The rows of a body show the sizes of one step, and the work of them all."""
+    stepping, body, count = step.recurrence.stepping, step.recurrence.body, step.recurrence.carried
+    length = costs.steps_of(step)
+    names = [
+        ", ".join([each.name for each in part])
+        for part in (body.inputs[len(body.inputs) - count :], body.outputs[count:])
+    ]
+    text = f"for {body.inputs[0].name} in {'reversed(' * stepping.is_reversed}range({length}){')' * stepping.is_reversed}"
+    notes = [f"{verb} {listed}" for verb, listed in zip(("carries", "saves"), names, strict=True) if listed]
+    notes += ["may stop early"] * stepping.is_limited + ["a stretch of steps at a time"] * stepping.recomputes
+    yield Row("steps", 0, sum(map(costs.bytes_of, step.results)), f"{text}:   # {'; '.join(notes)}")
+    yield from (replace(row, flops=row.flops * length, text=f"  {row.text}") for row in _rows_of(body))
+
+
 def _route(step: Step, statement: Statement) -> str:
     if isinstance(step, MatrixProduct):
         is_looped = not set(step.pair.batch) <= set(step.pair.left.free) & set(step.pair.right.free)
@@ -172,6 +193,8 @@ def _route(step: Step, statement: Statement) -> str:
         return ", ".join(["matmul", *[kind for kind, holds in kinds.items() if holds][:1]])
     if isinstance(step, Factorisation):
         return "LAPACK"
+    if isinstance(step, View):
+        return "view"
     if isinstance(step, OthersProduct):
         return "loop, prefix and suffix"
     kind = "copy" if costs.is_copy(statement) else "loop"
@@ -195,7 +218,7 @@ def _written(statement: Statement) -> str:
 
 def _layout_comment(statement: Statement, plan: Plan) -> str:
     axes = axes_in_memory(statement.target, plan.strides[statement.target])
-    if list(axes) == sorted(axes):
+    if list(axes) == sorted(axes) or not statement.subscripts:
         return ""
     return f"   # stored as [{','.join(format_expression(statement.subscripts[axis]) for axis in axes)}]"
 

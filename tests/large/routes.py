@@ -107,7 +107,7 @@ _ROUTES = {
     "kernel, three lanes": _kernel("batches", lambda kernel: kernel.tiling.lanes == 3),
     "kernel, panels": _kernel("batches", lambda kernel: kernel.tiling.panels),
     "kernel, several outputs": _kernel("tropical products", lambda kernel: len(kernel.statements) > 1),
-    "kernel, in place": _kernel("updates", lambda kernel: kernel.in_place),
+    "kernel, in place": _kernel("updates", lambda kernel: kernel.takeovers),
     "kernel, integers": _kernel("integers", _sums_integers),
     "kernel, complex": _kernel("convolutions", lambda kernel: kernel.statements[0].target.dtype.kind == "c"),
     "kernel, cache blocks": _kernel("transposes", lambda kernel: len(kernel.blocking.sizes) > 1),

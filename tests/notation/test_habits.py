@@ -22,7 +22,7 @@ REFUSALS = [
     ("y[i] := where(i > 0, x[i], float('-inf'))", "`inf`", "y[i] := where(i > 0, x[i], (-inf))"),
     ("s := |x[i]|^2", "abs2"),
     ("y[i] /= x[i]", "*= 1 / x[i]"),
-    ("for t in range(3): y[j] := A[i,j]*y[i]", "no recurrences"),
+    ("for t in range(3) y[j] := A[i,j]*y[i]", "ends with a colon"),
     (
         "s := A[i,n+a] (i in range(n))",
         "a scalar needs `$`",
@@ -45,8 +45,8 @@ def test_refused_text(case):
     [
         ("y[i] := A[ij]*x[j]", {"A": A, "x": x}, "Put commas"),
         ("y[h,d] := x[(h,d)]", {"x": x}, "only one of its indices"),
-        ("y[t] := y[t-1] + x[t]", {"x": x}, "no recurrences"),
-        ("y[t] := y[t-1] + x[t]", {"x": x, "y": x}, "no recurrences"),
+        ("y[t] := y[t-1] + x[t]", {"x": x}, "A recurrence is a loop"),
+        ("y[t] := y[t-1] + x[t]", {"x": x, "y": x}, "A recurrence is a loop"),
         ("y[i] := A[i,t]", {"A": A, "t": 1}, "write $t"),
         ("y[i] := max(x[i], -Inf)", {"x": x}, "written inf"),
         ("s := delta[i,j]*A[i,j]", {"A": A}, "(i == j)"),

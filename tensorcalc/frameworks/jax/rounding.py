@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from tensorcalc.frameworks.jax.namespace import Namespace
 from tensorcalc.language.expressions import Call, Constant, Expression, Reduce
 from tensorcalc.language.functions import FUNCTIONS
-from tensorcalc.language.statements import Routine, Scatter
+from tensorcalc.language.statements import Routine, Scatter, all_statements
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.target import Array
 
@@ -33,10 +33,10 @@ def _comparisons(routine: Routine) -> list[Sequence[Expression]]:
     """The sides of each comparison of floats. Those of a maximum or a minimum are its terms."""
     found: list[Sequence[Expression]] = [
         [each.body]
-        for each in routine.statements
+        for each in all_statements(routine.statements)
         if isinstance(each, Scatter) and each.combine in ("max", "min")
     ]
-    for node in walk(*[statement.body for statement in routine.statements]):
+    for node in walk(*[statement.body for statement in all_statements(routine.statements)]):
         is_extreme = isinstance(node, Reduce) and node.reduction in ("max", "min")
         if is_extreme or (isinstance(node, Call) and FUNCTIONS[node.function].typing == "comparison"):
             found.append(node.children)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, ClassVar
@@ -17,12 +17,14 @@ from tensorcalc.frameworks.jax.dtypes import canonical, does_not_fit, fitted
 from tensorcalc.frameworks.jax.namespace import Namespace
 from tensorcalc.frameworks.jax.requirements import Requirement, guarded
 from tensorcalc.frameworks.jax.rounding import RoundingNamespace, compares_floats, has_contest, in_memory
-from tensorcalc.language.expressions import INTEGER, DType, Number
+from tensorcalc.frameworks.jax.scanning import scanned
+from tensorcalc.language.expressions import INTEGER, DType, Number, Tensor
+from tensorcalc.language.statements import Stepping
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.plan import Plan, dense_strides
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.executor import record_plan
-from tensorcalc.targets.arrays.library import Library, Unary
+from tensorcalc.targets.arrays.library import Library, StepRunner, Unary
 from tensorcalc.targets.arrays.tape import Slot, Tape
 
 #: This many terms can be added one by one in single precision.
@@ -82,6 +84,17 @@ class JaxLibrary(Library):
 
     def mended(self, array: Array, is_flawed: Array, mend: Callable[[], Array]) -> Array:
         return jax.lax.cond(is_flawed, mend, lambda: array)
+
+    def cut(self, shape: tuple[int, ...], array: Array, *starts: Array) -> Array:
+        return jax.lax.dynamic_slice(array, starts, shape, allow_negative_indices=False)
+
+    def paste(self, array: Array, part: Array, *starts: Array) -> Array:
+        return jax.lax.dynamic_update_slice(array, part, starts, allow_negative_indices=False)
+
+    def recur(
+        self, stepping: Stepping, body: StepRunner, carried: list[Array], stacks: Sequence[Tensor]
+    ) -> list[Array]:
+        return scanned(stepping, body, carried, stacks, self.requirements)
 
     def gather(self, array: Array, *positions: Array) -> Array:
         return array[positions]

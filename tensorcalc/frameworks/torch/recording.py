@@ -12,7 +12,7 @@ import torch
 
 from tensorcalc.language.expressions import Call, Constant, Expression, Reduce
 from tensorcalc.language.functions import FUNCTIONS
-from tensorcalc.language.statements import Factor, Routine, Scatter
+from tensorcalc.language.statements import Opaque, Routine, Scatter
 from tensorcalc.language.traversal import walk
 
 
@@ -30,7 +30,7 @@ def guarded(routine: Routine, outputs: list[torch.Tensor]) -> list[torch.Tensor]
 
 def _is_smooth(routine: Routine) -> bool:
     for each in routine.statements:
-        if isinstance(each, Factor) or (isinstance(each, Scatter) and each.combine not in ("sum", "set")):
+        if isinstance(each, Opaque) or (isinstance(each, Scatter) and each.combine not in ("sum", "set")):
             return False
     nodes = walk(*[statement.body for statement in routine.statements])
     return all([_is_smooth_node(node) for node in nodes if node.dtype.kind in "fc"])

@@ -11,8 +11,8 @@ from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import (
     Block,
     Define,
-    Factor,
     Iteration,
+    Opaque,
     Routine,
     Scatter,
     Statement,
@@ -69,8 +69,8 @@ def _with_sum_apart(statement: Statement, block: Block) -> Statement:
 
 
 def computed_once(items: Iterable[Item]) -> frozenset[Tensor]:
-    """Contested values, and factors: computed again, the vectors of equal values could be other ones."""
+    """Contested values, recurrences, and factors: computed again, the vectors of equal values could be other ones."""
     statements = {item.target: item for item in items if not isinstance(item, Iteration)}
     sources = upstream(contested_tensors(statements.values()), statements)
     rounded = [tensor for tensor in sources if is_rounded(statements[tensor])]
-    return frozenset([*rounded, *[tensor for tensor, each in statements.items() if isinstance(each, Factor)]])
+    return frozenset([*rounded, *[tensor for tensor, each in statements.items() if isinstance(each, Opaque)]])

@@ -8,26 +8,31 @@ from operator import itemgetter
 import numpy as np
 
 from tensorcalc.language.expressions import INTEGER, Tensor
-from tensorcalc.language.statements import Iteration, Scatter, Statement, size
+from tensorcalc.language.statements import Define, Iteration, Scatter, Statement, size
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.plan import (
     Factorisation,
+    InPlace,
     MatrixProduct,
     OthersProduct,
     Plan,
     Step,
+    Stepped,
     axes_in_memory,
     statements_of,
+    writes_of,
 )
 from tensorcalc.planning.target import Array, Runner
+from tensorcalc.planning.windows import is_moving_window
 from tensorcalc.targets.arrays.expressions import record_expression
 from tensorcalc.targets.arrays.factorisations import record_factorisation
 from tensorcalc.targets.arrays.library import Library
 from tensorcalc.targets.arrays.loops import run_loop
 from tensorcalc.targets.arrays.matrices import record_product
+from tensorcalc.targets.arrays.recurrences import record_window, run_recurrence
 from tensorcalc.targets.arrays.reductions import record_exclusive_product
 from tensorcalc.targets.arrays.scatters import record_scatter
-from tensorcalc.targets.arrays.tape import Slot, Tape
+from tensorcalc.targets.arrays.tape import Tape
 from tensorcalc.targets.arrays.values import Recorder, Stored
 
 
@@ -39,7 +44,7 @@ def record_plan(plan: Plan, library: Library) -> Runner:
     }
     recorder = Recorder(library, tape, tensors)
     for step in plan.steps:
-        if isinstance(step, Iteration):
+        if isinstance(step, Iteration | Stepped):
             tensors.update(_record_loop(recorder, step))
         elif isinstance(step, Factorisation):
             tensors.update(record_factorisation(recorder, step))
@@ -49,7 +54,7 @@ def record_plan(plan: Plan, library: Library) -> Runner:
             (statement,) = statements_of(step)
             tensors[statement.target] = _record_statement(recorder, plan, step, statement)
     # NaN and infinity are values like any other, and a branch that is not taken may well hold them.
-    return np.errstate(all="ignore")(tape.finish([_as_written(recorder, output) for output in plan.outputs]))
+    return np.errstate(all="ignore")(tape.finish([recorder.as_written(output) for output in plan.outputs]))
 
 
 def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Statement) -> Stored:
@@ -58,8 +63,10 @@ def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Sta
     if not size(target):
         shape = tuple([target.lengths[axis] for axis in axes])
         return Stored(tape.call(partial(library.full, shape, 0, target.dtype)), axes)
+    if isinstance(statement, Define | Scatter) and is_moving_window(statement):
+        return record_window(recorder, statement, isinstance(step, InPlace))
     if isinstance(statement, Scatter):
-        return record_scatter(recorder, statement, plan.strides[target])
+        return record_scatter(recorder, statement, plan.strides[target], isinstance(step, InPlace))
     order = tuple([statement.indices[axis] for axis in axes])
     if isinstance(step, MatrixProduct):
         factors = [record_expression(recorder, factor, ()) for factor in (step.pair.left, step.pair.right)]
@@ -75,25 +82,21 @@ def _record_statement(recorder: Recorder, plan: Plan, step: Step, statement: Sta
     return Stored(tape.call(library.pack if value.fresh else library.copy, value.slot), axes)
 
 
-def _record_loop(recorder: Recorder, step: Iteration[Plan]) -> dict[Tensor, Stored]:
+def _record_loop(recorder: Recorder, step: Iteration[Plan] | Stepped) -> dict[Tensor, Stored]:
     library, tape = recorder.library, recorder.tape
-    run = partial(run_loop, step.with_bodies(lambda body: record_plan(body, library)), library)
-    results = tape.call(run, *[_as_written(recorder, port.tensor) for port in step.reads])
+    if isinstance(step, Stepped):
+        run, read = (
+            partial(run_recurrence, step, record_plan(step.recurrence.body, library), library),
+            step.operands,
+        )
+    else:
+        run = partial(run_loop, step.with_bodies(lambda body: record_plan(body, library)), library)
+        read = tuple([port.tensor for port in step.reads])
+    results = tape.call(run, *map(recorder.as_written, read))
     return {
-        port.tensor: Stored(tape.call(itemgetter(place), results), tuple(range(len(port.tensor.shape))))
-        for place, port in enumerate(step.writes)
+        tensor: Stored(tape.call(itemgetter(place), results), tuple(range(len(tensor.shape))))
+        for place, tensor in enumerate(writes_of(step))
     }
-
-
-def _as_written(recorder: Recorder, tensor: Tensor) -> Slot:
-    """The tensor with all of its axes, in their own order."""
-    stored, library = recorder.tensors[tensor], recorder.library
-    slot, axes = stored.slot, sorted(stored.axes)
-    if tuple(axes) != stored.axes:
-        slot = recorder.tape.call(library.permute(tuple(map(stored.axes.index, axes))), slot)
-    return (
-        slot if len(axes) == len(tensor.shape) else recorder.tape.call(library.reshape(tensor.lengths), slot)
-    )
 
 
 def _verify(library: Library, check: Check, least: Array, greatest: Array) -> None:

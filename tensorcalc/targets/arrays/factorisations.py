@@ -39,26 +39,26 @@ def record_factorisation(recorder: Recorder, step: Factorisation) -> dict[Tensor
 
 def factors_of(library: Library, statements: Sequence[Factor], *matrices: Array) -> list[Array]:
     xp, function, operands = library.xp, statements[0].function, statements[0].operands
-    library.require(xp.all(xp.isfinite(matrices[0])), partial(_not_finite, function, operands[0].name))
-    parts, failure = [each.part for each in statements], partial(_failure, function, operands[0].name)
+    library.require(xp.all(xp.isfinite(matrices[0])), partial(not_finite, function, operands[0].name))
+    parts, failed = [each.part for each in statements], partial(failure, function, operands[0].name)
     try:
         factors = _computed(library, MATRIX_FUNCTIONS[function], parts, *matrices)
     except Exception as error:
         # Each library has a class of its own for this.
         if not type(error).__name__.endswith("LinAlgError"):
             raise
-        raise failure() from None
+        raise failed() from None
     for factor in () if MATRIX_FUNCTIONS[function].may_be_infinite else factors:
         # NaN on the right side of `solve`, such as a cotangent, passes through as it does anywhere else.
-        library.require(xp.all(xp.isfinite(factor)) | ~xp.all(xp.isfinite(matrices[-1])), failure)
+        library.require(xp.all(xp.isfinite(factor)) | ~xp.all(xp.isfinite(matrices[-1])), failed)
     return factors
 
 
-def _not_finite(function: str, name: str) -> InputError:
+def not_finite(function: str, name: str) -> InputError:
     return InputError(f"{function} needs finite numbers, but {name} holds NaN or infinity")
 
 
-def _failure(function: str, name: str) -> InputError:
+def failure(function: str, name: str) -> InputError:
     if function == "solve":
         advice = "The gradient of logdet solves with its matrix too."
         return InputError(f"{name} is singular, or so nearly that solve overflows", advice=advice)

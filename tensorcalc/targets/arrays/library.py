@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from operator import itemgetter, methodcaller
@@ -10,20 +10,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensorcalc.errors import InputError
-from tensorcalc.language.expressions import DType, Number
+from tensorcalc import progress
+from tensorcalc.errors import InputError, TensorCalcError
+from tensorcalc.language.expressions import INTEGER, DType, Number, Tensor
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
+from tensorcalc.language.positions import whole
+from tensorcalc.language.scans import named_steps
 from tensorcalc.language.sizes import Sizes
+from tensorcalc.language.statements import Stepping
 from tensorcalc.planning.plan import Plan
 from tensorcalc.planning.target import Array, Runner, Target
 from tensorcalc.targets.arrays.tape import Slot, Tape
 
 Unary = Callable[[Array], Array]
+#: From the number of a step and the carried values to what the body returns.
+StepRunner = Callable[[Array, list[Array]], list[Array]]
 
 
 @dataclass(frozen=True)
 class Library(Target):
-    """Any namespace that follows the array API standard, on one device. Nothing here mutates an array."""
+    """Any namespace that follows the array API standard, on one device. Only what a plan owns is ever overwritten."""
 
     xp: Any
     #: The standard asks only that devices can be compared, and not that they can be hashed.
@@ -96,6 +102,36 @@ class Library(Target):
         """`array`, or `mend()` if the scalar `is_flawed` is true."""
         return mend() if is_flawed else array
 
+    def cut(self, shape: tuple[int, ...], array: Array, *starts: Array) -> Array:
+        """A copy of the box of that shape that begins at `starts`."""
+        return self.copy(array[_box(shape, starts)])
+
+    def paste(self, array: Array, part: Array, *starts: Array) -> Array:
+        """`array` with `part` in the box that begins at `starts`. `array` may be overwritten."""
+        array[_box(part.shape, starts)] = part
+        return array
+
+    def recur(
+        self, stepping: Stepping, body: StepRunner, carried: list[Array], stacks: Sequence[Tensor]
+    ) -> list[Array]:
+        """The results of a recurrence."""
+        count, taken = len(carried), 0
+        results = [
+            self.xp.empty(each.lengths, dtype=self.dtype(each.dtype), device=self.device) for each in stacks
+        ]
+        with progress.bar("steps", whole(stepping.length)) as advance:
+            while taken < (limit := int(carried[0]) if stepping.is_limited else whole(stepping.length)):
+                number = limit - 1 - taken if stepping.is_reversed else taken
+                try:
+                    outputs = body(self.full((), number, INTEGER), carried)
+                except TensorCalcError as error:
+                    raise named_steps(error, [(stepping.origin, number)]) from None
+                for stack, entry in zip(results, outputs[count:], strict=True):
+                    stack[number, ...] = entry
+                carried, taken = outputs[:count], taken + 1
+                advance(1)
+        return [*carried, *results]
+
     def gather(self, array: Array, *positions: Array) -> Array:
         """`array[positions]`, where the positions broadcast together and address the leading axes."""
         xp, count = self.xp, len(positions)
@@ -128,6 +164,12 @@ class Library(Target):
         totals = xp.take(values, ends)
         updated = function.evaluate(xp, target, totals) if function else totals
         return xp.where(xp.take(positions, ends) == entries, updated, target)
+
+
+def _box(shape: Sequence[int], starts: Sequence[Array]) -> tuple[slice, ...]:
+    return tuple(
+        [slice(int(start), int(start) + length) for start, length in zip(starts, shape, strict=True)]
+    )
 
 
 UFUNCS: dict[str, np.ufunc] = {

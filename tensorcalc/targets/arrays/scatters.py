@@ -16,7 +16,7 @@ from tensorcalc.targets.arrays.tape import Slot
 from tensorcalc.targets.arrays.values import Recorder, Stored, proper
 
 
-def record_scatter(recorder: Recorder, statement: Scatter, strides: Strides) -> Stored:
+def record_scatter(recorder: Recorder, statement: Scatter, strides: Strides, in_place: bool) -> Stored:
     library, tape, target = recorder.library, recorder.tape, statement.target
     axes, entries = axes_in_memory(target, strides), size(target)
     shape = tuple([target.lengths[axis] for axis in axes])
@@ -25,14 +25,15 @@ def record_scatter(recorder: Recorder, statement: Scatter, strides: Strides) -> 
         value = record_expression(recorder, statement.body, order)
         return Stored(tape.call(library.copy, recorder.reshaped(value, order, shape)), axes)
     # Many terms may meet in one entry, and are then added one by one.
-    dtype = accumulator_type(target.dtype) if statement.combine == "sum" else target.dtype
+    dtype = accumulator_type(target.dtype) if statement.combine == "sum" and not in_place else target.dtype
     if statement.base is None:
         flat = tape.call(partial(library.full, (entries,), 0, dtype))
     else:
         entry = axis_indices(target.shape)
         order = tuple([entry[axis] for axis in axes])
         base = record_expression(recorder, build.cast(Load(statement.base, entry), dtype), order)
-        flat = tape.call(library.copy, recorder.reshaped(base, order, (entries,)))
+        flat = recorder.reshaped(base, order, (entries,))
+        flat = flat if in_place else tape.call(library.copy, flat)
     points = replace(statement, subscripts=(position,), body=build.cast(statement.body, dtype))
     if volume(points.indices):
         flat = _record_points(points, recorder, flat)

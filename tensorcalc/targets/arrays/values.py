@@ -38,6 +38,18 @@ class Recorder:
         """A view of `value`."""
         return Value(self.tape.call(function, value.slot), tuple(axes), value.fresh)
 
+    def as_written(self, tensor: Tensor) -> Slot:
+        """The tensor with all of its axes, in their own order."""
+        stored = self.tensors[tensor]
+        slot, axes = stored.slot, sorted(stored.axes)
+        if tuple(axes) != stored.axes:
+            slot = self.tape.call(self.library.permute(tuple(map(stored.axes.index, axes))), slot)
+        return (
+            slot
+            if len(axes) == len(tensor.shape)
+            else self.tape.call(self.library.reshape(tensor.lengths), slot)
+        )
+
     def permuted(self, value: Value, order: Sequence[Index]) -> Value:
         """`value` with its axes in the order that they have in `order`."""
         axes = tuple([index for index in order if index in value.axes])

@@ -23,12 +23,16 @@ from tensorcalc.language.statements import (
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.costs import total_type
 from tensorcalc.planning.plan import (
+    Compiled,
     Factorisation,
+    InPlace,
     MatrixProduct,
     Plan,
     Pointwise,
     Redo,
     Step,
+    Stepped,
+    View,
     statements_of,
     writes_of,
 )
@@ -39,13 +43,13 @@ from tensorcalc.targets.cpu import operations, symmetric
 from tensorcalc.targets.cpu.expressions import Evaluation, Memory
 from tensorcalc.targets.cpu.machine_code import compiled
 from tensorcalc.targets.cpu.operations import Strided, apply, converted, copy, in_python, spread
+from tensorcalc.targets.cpu.recurrences import write_compiled, write_recurrence
 from tensorcalc.targets.cpu.table import (
     FIRST_ARRAY,
     KERNEL,
     REPEAT,
     SKIP_IF,
     SLOTS,
-    VIEW,
     WORD,
     Buffer,
     Table,
@@ -62,7 +66,15 @@ def assemble(plan: Plan, redo: Callable[[Define | Scatter], Callable[..., None]]
     """
     table = Table(len(plan.inputs) + len(plan.outputs))
     inputs = [Buffer(FIRST_ARRAY + number) for number in range(len(plan.inputs))]
-    outputs = _Assembler(Memory(table, plan.strides), redo, is_outermost=True).plan(plan, inputs)
+    memory = Memory(table, plan.strides)
+    outputs = _Assembler(memory, redo, is_outermost=True).plan(plan, inputs)
+    for number, tensor in enumerate(plan.outputs):
+        if outputs[number].is_swapped:
+            last = memory.whole(tensor)
+            memory.allocate(tensor)
+            outputs[number] = memory.buffers[tensor]
+            if size(tensor):
+                copy(last, memory.whole(tensor))
     for number, buffer in enumerate(outputs):
         buffer.slot, buffer.output = FIRST_ARRAY + len(inputs) + number, number
         buffer.home = buffer.home if plan.is_tight else None
@@ -89,6 +101,12 @@ class _Assembler:
         memory, evaluation = self.memory, Evaluation(self.memory)
         if isinstance(step, Iteration):
             self._loop(step)
+        elif isinstance(step, Stepped):
+            write_recurrence(step, memory, self._body, self.is_outermost)
+        elif isinstance(step, Compiled):
+            write_compiled(step, memory, self.is_outermost)
+        elif isinstance(step, View):
+            evaluation.view(*step.statements)
         elif isinstance(step, Check):
             least, greatest = map(memory.whole, step.extremes)
             operations.require(step.holds(least, greatest, 2**63 - 1), step.refusal, least, greatest)
@@ -110,9 +128,14 @@ class _Assembler:
             elif isinstance(step, MatrixProduct):
                 self._product(step, evaluation)
             elif isinstance(statement, Scatter):
-                evaluation.scatter(statement)
+                evaluation.scatter(statement, isinstance(step, InPlace))
             elif isinstance(statement, Define):
                 evaluation.define(statement)
+
+    def _body(self, body: Plan, inputs: Sequence[Buffer]) -> list[Buffer]:
+        return _Assembler(Memory(self.memory.table, body.strides), self.redo, is_outermost=False).plan(
+            body, inputs
+        )
 
     def _product(self, step: MatrixProduct, evaluation: Evaluation) -> None:
         pair, statement, mirror = step.pair, step.statement, step.mirror
@@ -145,7 +168,7 @@ class _Assembler:
             combine = getattr(statement, "combine", None)
             start = build.identity("sum" if combine in (None, "set") else combine, target.dtype)
             memory.allocate(target, is_zeroed=bool(combine) and not base and not start.value)
-            if base and memory.buffers[base].home is table.rows:
+            if base and memory.buffers[base].home is not None:
                 memory.buffers[target] = memory.buffers[base]
             elif base or start.value:
                 copy(memory.whole(base) if base else Evaluation(memory).value(start), memory.whole(target))
@@ -177,8 +200,7 @@ class _Assembler:
             copy(memory.whole(first.tensor), memory.whole(port.tensor))
 
         def view(buffer: Buffer, offset: int, step: int) -> Buffer:
-            table.add(VIEW, own := table.new_slot(), buffer, offset, slot, step)
-            return Buffer(own)
+            return table.view(buffer, offset, position.buffer, position.offset, step)
 
         def piece(port: Port) -> Buffer:
             step = (

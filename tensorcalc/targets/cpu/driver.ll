@@ -3,6 +3,7 @@
 ; A frame is an array of words that belongs to one run:
 ;   0 stop: set it to end the run       1 where in the table to go on        2 the threads that a kernel may use
 ;   3 the pool of workers               4 the function that asks for huge pages, or null     5 all ones if no bar is shown
+;   6 the steps that the outermost recurrences have taken
 ;   8 the next task of a kernel, on a cache line of its own
 ;   16 onwards: the slots. Each holds the address of a buffer, or the position of a loop.
 ; Slot 0 is the table, for its constants, and slot 1 is the slots. Then come the caller's arrays.
@@ -38,6 +39,13 @@ define internal i64 @address(ptr %slots, ptr %place) alwaysinline {
   %start = call i64 @word(ptr %slots, i64 %slot)
   %address = add i64 %start, %offset
   ret i64 %address
+}
+
+define internal i64 @number_at(ptr %slots, ptr %place) alwaysinline {
+  %address = call i64 @address(ptr %slots, ptr %place)
+  %pointer = inttoptr i64 %address to ptr
+  %number = load i64, ptr %pointer
+  ret i64 %number
 }
 
 ; Writes the addresses of `count` places, and returns what follows those in the table.
@@ -334,7 +342,8 @@ decode:
   %place = getelementptr i64, ptr %operation, i64 3
   switch i64 %code, label %python [
     i64 1, label %strided  i64 2, label %compiled  i64 3, label %allocate  i64 4, label %free
-    i64 5, label %view     i64 6, label %skip_if   i64 7, label %repeat
+    i64 5, label %view     i64 6, label %skip_if   i64 7, label %repeat    i64 8, label %step
+    i64 9, label %swap
   ]
 python:
   call void @set(ptr %frame, i64 1, i64 %next)
@@ -360,9 +369,10 @@ free:
   br label %went_on
 view:
   %whole = call i64 @address(ptr %slots, ptr %place)
-  %step = call i64 @word(ptr %operation, i64 6)
-  %steps = call i64 @word(ptr %slots, i64 %d)
-  %distance = mul i64 %steps, %step
+  %stride = call i64 @word(ptr %operation, i64 7)
+  %second_place = getelementptr i64, ptr %operation, i64 5
+  %steps = call i64 @number_at(ptr %slots, ptr %second_place)
+  %distance = mul i64 %steps, %stride
   %piece = add i64 %whole, %distance
   call void @set(ptr %slots, i64 %a, i64 %piece)
   br label %went_on
@@ -384,6 +394,31 @@ repeat:
 again:
   %back = sub i64 %at, %d
   br label %fetch
+step:
+  %limit = call i64 @number_at(ptr %slots, ptr %place)
+  %taken = call i64 @word(ptr %slots, i64 %d)
+  %is_over = icmp sge i64 %taken, %limit
+  br i1 %is_over, label %skip, label %take_step
+take_step:
+  %now_taken = add i64 %taken, 1
+  call void @set(ptr %slots, i64 %d, i64 %now_taken)
+  %number_slot = call i64 @word(ptr %operation, i64 6)
+  %down = call i64 @word(ptr %operation, i64 7)
+  %counts_down = icmp ne i64 %down, 0
+  %from_end = sub i64 %limit, %now_taken
+  %step_number = select i1 %counts_down, i64 %from_end, i64 %taken
+  call void @set(ptr %slots, i64 %number_slot, i64 %step_number)
+  %counts = call i64 @word(ptr %operation, i64 8)
+  %done = call i64 @word(ptr %frame, i64 6)
+  %now_done = add i64 %done, %counts
+  call void @set(ptr %frame, i64 6, i64 %now_done)
+  br label %went_on
+swap:
+  %one = call i64 @word(ptr %slots, i64 %a)
+  %other = call i64 @word(ptr %slots, i64 %b)
+  call void @set(ptr %slots, i64 %a, i64 %other)
+  call void @set(ptr %slots, i64 %b, i64 %one)
+  br label %went_on
 went_on:
   br label %fetch
 fail:

@@ -16,17 +16,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorcalc import progress
+from tensorcalc.errors import TensorCalcError
 from tensorcalc.language.expressions import DType
 from tensorcalc.language.kinds import evaluator
+from tensorcalc.language.scans import named_steps
 from tensorcalc.language.sizes import Sizes, at_sizes, is_symbolic, source, total
 from tensorcalc.language.statements import Iteration
-from tensorcalc.planning.costs import bytes_of, cycles
-from tensorcalc.planning.plan import Plan, axes_in_memory, writes_of
+from tensorcalc.planning.costs import bytes_of, cycles, steps_of
+from tensorcalc.planning.plan import Compiled, Plan, Stepped, axes_in_memory, writes_of
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu import threads
 from tensorcalc.targets.cpu.assembly import advance_the_bar
 from tensorcalc.targets.cpu.machine_code import Code, compiled
-from tensorcalc.targets.cpu.table import WORD, Callback, Table
+from tensorcalc.targets.cpu.table import STEPS_DONE, WORD, Callback, Table
 
 _STOP, _NEXT, _THREADS, _POOL, _ADVISE, _QUIET = range(6)
 _FIRST_SLOT = 16
@@ -88,7 +90,10 @@ class Executable:
         self._fixed = array("q", [0 if is_symbolic(word) else word for word in words])
         self._is_tight = plan.is_tight
         self._is_plain = not any(
-            [isinstance(step, Iteration) or getattr(step, "is_compiled", False) for step in plan.steps]
+            [
+                isinstance(step, Iteration | Stepped | Compiled) or getattr(step, "is_compiled", False)
+                for step in plan.steps
+            ]
         )
         #: For each output: how to make it, its dtype, its number of axes, and how to turn them as written.
         self._outputs: list[tuple[Any, DType, int, tuple[int, ...] | None]] = []
@@ -102,12 +107,18 @@ class Executable:
             lengths += [tensor.lengths[axis] for axis in axes]
         made = total([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
         steps = sum([step.count for step in plan.steps if isinstance(step, Iteration)])
-        numbers = [total(map(cycles, plan.steps)), made, steps, *lengths, *formulas.values()]
+        inner = [
+            each
+            for step in plan.steps
+            for each in (step.plan.steps if isinstance(step, Compiled) else [step])
+        ]
+        taken = sum([steps_of(step) for step in inner if isinstance(step, Stepped)])
+        numbers = [total(map(cycles, plan.steps)), made, steps, taken, *lengths, *formulas.values()]
         self._numbers = evaluator(numbers)
 
     def at(self, sizes: Sizes) -> Runner:
         """What runs the plan on NumPy arrays of just the types and layouts that it was made for."""
-        work, made, steps, *numbers = self._numbers(*sizes)
+        work, made, steps, taken, *numbers = self._numbers(*sizes)
         outputs, start = [], 0
         for make, dtype, rank, turn in self._outputs:
             outputs.append(_maker(make, tuple(numbers[start : start + rank]), dtype, turn))
@@ -129,9 +140,19 @@ class Executable:
             frame[_ADVISE], frame[_QUIET] = _MADVISE, -(not (steps and progress.is_shown()))
             if not self._is_plain:
                 frame[_POOL], frame[_THREADS] = threads.workers(driver()[0])
-            call = partial(threads.interruptibly, releasing) if work > _LONG_CYCLES else releasing
-            this = _Running(table, words, frame, (*inputs, *results), call, sizes, outputs)
-            if frame[_QUIET]:
+            this = _Running(
+                table,
+                words,
+                frame,
+                (*inputs, *results),
+                releasing,
+                sizes,
+                outputs,
+                work > _LONG_CYCLES and not taken,
+            )
+            if taken and (work > _LONG_CYCLES or progress.is_shown()):
+                this.watched(taken)
+            elif frame[_QUIET]:
                 this.finish(this.go_on(), lambda _: None)
             else:
                 with progress.bar("slices", steps) as advance:
@@ -160,11 +181,28 @@ class _Running:
     call: Callable[[bytes, Any, tuple[Array, ...]], int]
     sizes: Sizes
     makers: Sequence[Callable[[], Array]]
+    is_long: bool = False
     is_finished: bool = False
     _free: ClassVar[Any] = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 
     def go_on(self) -> int:
+        if self.is_long:
+            return threads.interruptibly(partial(self.call, self.words, self.frame, self.arrays), self.frame)
         return self.call(self.words, self.frame, self.arrays)
+
+    def watched(self, steps: int) -> None:
+        """Do all of a run that has recurrences in one other thread, since each step may come back to Python."""
+        is_shown, shown = progress.is_shown(), 0
+        with progress.bar("steps", steps) as advance:
+
+            def watch() -> None:
+                nonlocal shown
+                advance(-shown + (shown := self.frame[STEPS_DONE]))
+
+            threads.interruptibly(
+                lambda: self.finish(self.go_on(), lambda _: None), self.frame, watch if is_shown else None
+            )
+            advance(steps - shown)
 
     def finish(self, status: int, advance: Callable[[float], object]) -> None:
         while status not in (0, -1):
@@ -176,7 +214,14 @@ class _Running:
             else:
                 # NaN and infinity are values like any other.
                 with np.errstate(all="ignore"), at_sizes(self.sizes):
-                    callback.function(*self._views(callback))
+                    try:
+                        callback.function(*self._views(callback))
+                    except TensorCalcError as error:
+                        named_steps(
+                            error,
+                            [(origin, self.frame[_FIRST_SLOT + slot]) for origin, slot in callback.steps],
+                        )
+                        raise
             status = self.go_on()
         if status:
             raise MemoryError("tensorcalc could not allocate an intermediate array")

@@ -25,7 +25,7 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import inside, is_padded, linear, padding, resolved
 from tensorcalc.language.sizes import same, source
-from tensorcalc.language.statements import Define, Scatter, axis_indices, volume
+from tensorcalc.language.statements import Define, Scatter, Statement, axis_indices, volume
 from tensorcalc.planning.checks import negative_exponent
 from tensorcalc.planning.costs import accumulator_type, bytes_of
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair, as_exclusive_product, as_pair
@@ -89,7 +89,9 @@ class Memory:
             *[n for n, each in enumerate(tensor.lengths) if each == 1],
         ):
             subscript, step = load.subscripts[axis], strides[axis] * tensor.dtype.itemsize
-            if (form := linear(subscript)).is_affine:
+            if (form := linear(subscript)).is_checked:
+                moving = [(term, scale) for term, scale in form.terms.items() if not isinstance(term, Index)]
+                further += [build.multiply(term, build.integer(scale * step)) for term, scale in moving]
                 offset += form.offset * step
                 for index, scale in sorted(form.terms.items(), key=lambda term: -abs(term[1])):
                     if isinstance(index, Index) and index.extent is not build.ONE:
@@ -144,8 +146,24 @@ class Evaluation:
         result: Strided = FUNCTIONS[node.function].evaluate(_XP, *arguments)
         return result
 
+    def _located(self, memory: Memory, load: Load) -> tuple[Strided, Expression | None]:
+        """Like `Memory.located`, with an offset that is the same at all points taken into the view."""
+        view, offsets = memory.located(load)
+        if offsets is None or offsets.free or any(map(is_padded, load.subscripts)):
+            return view, offsets
+        buffer, form = view.buffer, linear(offsets)
+        for term, scale in form.terms.items():
+            buffer = view.table.view(buffer, 0, (position := self.value(term)).buffer, position.offset, scale)
+        return replace(view, buffer=buffer, offset=view.offset + form.offset), None
+
+    def view(self, statement: Statement) -> None:
+        window = self.value(statement.body)
+        self.memory.buffers[statement.target] = window.table.view(
+            window.buffer, window.offset, window.table.start, 0, 0
+        )
+
     def _load(self, load: Load) -> Strided:
-        view, offsets = self.memory.located(load)
+        view, offsets = self._located(self.memory, load)
         if offsets is None:
             return view
         moved = self.value(offsets)
@@ -198,7 +216,9 @@ class Evaluation:
 
     def define(self, statement: Define) -> None:
         memory, target = self.memory, statement.target
-        memory.allocate(target)
+        memory.allocate(target, is_zeroed := statement.body is build.constant(0, target.dtype))
+        if is_zeroed:
+            return
         place = memory.located(Load(target, statement.indices))[0]
         value, buffer = self.value(statement.body), place.buffer
         is_new = value.buffer.home is buffer.home and value.buffer not in map(
@@ -211,19 +231,23 @@ class Evaluation:
         else:
             copy(value, place)
 
-    def scatter(self, statement: Scatter) -> None:
+    def scatter(self, statement: Scatter, in_place: bool) -> None:
         memory, target, combine = self.memory, statement.target, statement.combine
-        apart = [each for each in statement.subscripts if len(each.free) == 1 and linear(each).is_affine]
+        apart = [each for each in statement.subscripts if len(each.free) == 1 and linear(each).is_checked]
         collides = len(free_indices(apart)) < len(statement.indices)
         # Many terms may meet in one entry, and are then added one by one.
-        dtype = accumulator_type(target.dtype) if combine == "sum" and collides else target.dtype
+        dtype = (
+            accumulator_type(target.dtype) if combine == "sum" and collides and not in_place else target.dtype
+        )
         total = Tensor(target.name, target.shape, dtype)
         sums = Memory(memory.table, {total: memory.strides[target]})
         sums.allocate(total, is_zeroed=not statement.base)
-        if statement.base:
+        if statement.base and in_place:
+            sums.buffers[total] = memory.buffers[statement.base]
+        elif statement.base:
             copy(memory.whole(statement.base), sums.whole(total))
         if volume(statement.indices):
-            place, offsets = sums.located(Load(total, statement.subscripts))
+            place, offsets = self._located(sums, Load(total, statement.subscripts))
             values = converted(self.value(statement.body), dtype)
             order = [index for index in (*values.steps, *statement.indices) if index.extent is not build.ONE]
             values = spread(values, dict.fromkeys(order))

@@ -90,7 +90,7 @@ def _target_machine() -> Any:
 
 
 @lru_cache(maxsize=256)
-def compiled(module: str, *others: str) -> Code:
+def compiled(module: str, *others: str, optimises: bool = False) -> Code:
     """The machine code of the function `@kernel`. Sizes are arguments, so one text serves many calls."""
     with LOADING:
         while _retired:
@@ -109,6 +109,8 @@ def compiled(module: str, *others: str) -> Code:
         parsed = llvm.parse_assembly("" if stored else module, context)
         parsed.triple = llvm.get_process_triple()
         parsed.verify()
+        if optimises and not stored:
+            _optimise(parsed, target)
         engine = llvm.create_mcjit_compiler(parsed, target)
         engine.set_object_cache(lambda _, content: caches.store("code", key, content), lambda _: stored)
         engine.finalize_object()
@@ -121,7 +123,24 @@ def compiled(module: str, *others: str) -> Code:
         return code
 
 
-def assembly(module: str) -> str:
+def _optimise(parsed: Any, target: Any) -> None:
+    """LLVM's usual passes. No instruction has a fast-math flag, so they change no result."""
+    llvm = _llvm()[0]
+    parsed.data_layout = str(target.target_data)
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+    with (
+        options,
+        llvm.create_pass_builder(target, options) as builder,
+        builder.getModulePassManager() as passes,
+    ):
+        passes.run(parsed, builder)
+
+
+def assembly(module: str, optimises: bool = False) -> str:
     """The assembly of a kernel, for people who tune the compiler."""
     with LOADING:
-        return str(_target_machine().emit_assembly(_llvm()[0].parse_assembly(module)))
+        parsed, target = _llvm()[0].parse_assembly(module), _target_machine()
+        if optimises:
+            _optimise(parsed, target)
+        return str(target.emit_assembly(parsed))

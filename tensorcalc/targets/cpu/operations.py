@@ -120,7 +120,9 @@ def own(name: str, arrays: Sequence[Strided], loops: Sequence[Sequence[int]] | N
 def in_python(function: Callable[..., object], *arrays: Strided) -> None:
     """Leave the driver to call `function` on NumPy views of the arrays, each with its axes as listed."""
     table = arrays[0].table
-    table.callbacks.append(Callback(function, [(each.dtype, len(each.steps)) for each in arrays]))
+    table.callbacks.append(
+        Callback(function, [(each.dtype, len(each.steps)) for each in arrays], tuple(table.steps))
+    )
     words: list[int | Buffer] = []
     for each in arrays:
         words += [each.buffer, each.offset, *[index.length for index in each.steps], *each.steps.values()]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, DType, Load, Reduce
-from tensorcalc.language.statements import Opaque, Statement, size, volume
+from tensorcalc.language.statements import Factor, Opaque, Statement, size, volume
 from tensorcalc.language.winners import repeats_a_contest
 from tensorcalc.planning.costs import is_large, points
 from tensorcalc.planning.patterns import as_exclusive_product, is_search
+from tensorcalc.planning.windows import is_moving_window
 
 #: Beyond these, compiling takes too long.
 _MOST_NODES = 600
 _MOST_INDICES = 40
+_LARGEST_MATRIX = 16
 _FOR_COMPLEX = {
     *("add", "multiply", "mul_no_nan", "negative", "divide", "where", "cast", "equal", "not_equal"),
     *("exp", "abs", "abs2", "sign", "conj", "real", "imag", "contested"),
@@ -39,7 +41,22 @@ def can_compile(statement: Statement) -> bool:
     return len([index for index in (*statement.indices, *local) if index.length != 1]) <= _MOST_INDICES
 
 
+def can_inline(statement: Statement) -> bool:
+    """Whether the compiler of small bodies can run the statement."""
+    if isinstance(statement, Factor):
+        matrix, right = statement.operands[0], statement.operands[-1]
+        is_small = matrix.lengths[-1] <= _LARGEST_MATRIX and right.lengths[-1] <= 2 * _LARGEST_MATRIX
+        return (
+            statement.function in ("solve", "logdet")
+            and 0 not in (*matrix.lengths, *right.lengths)
+            and is_small
+        )
+    return can_compile(statement) and not repeats_a_contest(statement)
+
+
 def is_worth_compiling(statement: Statement) -> bool:
+    if is_moving_window(statement) or statement.body is build.constant(0, statement.target.dtype):
+        return False
     if repeats_a_contest(statement):
         return bool(volume(statement.indices))
     if (

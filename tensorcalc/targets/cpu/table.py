@@ -9,9 +9,12 @@ and an offset in bytes. Lengths and steps may be formulas in the sizes, to be fi
 | KERNEL   | kernel, bytes of room, tensors, tasks; places; numbers |
 | ALLOCATE | slot, bytes, whether to zero them |
 | FREE     | slot |
-| VIEW     | slot, place, the slot of a position, bytes for each position |
+| VIEW     | slot, place, the place of a position, bytes for each position |
 | SKIP_IF  | words, the place of a boolean |
 | REPEAT   | the slot of a position, what to add to it, its end, words to go back until then |
+| STEP     | words to skip at the end, the place of the number of steps, the slots of how many were taken and of |
+|          | this one's number, whether they count down, whether they count for the progress bar |
+| SWAP     | two slots |
 """
 
 from __future__ import annotations
@@ -24,11 +27,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from tensorcalc.language.expressions import INTEGER, DType, Number
+from tensorcalc.language.statements import Origin
 
-PYTHON, STRIDED, KERNEL, ALLOCATE, FREE, VIEW, SKIP_IF, REPEAT = range(8)
+PYTHON, STRIDED, KERNEL, ALLOCATE, FREE, VIEW, SKIP_IF, REPEAT, STEP, SWAP = range(10)
 #: The slots of the table itself and of the slots themselves. Those of the caller's arrays follow.
 TABLE, SLOTS, FIRST_ARRAY = range(3)
 WORD = 8
+#: The word of the frame that counts the steps of the outermost recurrences.
+STEPS_DONE = 6
 
 
 @dataclass(eq=False, slots=True)
@@ -42,10 +48,14 @@ class Buffer:
     home: list[Operation] | None = None
     #: For an output that Python allocates when it is first needed: its number.
     output: int | None = None
+    #: For a view, the buffer that has to live as long as it is used.
+    viewed: Buffer | None = None
+    #: Whether its slot trades memory with another's. It then cannot be an array of the caller's.
+    is_swapped: bool = False
 
 
 class Operation(NamedTuple):
-    """An operation, with buffers for slots. A SKIP_IF or a REPEAT has the rows that it governs."""
+    """An operation, with buffers for slots. A SKIP_IF, a REPEAT or a STEP has the rows that it governs."""
 
     code: int
     words: Sequence[int | Buffer]
@@ -53,6 +63,8 @@ class Operation(NamedTuple):
 
     def buffers(self) -> list[Buffer]:
         own = [word for word in self.words if type(word) is Buffer]
+        for each in own:
+            own += [each.viewed] if each.viewed else []
         return own + [buffer for row in self.inner for buffer in row.buffers()]
 
 
@@ -60,6 +72,8 @@ class Callback(NamedTuple):
     function: Callable[..., object]
     #: The dtype and the number of axes of each array that it takes.
     arrays: Sequence[tuple[DType, int]]
+    #: The recurrences round it, each with the slot of its step.
+    steps: Sequence[tuple[Origin, int]]
 
 
 class Table:
@@ -71,6 +85,9 @@ class Table:
         self.callbacks: list[Callback] = []
         self.code: list[object] = []  # kept alive
         self.start = Buffer(TABLE)
+        #: The recurrences that are being written, each with the slot of its step; and the rows round each loop.
+        self.steps: list[tuple[Origin, int]] = []
+        self.outer_rows: list[list[Operation]] = []
         # The constants come first, behind an operation that skips them. The first is that one's `true`.
         self._constants: list[int] = [-1]
 
@@ -98,9 +115,22 @@ class Table:
     @contextmanager
     def governed_by(self, code: int, *words: int | Buffer) -> Iterator[None]:
         outer, self.rows = self.rows, []
+        self.outer_rows.append(outer)
         yield
+        self.outer_rows.pop()
         outer.append(Operation(code, words, self.rows))
         self.rows = outer
+
+    @contextmanager
+    def within(self, origin: Origin, offset: int) -> Iterator[None]:
+        self.steps.append((origin, offset // WORD))
+        yield
+        self.steps.pop()
+
+    def view(self, buffer: Buffer, offset: int, position: Buffer, place: int, step: int) -> Buffer:
+        """The buffer from `offset` on, and from `step` bytes further for each that the number at `place` counts."""
+        self.add(VIEW, slot := self.new_slot(), buffer, offset, position, place, step)
+        return Buffer(slot, viewed=buffer)
 
     def words(self) -> list[int]:
         # The driver reads a few words past the end of an operation.
@@ -124,6 +154,10 @@ class Table:
             body = self._written(inner) if inner else []
             if code == REPEAT:
                 words += [*body, code, 3 + len(row), *row, len(body)]
+            elif code == STEP:
+                # The jump back is a skip that always happens.
+                back = [SKIP_IF, 5, -(len(body) + len(row) + 8), TABLE, 5 * WORD]
+                words += [code, 3 + len(row), len(body) + len(back), *row, *body, *back]
             elif code == SKIP_IF:
                 words += [code, 3 + len(row), len(body), *row, *body]
             else:

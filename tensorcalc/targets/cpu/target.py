@@ -18,7 +18,7 @@ from tensorcalc.targets.arrays.library import NUMPY
 from tensorcalc.targets.cpu.assembly import assemble
 from tensorcalc.targets.cpu.driver import Executable
 from tensorcalc.targets.cpu.machine_code import host
-from tensorcalc.targets.cpu.support import can_compile, is_worth_compiling
+from tensorcalc.targets.cpu.support import can_compile, can_inline, is_worth_compiling
 
 _TIGHT_BLOCK = 2**10
 
@@ -33,6 +33,9 @@ class Cpu(Target):
 
     def will_compile(self, statement: Statement) -> bool:
         return is_worth_compiling(statement)
+
+    def can_inline(self, statement: Statement) -> bool:
+        return can_inline(statement)
 
     def with_kernels(self, plan: Plan, short_cuts: bool) -> Plan:
         if not any(

@@ -6,10 +6,11 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from tensorcalc.forks import LOADING
 from tensorcalc.planning.machine import cores
@@ -22,6 +23,7 @@ _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
 _calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("PyMem_RawCalloc", ctypes.pythonapi)
 )
+_Result = TypeVar("_Result")
 _Worker = ctypes.c_int64 * 16
 
 
@@ -61,26 +63,35 @@ def thread_count() -> int:
     return min(allowed, int(asked)) if asked.isdecimal() and int(asked) > 0 else allowed
 
 
-def interruptibly(run: Callable[[bytes, Any, Any], int], table: bytes, frame: Any, arrays: Any) -> int:
-    """Python sees Ctrl-C only outside native code, so the main thread leaves a long run to another."""
-    outcome: list[int] = []
+def interruptibly(
+    run: Callable[[], _Result], frame: Any, watch: Callable[[], object] | None = None
+) -> _Result:
+    """Python sees Ctrl-C only outside native code, so the main thread leaves a long run to another.
+
+    Meanwhile it calls `watch` now and then.
+    """
+    outcome: Future[_Result] = Future()
     ended = threading.Event()
 
     def work() -> None:
-        outcome.append(run(table, frame, arrays))
+        try:
+            outcome.set_result(run())
+        except BaseException as error:
+            outcome.set_exception(error)
         ended.set()
 
-    if threading.current_thread() is not threading.main_thread():
-        return run(table, frame, arrays)
+    if threading.current_thread() is not threading.main_thread() and not watch:
+        return run()
     try:
         threading.Thread(target=work, name="tensorcalc", daemon=True).start()
         # With a timeout, since on some systems an endless wait cannot be interrupted.
         while not ended.wait(0.1):
-            pass
+            if watch:
+                watch()
     except RuntimeError:  # the system refuses more threads
-        return run(table, frame, arrays)
+        return run()
     except BaseException:
         frame[0] = 1
         ended.wait()
         raise
-    return outcome[0]
+    return outcome.result()

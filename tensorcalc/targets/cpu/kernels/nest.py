@@ -16,7 +16,7 @@ from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Scatter, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.patterns import inner_reductions
-from tensorcalc.planning.plan import Pointwise
+from tensorcalc.planning.plan import InPlace
 
 #: The subscript of a private copy of a target. In a kernel, it is the number of the task.
 PART = "#part"
@@ -134,7 +134,7 @@ class Blocking:
 
 
 @dataclass(frozen=True, slots=True)
-class Kernel(Pointwise):
+class Kernel(InPlace):
     """A loop that is compiled. A scatter without a base starts from the identity of its reduction."""
 
     tiling: Tiling
@@ -143,10 +143,6 @@ class Kernel(Pointwise):
     #: Whether it may assume that no term of its maximum or minimum is NaN.
     without_nan: bool = False
     is_compiled: ClassVar[bool] = True
-
-    @property
-    def in_place(self) -> tuple[Tensor, ...]:
-        return tuple([each.base for each in self.statements if isinstance(each, Scatter) and each.base])
 
 
 def block_count(index: Index, tiling: Tiling, blocking: Blocking) -> int:

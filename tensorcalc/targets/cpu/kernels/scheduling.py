@@ -65,12 +65,12 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
         plan = replace(
             plan, steps=tuple([each for step in plan.steps for each in without_shifted_scatter(step)])
         )
-    large = [isinstance(step, Pointwise) and is_worth_compiling(step.statements[0]) for step in plan.steps]
+    large = [type(step) is Pointwise and is_worth_compiling(step.statements[0]) for step in plan.steps]
     names = [tensor.name for tensor in plan.strides]
     scheduler = _Scheduler(machine, Block(names), dict(plan.strides))
     steps = scheduler.grouped(plan.steps, large)
     last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
-    kept = {*plan.inputs, *plan.outputs}
+    kept = {*set(plan.inputs).difference(plan.donated), *plan.outputs}
     for number, (step, choice) in enumerate(steps):
         if choice is None:
             scheduler.steps.append(step)

@@ -1,0 +1,250 @@
+"""Which names a loop carries from step to step, and how their types settle."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.promotion import Typed, common_type
+from tensorcalc.binding.tables import grown, is_within
+from tensorcalc.binding.values import Typer
+from tensorcalc.errors import Location, ShapeError, TensorCalcError
+from tensorcalc.language import build
+from tensorcalc.language.expressions import INTEGER, Constant, DType, Expression, Load
+from tensorcalc.language.liveness import without_dead_statements
+from tensorcalc.language.positions import STEP, linear, whole
+from tensorcalc.language.statements import Routine, all_statements, axis_indices
+from tensorcalc.language.syntax import (
+    Assignment,
+    Break,
+    For,
+    SourceStatement,
+    ZerosLike,
+    names_read,
+    outlined,
+    target_names,
+)
+from tensorcalc.language.traversal import loads
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What the text of a body shows."""
+
+    assigned: tuple[str, ...]
+    #: Those of them whose value from before the step may still be seen.
+    live: tuple[str, ...]
+    #: Those of the live ones that keep every step.
+    tables: tuple[str, ...]
+    #: Those of the live ones that `=` assigns.
+    overwritten: tuple[str, ...]
+    #: Those that `:=` makes anew.
+    replaced: frozenset[str]
+    breaks: bool
+
+
+def outline_of(body: Sequence[SourceStatement]) -> Outline:
+    live: set[str] = set()
+    replaced: set[str] = set()
+    is_reached = True
+    for statement in body:
+        is_reached &= not isinstance(statement, Break)
+        outlines = outlined(statement)
+        # An inner loop may take no step, and an update leaves entries as they were.
+        is_certain = is_reached and not isinstance(statement, For)
+        new = {each.target for each in outlines if is_certain and _replaces(each)}
+        seen = {name for each in outlines for name in (*names_read(each), *{each.target} - new)}
+        live |= seen - replaced
+        replaced |= new
+    assigned = tuple(dict.fromkeys(target_names(*body)))
+    tables = {each.target for each in outlined(*body) if isinstance(each, Assignment) and each.keeps}
+    overwritten = {
+        each.target for each in outlined(*body) if isinstance(each, Assignment) and each.operator == "="
+    }
+    return Outline(
+        assigned,
+        tuple([name for name in assigned if name in live]),
+        tuple([name for name in assigned if name in live and name in tables]),
+        tuple([name for name in assigned if name in live and name in overwritten]),
+        frozenset([each.target for each in outlined(*body) if _replaces(each)]),
+        not is_reached,
+    )
+
+
+def _replaces(statement: Assignment | ZerosLike) -> bool:
+    return not isinstance(statement, Assignment) or (statement.operator == ":=" and not statement.keeps)
+
+
+def carry(inner: Environment, name: str, variable: Variable, outline: Outline) -> Variable:
+    """Give the name, within a body, the value that the step before left."""
+    old = variable.tensor
+    own = inner.block.tensor(name.lstrip("#").partition(" ")[0], old.shape, old.dtype)
+    # `zeros` that are only updated take their type from the first update. The body is then bound again.
+    is_blank = variable.is_uniform and variable.weak and bool(old.shape) and name not in outline.replaced
+    inner.variables[name] = Variable(own, variable.weak, variable.callers, is_uniform=is_blank)
+    return inner.variables[name]
+
+
+def rising_by(environment: Environment, loop: For, outline: Outline) -> dict[str, Expression]:
+    """The counters, as in `k := k + 2`, whose value at each step is known before the run; and what a step adds."""
+    rises, assignments = {}, target_names(*loop.body)
+    for statement in loop.body:
+        if (
+            not isinstance(statement, Assignment)
+            or statement.axes
+            or statement.reduced
+            or statement.finaliser
+        ):
+            continue
+        name, variable = statement.target, environment.variables.get(statement.target)
+        others = set(names_read(statement)) - {name}
+        if not (
+            variable
+            and variable.tensor in environment.known
+            and variable.tensor.dtype == INTEGER
+            and name in outline.live
+        ):
+            continue
+        if (
+            assignments.count(name) > 1
+            or others - environment.variables.keys()
+            or others & {loop.variable, *assignments}
+        ):
+            continue
+        probe = environment.branch(environment.block)
+        probe.known[variable.tensor] = old = Load(variable.tensor)
+        with suppress(TensorCalcError):
+            if not statement.body.free and (value := Typer(probe, statement).static(statement.body)):
+                new = {
+                    "+=": build.add(old, value),
+                    "-=": build.subtract(old, value),
+                    "*=": old,
+                    "^=": old,
+                }.get(statement.operator, value)
+                if new is not old and linear(new).terms == {old: 1}:
+                    rises[name] = build.integer(linear(new).offset)
+    return rises
+
+
+def may_outgrow_integers(
+    outer: Environment, inner: Environment, entering: Mapping[str, Variable], before: Mapping[str, Variable]
+) -> bool:
+    """Whether a Python integer may double from step to step. Written out, it becomes a float where int64 wraps."""
+    afters = [
+        after.tensor
+        for name, variable in entering.items()
+        if variable.weak and variable.tensor in outer.known and before[name].tensor not in inner.known
+        if (after := inner.variables[name]).weak
+        and after.tensor.dtype == INTEGER
+        and after.tensor not in inner.known
+    ]
+    if not afters or outer.symbolic:
+        return False
+    needed = without_dead_statements(Routine((), tuple(inner.block.statements), tuple(afters)))
+
+    def varying(node: Expression) -> int:
+        own = isinstance(node, Load) and node.tensor not in inner.known and node.tensor.name[0] != STEP
+        counts = [varying(child) for child in node.children if child.dtype == INTEGER]
+        return own + (max(counts, default=0) if build.is_call(node, "where", "min", "max") else sum(counts))
+
+    return any(
+        varying(node) > (0 if build.is_call(node, "multiply", "power", "abs2") else 1)
+        for statement in all_statements(needed.statements)
+        if not build.is_call(statement.body, "remainder")
+        for node in statement.nodes
+        if loads(node) and node.dtype == INTEGER
+    )
+
+
+def have_one_type(one: Variable, two: Variable, environment: Environment) -> bool:
+    is_alike = (one.tensor.dtype, one.weak) == (two.tensor.dtype, two.weak)
+    return is_alike and _have_one_shape(one.tensor.shape, two.tensor.shape, environment)
+
+
+def _have_one_shape(one: Sequence[Expression], two: Sequence[Expression], environment: Environment) -> bool:
+    def agree(first: Expression, second: Expression) -> bool:
+        if isinstance(first, Constant) and isinstance(second, Constant):
+            return whole(first) == whole(second)
+        found, count = {first}, 0
+        while count < len(found):
+            count = len(found)
+            found.update(
+                [length for pair in environment.equal if not found.isdisjoint(pair) for length in pair]
+            )
+        return second in found
+
+    return len(one) == len(two) and all(map(agree, one, two))
+
+
+def adapted(
+    outer: Environment,
+    inner: Environment,
+    entering: Mapping[str, Variable],
+    outline: Outline,
+    promotes: bool,
+    stopping: Location | None,
+) -> dict[str, Variable] | None:
+    """New values before the loop, with which a step would leave the types as it finds them.
+
+    None if no such values mean the same. With `promotes`, any value may take a wider type. `stopping` is where
+    a loop is written that may break off, and so cannot change a shape.
+    """
+    changes, block = {}, outer.block
+    for name in outline.assigned:
+        old, new = entering.get(name), inner.variables.get(name)
+        if new is None or (old is None and name not in outline.tables):
+            # An update may have made the name, and would then find it at the next step.
+            if old or (new and name in outline.overwritten and not stopping):
+                return None
+            continue
+        shape, dtype = new.tensor.shape, new.tensor.dtype
+        if old is None:
+            changes[name] = Variable(block.full(name, shape, 0, dtype), new.weak, is_uniform=True)
+            continue
+        if old.callers and not new.callers:
+            if inner.updates.get(name) is not outer.updates.get(name) and not promotes:
+                return None
+            old = changes[name] = replace(old, callers=False)
+        if _have_one_shape(old.tensor.shape, shape, inner):
+            inner.equal += [
+                pair for pair in zip(old.tensor.shape, shape, strict=True) if pair[0] is not pair[1]
+            ]
+        elif name in outline.tables and is_within(old.tensor.shape, shape):
+            old = changes[name] = grown(block, old, shape)
+        elif stopping:
+            cause = f"this loop changes the shape of {name}, but no shape may depend on where a loop stops"
+            raise ShapeError(
+                cause, stopping, "Take the steps that change it in a loop of their own, with no `break`."
+            )
+        else:
+            return None
+        if (old.tensor.dtype, old.weak) == (dtype, new.weak):
+            continue
+        is_harmless = (dtype.kind in "fc" or dtype == INTEGER) and (
+            old.weak or np.can_cast(old.tensor.dtype, dtype)
+        )
+        is_blank = old.is_uniform and old.weak and bool(old.tensor.shape)
+        if old.is_uniform and is_harmless and (is_blank or np.can_cast(old.tensor.dtype, dtype, "same_kind")):
+            changes[name] = _converted(outer, old, dtype, new.weak)
+        elif promotes:
+            both = [Typed(Load(each.tensor), each.tensor.dtype, each.weak) for each in (old, new)]
+            wider = common_type(both, counting=False)
+            if wider != (old.tensor.dtype, old.weak):
+                changes[name] = _converted(outer, old, *wider)
+            else:
+                inner.variables[name] = _converted(inner, new, *wider)
+        else:
+            return None
+    return changes
+
+
+def _converted(environment: Environment, variable: Variable, dtype: DType, weak: bool) -> Variable:
+    old, entry = variable.tensor, axis_indices(variable.tensor.shape)
+    tensor = environment.block.define(old.name, entry, value := build.cast(Load(old, entry), dtype))
+    if not entry:
+        environment.remember(tensor, value)
+    return replace(variable, tensor=tensor, weak=weak)

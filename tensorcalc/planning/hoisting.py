@@ -1,0 +1,2 @@
+def hoisted_from_loops(routine):
+    return routine

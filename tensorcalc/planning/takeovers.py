@@ -1,0 +1,78 @@
+"""Decides where a result takes over the memory of a tensor that is read for the last time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.sizes import same
+from tensorcalc.language.statements import Scatter
+from tensorcalc.language.tables import sees_its_own_update
+from tensorcalc.planning.plan import (
+    Compiled,
+    InPlace,
+    Plan,
+    Pointwise,
+    Step,
+    Stepped,
+    View,
+    reads_of,
+    takeovers_of,
+    writes_of,
+)
+
+
+def with_takeovers(plan: Plan, updates: bool) -> Plan:
+    """The plan with its recurrences running in place where they can, and with `updates` its scatters too."""
+    if not updates and not any([isinstance(step, Stepped | Compiled) for step in plan.steps]):
+        return plan
+    last_read = {tensor: number for number, step in enumerate(plan.steps) for tensor in reads_of(step)}
+    views = [each for step in plan.steps if isinstance(step, View) for each in writes_of(step)]
+    kept = {*set(plan.inputs).difference(plan.donated), *plan.outputs, *views}
+    steps = [
+        _taking(
+            step,
+            [each for each in reads_of(step) if last_read[each] == number and each not in kept],
+            plan,
+            updates,
+        )
+        for number, step in enumerate(plan.steps)
+    ]
+    return replace(plan, steps=tuple(steps))
+
+
+def _taking(step: Step, dying: Collection[Tensor], plan: Plan, updates: bool) -> Step:
+    def can_take(target: Tensor, base: Tensor | None) -> bool:
+        return base is not None and base in dying and all(map(same, plan.strides[base], plan.strides[target]))
+
+    if isinstance(step, Compiled):
+        inner = with_takeovers(replace(step.plan, donated=tuple(dying)), updates=True)
+        firsts = first_owners(inner)
+        return Compiled(
+            inner, {each: firsts[each] for each in inner.outputs if firsts.get(each) in inner.inputs}
+        )
+    if isinstance(step, Stepped):
+        initial = step.operands[len(step.operands) - step.recurrence.carried :]
+        pairs = zip(step.results, initial, strict=False)
+        return replace(
+            step,
+            takeovers={
+                new: old for new, old in pairs if can_take(new, old) and step.operands.count(old) == 1
+            },
+        )
+    if updates and type(step) is Pointwise and isinstance(statement := step.statements[0], Scatter):
+        return (
+            InPlace(step.statements)
+            if can_take(statement.target, statement.base) and not sees_its_own_update(statement)
+            else step
+        )
+    return step
+
+
+def first_owners(plan: Plan) -> dict[Tensor, Tensor]:
+    """For each tensor that takes over memory, the one that had it first."""
+    firsts: dict[Tensor, Tensor] = {}
+    for step in plan.steps:
+        firsts.update({target: firsts.get(base, base) for target, base in takeovers_of(step).items()})
+    return firsts

@@ -1,0 +1,1 @@
+"""The compiler of small bodies: whole recurrences, with their products and solves, as one function."""

@@ -1,0 +1,211 @@
+"""Writes the LLVM module of a `Compiled` step. It is called like any kernel, with one task.
+
+The first of its arrays is a report of whole numbers: whether all went well, and if not, which refusal applies,
+two numbers for it, and the step of each recurrence round it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import INTEGER, Reduce, Tensor
+from tensorcalc.language.positions import whole
+from tensorcalc.language.statements import Define, Origin, Scatter
+from tensorcalc.planning.checks import Check
+from tensorcalc.planning.plan import (
+    Factorisation,
+    Plan,
+    Step,
+    Stepped,
+    dense_strides,
+    statements_of,
+    takeovers_of,
+    writes_of,
+)
+from tensorcalc.planning.takeovers import first_owners
+from tensorcalc.targets.cpu.bodies.elimination import write_elimination
+from tensorcalc.targets.cpu.bodies.function import Draft, Site
+from tensorcalc.targets.cpu.bodies.statements import write_statement
+from tensorcalc.targets.cpu.kernels.builder import Operand
+from tensorcalc.targets.cpu.kernels.vectors import Vector
+from tensorcalc.targets.cpu.table import STEPS_DONE
+
+_FIRST_STEP = 4
+
+
+class Failure(NamedTuple):
+    #: From the numbers in the report to the error.
+    refusal: Callable[..., Exception]
+    evidence: int
+    origins: Sequence[Origin]
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    module: str
+    numbers: Sequence[int]
+    #: After the report, what each array is: a tensor of the plan, or that many bytes of scratch memory.
+    arrays: Sequence[Tensor | int]
+    failures: Sequence[Failure]
+    report_length: int
+
+
+def write_plan(plan: Plan, vector_bytes: int, counts_steps: bool) -> Written:
+    """With `counts_steps`, the outermost recurrences add their steps to the count behind the progress bar."""
+    draft = Draft(vector_bytes)
+    draft.fix(_lengths(plan))
+    writer = _PlanWriter(draft, Site(draft.parameter(0), ()), counts_steps)
+    writer.report(0, draft.integer(1))
+    sites = {each: Site(draft.parameter(each), plan.strides[each]) for each in plan.inputs}
+    firsts = first_owners(plan)
+    for output in plan.outputs:
+        if (first := firsts.get(output, output)) not in sites:
+            sites[first] = Site(draft.parameter(output), plan.strides[output])
+    writer.plan(plan, sites, ())
+    depth = max([len(each.origins) for each in writer.failures], default=0)
+    return Written(
+        draft.module(), draft.arguments.table, draft.parameters[1:], writer.failures, _FIRST_STEP + depth
+    )
+
+
+def _lengths(plan: Plan) -> Iterator[int]:
+    for step in plan.steps:
+        if isinstance(step, Stepped):
+            yield from _lengths(step.recurrence.body)
+        for statement in statements_of(step):
+            local = [index for node in statement.nodes if isinstance(node, Reduce) for index in node.indices]
+            yield from (index.length for index in (*statement.indices, *local))
+            if isinstance(step, Factorisation):
+                yield from (length for each in statement.reads for length in each.lengths)
+
+
+@dataclass(slots=True)
+class _PlanWriter:
+    draft: Draft
+    reported: Site
+    counts_steps: bool
+    failures: list[Failure] = field(default_factory=list)
+
+    def report(self, place: int, value: Vector) -> None:
+        self.draft.run(self.reported, INTEGER, place).write(value)
+
+    def plan(self, plan: Plan, sites: dict[Tensor, Site], steps: Sequence[tuple[Origin, Vector]]) -> None:
+        """`steps` has the step of each recurrence round the plan."""
+        for step in plan.steps:
+            for target in writes_of(step):
+                base = takeovers_of(step).get(target)
+                sites[target] = sites[base] if base else sites.get(target) or self.draft.scratch(target)
+            self._step(step, sites, steps)
+
+    def _step(self, step: Step, sites: Mapping[Tensor, Site], steps: Sequence[tuple[Origin, Vector]]) -> None:
+        draft = self.draft
+
+        def require(holds: Vector, refusal: Callable[..., Exception], *evidence: Vector) -> None:
+            def fail() -> list[Operand]:
+                self.failures.append(Failure(refusal, len(evidence), [origin for origin, _ in steps]))
+                for place, value in enumerate(
+                    [draft.integer(0), draft.integer(len(self.failures) - 1), *evidence]
+                ):
+                    self.report(place, value)
+                for place, (_, value) in enumerate(steps, _FIRST_STEP):
+                    self.report(place, value)
+                draft.builder.leave_if("true")
+                return []
+
+            draft.builder.branch(holds.operand, [], list, fail)
+
+        if isinstance(step, Stepped):
+            self._recurrence(step, sites, steps)
+        elif isinstance(step, Check):
+            least, greatest = (self._number(sites[each]) for each in step.extremes)
+            ends = (_Bound(least, draft), _Bound(greatest, draft))
+            require(step.holds(*ends, 2**63 - 1), step.refusal, least, greatest)
+        elif isinstance(step, Factorisation):
+            write_elimination(step.statements[0], draft, sites, require)
+        else:
+            (statement,) = statements_of(step)
+            assert isinstance(statement, Define | Scatter)
+            target = statement.target
+            if isinstance(statement, Scatter) and statement.base:
+                draft.copy(target, sites[statement.base], sites[target])
+            elif isinstance(statement, Scatter) or statement.body is build.constant(0, target.dtype):
+                draft.clear(target, sites[target])
+            if not (isinstance(statement, Define) and statement.body is build.constant(0, target.dtype)):
+                write_statement(statement, draft, sites)
+
+    def _number(self, site: Site) -> Vector:
+        value = self.draft.run(site, INTEGER).read(pure=False)
+        assert isinstance(value, Vector)
+        return value
+
+    def _recurrence(
+        self, step: Stepped, outer: Mapping[Tensor, Site], steps: Sequence[tuple[Origin, Vector]]
+    ) -> None:
+        draft, builder = self.draft, self.draft.builder
+        stepping, body, count = step.recurrence.stepping, step.recurrence.body, step.recurrence.carried
+        fixed, results = len(step.operands) - count, step.results[:count]
+        # Small values stay out of the caller's memory until the end, so that they can live in registers.
+        homes = [draft.scratch(each) if draft.is_small(each) else outer[each] for each in results]
+        for initial, home in zip(step.operands[fixed:], homes, strict=True):
+            draft.copy(initial, outer[initial], home)
+        counter = draft.scratch(body.inputs[0])
+        given = dict(
+            zip(body.inputs, [counter, *[outer[each] for each in step.operands[:fixed]], *homes], strict=True)
+        )
+        done = Site(builder.pure(f"getelementptr i64, ptr %state, i64 {STEPS_DONE}"), ())
+        before = self._number(done) if self.counts_steps and not steps else None
+
+        def limit() -> Vector:
+            return self._number(homes[0]) if stepping.is_limited else draft.integer(whole(stepping.length))
+
+        def one_step(operands: list[Operand]) -> tuple[Operand, list[Operand]]:
+            taken = Vector(builder, INTEGER, 1, (operands[0],))
+            number = limit() - 1 - taken if stepping.is_reversed else taken
+            builder.leave_if(
+                builder.ordered(f"icmp ne i64 {builder.ordered('load volatile i64, ptr %state')}, 0")
+            )
+            draft.run(counter, INTEGER).write(number)
+            self.plan(body, sites := dict(given), [*steps, (stepping.origin, number)])
+            for entry, stack in zip(body.outputs[count:], step.results[count:], strict=True):
+                start = draft.run(
+                    outer[stack], stack.dtype, draft.offset([number], outer[stack].strides)
+                ).pointer
+                draft.copy(entry, sites[entry], Site(start, dense_strides(entry.lengths)))
+            self._hand_on([(each, sites[each]) for each in body.outputs[:count]], homes)
+            following = Vector(builder, INTEGER, 1, (builder.ordered(f"add nsw i64 {operands[0]}, 1"),))
+            if before is not None:
+                builder.effect(f"store volatile i64 {(before + following).operand}, ptr {done.pointer}")
+            return (following < limit()).operand, [following.operand]
+
+        draft.only_if(limit() > 0, lambda: builder.repeat([("i64", "0")], one_step))
+        for result, home in zip(results, homes, strict=True):
+            draft.copy(result, home, outer[result])
+
+    def _hand_on(self, afters: Sequence[tuple[Tensor, Site]], homes: Sequence[Site]) -> None:
+        """Copy the carried values for the next step. One that lies in another's home is first moved out of it."""
+        moved = []
+        for (tensor, site), home in zip(afters, homes, strict=True):
+            is_in_the_way = site.pointer != home.pointer and site.pointer in [each.pointer for each in homes]
+            moved.append(self.draft.scratch(tensor) if is_in_the_way else site)
+            self.draft.copy(tensor, site, moved[-1])
+        for (tensor, _), site, home in zip(afters, moved, homes, strict=True):
+            self.draft.copy(tensor, site, home)
+
+
+class _Bound(NamedTuple):
+    """A value in a register that can be compared with formulas in the sizes."""
+
+    value: Vector
+    draft: Draft
+
+    def __ge__(self, other: Any) -> Any:
+        return self.value >= self.draft.integer(other)
+
+    def __le__(self, other: Any) -> Any:
+        return self.value <= self.draft.integer(other)
+
+    def __lt__(self, other: Any) -> Any:
+        return self.value < self.draft.integer(other)

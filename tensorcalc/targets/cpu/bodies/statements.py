@@ -1,0 +1,357 @@
+"""Writes one small statement, as loops whose innermost work is on whole registers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import (
+    INTEGER,
+    Boundary,
+    Call,
+    Constant,
+    DType,
+    Expression,
+    Index,
+    Load,
+    Reduce,
+    Tensor,
+)
+from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.positions import Linear, inside, is_padded, linear, padding, resolved, unwrapped
+from tensorcalc.language.sizes import is_symbolic
+from tensorcalc.language.statements import Define, Scatter, volume
+from tensorcalc.planning.costs import accumulator_type
+from tensorcalc.planning.patterns import is_search
+from tensorcalc.targets.cpu.bodies.function import Draft, Site
+from tensorcalc.targets.cpu.bodies.lanes import Lanes, Piece
+from tensorcalc.targets.cpu.kernels import complexes
+from tensorcalc.targets.cpu.kernels.complexes import Value
+from tensorcalc.targets.cpu.kernels.memory import Run
+from tensorcalc.targets.cpu.kernels.namespace import XP
+from tensorcalc.targets.cpu.kernels.points import joined, takes_the_lead
+from tensorcalc.targets.cpu.kernels.vectors import Vector
+
+#: A reduction is written out term by term up to this many instructions.
+_MOST_UNROLLED = 400
+#: The running totals of one reduction, in registers. Several hide the wait for each other's additions.
+_TOTALS = 4
+#: A single-precision sum of more terms is added up in double precision.
+_SINGLE_TERMS = 512
+
+
+@dataclass(frozen=True, slots=True)
+class _Spot:
+    """A point, or as many along `vector` as `shape` has lanes in all."""
+
+    positions: Mapping[Index, Vector]
+    vector: Index | None = None
+    shape: tuple[int, int] = (1, 1)
+    values: dict[Expression, Value] = field(default_factory=dict)
+
+    def at(self, index: Index, position: Vector) -> _Spot:
+        # What does not depend on the index still holds.
+        known = {node: value for node, value in self.values.items() if index not in node.free}
+        return _Spot({**self.positions, index: position}, self.vector, self.shape, known)
+
+    def along(self, index: Index, piece: Piece) -> _Spot:
+        return _Spot(self.positions, index, (piece.lanes, piece.count))
+
+
+def write_statement(statement: Define | Scatter, draft: Draft, sites: Mapping[Tensor, Site]) -> None:
+    """A scatter's target already holds its base."""
+    if volume(statement.indices):
+        _Statement(draft, sites, Lanes(draft, sites, statement)).write(statement)
+
+
+@dataclass(frozen=True, slots=True)
+class _Statement:
+    draft: Draft
+    sites: Mapping[Tensor, Site]
+    lanes: Lanes
+
+    def write(self, statement: Define | Scatter) -> None:
+        vector = self.lanes.of_statement()
+        outer = [index for index in statement.indices if index is not vector]
+
+        def one_row(positions: list[Vector]) -> None:
+            spot = _Spot(dict(zip(outer, positions, strict=True)))
+            if vector is None:
+                self._store(statement, spot)
+                return
+            for piece in self.lanes.pieces(vector, statement.body):
+                self.draft.for_each([piece.passes], partial(one_piece, spot.along(vector, piece), piece))
+
+        def one_piece(spot: _Spot, piece: Piece, number: list[Vector]) -> None:
+            assert vector
+            self._store(
+                statement,
+                spot.at(vector, number[0] * (piece.lanes * piece.count) + self.draft.integer(piece.start)),
+            )
+
+        self.draft.for_each([index.length for index in outer], one_row)
+
+    def _store(self, statement: Define | Scatter, spot: _Spot) -> None:
+        place, value = Load(statement.target, statement.subscripts), self._value(statement.body, spot)
+        run = self._run(place, spot)
+
+        def store() -> None:
+            combines = isinstance(statement, Scatter) and statement.combine != "set"
+            own = complexes.astype(value, place.dtype)
+            run.write(joined(statement.combine, own, run.read(pure=False)) if combines else own)  # type: ignore[union-attr]
+
+        if any(map(is_padded, place.subscripts)):
+            self.draft.only_if(self._real(inside(place.subscripts, place.tensor.shape), spot), store)
+        else:
+            store()
+
+    def _real(self, node: Expression, spot: _Spot) -> Vector:
+        value = self._value(node, spot)
+        assert isinstance(value, Vector)
+        return value
+
+    def _value(self, node: Expression, spot: _Spot) -> Value:
+        if node not in spot.values:
+            spot.values[node] = self._computed(node, spot)
+        return spot.values[node]
+
+    def _computed(self, node: Expression, spot: _Spot) -> Value:
+        draft = self.draft
+        match node:
+            case Constant(value) if is_symbolic(value):
+                return complexes.astype(draft.integer(value), node.dtype)  # type: ignore[arg-type]
+            case Constant(value):
+                return complexes.constant(draft.builder, value, node.dtype)
+            case Index():
+                return (
+                    spot.positions[node] + self._lane_numbers(spot)
+                    if node is spot.vector
+                    else spot.positions[node]
+                )
+            case Load():
+                return self._load(node, spot)
+            case Reduce():
+                return self._search(node, spot) if is_search(node) else self._reduced(node, spot)
+            case Call("cast", (argument,)):
+                return complexes.astype(self._value(argument, spot), node.dtype)
+        assert isinstance(node, Call)
+        result: Value = FUNCTIONS[node.function].evaluate(
+            XP, *[self._value(each, spot) for each in node.arguments]
+        )
+        return result
+
+    def _lane_numbers(self, spot: _Spot) -> Vector:
+        lanes, count = spot.shape
+        return Vector.of_scalars(list(map(self.draft.integer, range(lanes * count))), lanes)
+
+    def _first(self, form: Linear, spot: _Spot) -> Vector:
+        """The value of a linear form in the first lane."""
+        terms = [
+            (spot.positions[term] if isinstance(term, Index) else self._real(term, spot))
+            * self.draft.integer(scale)
+            for term, scale in form.terms.items()
+        ]
+        return sum(terms, self.draft.integer(form.offset))
+
+    def _run(self, load: Load, spot: _Spot) -> Run:
+        """The entries of a load in which no boundary acts along the lanes, and no index array varies along them."""
+        site, positions, move = self.sites[load.tensor], [], 0
+        for subscript, length, stride in zip(load.subscripts, load.tensor.shape, site.strides, strict=True):
+            if linear(subscript).is_checked or spot.vector in subscript.free:
+                form = linear(unwrapped(subscript))
+                positions.append(self._first(form, spot))
+                move += form.terms.get(spot.vector, 0) * stride if spot.vector else 0
+            else:
+                positions.append(self._real(_held(subscript, length), spot))
+        shape = spot.shape if spot.vector in load.free else (1, 1)
+        return self.draft.run(site, load.dtype, self.draft.offset(positions, site.strides), move, shape)
+
+    def _load(self, load: Load, spot: _Spot) -> Value:
+        axes = [
+            pair
+            for pair in zip(load.subscripts, load.tensor.shape, strict=True)
+            if spot.vector in pair[0].free and not linear(pair[0]).is_checked
+        ]
+        if not axes:
+            return self._padded(load, self._run(load, spot).read(pure=False), spot)
+        if not all([linear(unwrapped(subscript)).is_checked for subscript, _ in axes]):
+            return self._gathered(load, spot)
+        # Away from the edges, a boundary does nothing.
+        conditions = []
+        for subscript, length in axes:
+            first = self._first(form := linear(unwrapped(subscript)), spot)
+            last = first + self.draft.integer(
+                form.terms.get(spot.vector or load, 0) * (spot.shape[0] * spot.shape[1] - 1)
+            )
+            conditions += [(each >= 0) & (each < self._real(length, spot)) for each in (first, last)]
+        model = [complexes.stretched(complexes.constant(self.draft.builder, 0, load.dtype), *spot.shape)]
+        # A branch gets a spot of its own, since what it computes does not exist after it.
+        usual, rare = replace(spot, values=dict(spot.values)), replace(spot, values=dict(spot.values))
+        operands = self.draft.builder.branch(
+            reduce(XP.logical_and, conditions).operand,
+            [kind for kind, _ in complexes.registers(model)],
+            lambda: complexes.operands(
+                [self._padded(load, self._run(load, usual).read(pure=False), usual, spot.vector)], model
+            ),
+            lambda: complexes.operands([self._gathered(load, rare)], model),
+        )
+        return complexes.from_registers(model, operands)[0]
+
+    def _gathered(self, load: Load, spot: _Spot) -> Value:
+        site = self.sites[load.tensor]
+        positions = [
+            self._real(_held(*pair), spot) for pair in zip(load.subscripts, load.tensor.shape, strict=True)
+        ]
+        offsets = self.draft.offset(positions, site.strides).stretched(*spot.shape).scalars()
+        entries = [
+            complexes.components(self.draft.run(site, load.dtype, each).read(pure=False)) for each in offsets
+        ]
+        value = complexes.assembled(
+            [Vector.of_scalars(column, spot.shape[0]) for column in zip(*entries, strict=True)]
+        )
+        return self._padded(load, value, spot)
+
+    def _padded(self, load: Load, value: Value, spot: _Spot, within: Index | None = None) -> Value:
+        """The value, or the fill. Axes along the index `within` are known not to reach their padding."""
+        axes = [
+            pair
+            for pair in zip(load.subscripts, load.tensor.shape, strict=True)
+            if is_padded(pair[0]) and within not in pair[0].free
+        ]
+        if not axes:
+            return value
+        fill = self._value(padding(load.subscripts) or build.constant(0, load.dtype), spot)
+        return complexes.select(self._real(inside(*zip(*axes, strict=True)), spot), value, fill)
+
+    def _identity(self, reduction: str, dtype: DType, spot: _Spot) -> Value:
+        value = complexes.constant(self.draft.builder, build.identity(reduction, dtype).value, dtype)
+        return complexes.stretched(value, *spot.shape)
+
+    def _reduced(self, node: Reduce, spot: _Spot) -> Value:
+        is_long = node.reduction == "sum" and node.dtype.char in "fF" and volume(node.indices) > _SINGLE_TERMS
+        dtype = accumulator_type(node.dtype) if is_long else node.dtype
+        own = None if spot.vector in node.free else self.lanes.of_reduction(node)
+        spot = (
+            _Spot(spot.positions, spot.vector, spot.shape)
+            if spot.vector in node.free
+            else _Spot(spot.positions)
+        )
+        loops = [(index, Piece(0, index.length, 1, 1)) for index in node.indices if index is not own]
+        if own is None:
+            return complexes.astype(self._total(node, dtype, spot, loops), node.dtype)
+        totals = [
+            _across_lanes(
+                node.reduction, self._total(node, dtype, spot.along(own, piece), [*loops, (own, piece)])
+            )
+            for piece in self.lanes.pieces(own, node.body)
+        ]
+        return complexes.astype(_all_joined(node.reduction, totals), node.dtype)
+
+    def _total(self, node: Reduce, dtype: DType, spot: _Spot, loops: Sequence[tuple[Index, Piece]]) -> Value:
+        """The terms at all the points of `loops`, joined lane by lane."""
+        draft, ways = self.draft, max(1, _TOTALS // spot.shape[1])
+        *outer, (index, piece) = sorted(loops, key=lambda loop: draft.exact(loop[1].passes) != 1)
+        passes, step = draft.exact(piece.passes), piece.lanes * piece.count
+        per_pass = self.lanes.instructions(node.body, None) * spot.shape[1]
+        is_unrolled = not is_symbolic(passes) and passes * per_pass <= _MOST_UNROLLED
+
+        def with_terms(spot: _Spot, first: Vector, count: int, totals: Sequence[Any]) -> list[Any]:
+            totals = list(totals)
+            for number in range(count):
+                here = spot.at(index, (first + number) * step + draft.integer(piece.start))
+                totals[number % len(totals)] = self._with_term(
+                    node, dtype, totals[number % len(totals)], here
+                )
+            return totals
+
+        def innermost(spot: _Spot, totals: Sequence[Any]) -> list[Any]:
+            if is_unrolled:
+                return with_terms(spot, draft.integer(0), passes, totals)
+            totals = draft.repeat(
+                passes // ways, totals, lambda number, own: with_terms(spot, number * ways, ways, own)
+            )
+            done = draft.integer(passes // ways * ways)
+            return draft.repeat(
+                passes % ways, totals, lambda number, own: with_terms(spot, done + number, 1, own)
+            )
+
+        def nest(spot: _Spot, depth: int, totals: Sequence[Any]) -> list[Any]:
+            if depth == len(outer):
+                return innermost(spot, totals)
+            own, (start, count, lanes, registers) = outer[depth]
+            return draft.repeat(
+                count,
+                totals,
+                lambda number, totals: nest(
+                    spot.at(own, number * (lanes * registers) + draft.integer(start)), depth + 1, totals
+                ),
+            )
+
+        is_straight = is_unrolled and all([draft.exact(each.passes) == 1 for _, each in outer])
+        first = None if is_straight else self._identity(node.reduction, dtype, spot)
+        totals = nest(spot, 0, [first] * (min(ways, -(-passes // 2)) if is_unrolled else ways))
+        return complexes.stretched(_all_joined(node.reduction, totals), *spot.shape)
+
+    def _with_term(self, node: Reduce, dtype: DType, total: Value | None, spot: _Spot) -> Value:
+        term = node.body
+        if (
+            total is not None
+            and node.reduction == "sum"
+            and build.is_call(term, "multiply")
+            and dtype == term.dtype
+        ):
+            factors: list[Any] = [self._value(each, spot) for each in term.arguments]
+            fused: Value = reduce(XP.multiply, factors[:-1]).fma(factors[-1], total)
+            return fused
+        value = complexes.astype(self._value(term, spot), dtype)
+        return value if total is None else joined(node.reduction, value, total)
+
+    def _search(self, node: Reduce, spot: _Spot) -> Value:
+        (index,) = node.indices
+        spot = (
+            _Spot(spot.positions, spot.vector, spot.shape)
+            if spot.vector in node.free
+            else _Spot(spot.positions)
+        )
+
+        def one_term(number: Vector, leader: Sequence[Any]) -> list[Value]:
+            term, (best, place) = self._real(node.body, spot.at(index, number)), leader
+            wins = takes_the_lead(node.reduction, term, best)
+            return [wins.select(term, best), wins.select(number, place)]
+
+        start = [
+            self._identity(node.reduction[3:], node.body.dtype, spot),
+            self._identity("sum", INTEGER, spot),
+        ]
+        return self.draft.repeat(index.length, start, one_term)[1]
+
+
+def _held(subscript: Expression, length: Expression) -> Expression:
+    """The position that a subscript reaches. An index array was checked, but another thread may have changed it."""
+    is_safe = isinstance(subscript, Boundary) or linear(subscript).is_checked
+    return resolved(subscript if is_safe else Boundary("clamp", subscript), length)
+
+
+def _all_joined(reduction: str, values: Sequence[Value]) -> Value:
+    half = len(values) // 2
+    return (
+        joined(reduction, _all_joined(reduction, values[:half]), _all_joined(reduction, values[half:]))
+        if half
+        else values[0]
+    )
+
+
+def _across_lanes(reduction: str, value: Value) -> Value:
+    columns = [component.parts() for component in complexes.components(value)]
+    total, odd = _all_joined(reduction, [complexes.assembled(row) for row in zip(*columns, strict=True)]), []
+
+    def picked(lanes: Sequence[int]) -> Value:
+        return complexes.each_component(lambda each: each.shuffled(lanes), total)
+
+    while half := (lanes := complexes.components(total)[0].lanes) // 2:
+        odd += [picked([lanes - 1])] if lanes % 2 else []
+        total = joined(reduction, picked(range(half)), picked(range(half, 2 * half)))
+    return _all_joined(reduction, [total, *odd])
