@@ -145,14 +145,14 @@ class Speller:
         # A range that ends below its start is empty anyway.
         if build.is_call(extent, "max") and build.is_constant(extent.arguments[1], 0):
             extent = extent.arguments[0]
-        return self._whole_number(extent)
+        return self.whole_number(extent)
 
-    def _whole_number(self, node: Expression) -> Expression:
+    def whole_number(self, node: Expression) -> Expression:
         """A scalar that is also used as a value may be typed as complex, but here it is an integer."""
         if build.is_call(node, "cast", "real"):
-            return self._whole_number(node.arguments[0])
+            return self.whole_number(node.arguments[0])
         if isinstance(node, Call):
-            return Call(node.function, tuple(map(self._whole_number, node.arguments)))
+            return Call(node.function, tuple(map(self.whole_number, node.arguments)))
         return self.value(node)
 
     def value(self, node: Expression) -> Expression:
@@ -203,7 +203,7 @@ class Speller:
                 return Boundary(
                     kind,
                     self.subscript(position),
-                    tuple(map(self._whole_number, margins)),
+                    tuple(map(self.whole_number, margins)),
                     fill and self.value(fill),
                 )
             case Call("cast" | "real", (argument,)):
@@ -217,6 +217,6 @@ class Speller:
         if node not in spelling.offsets:
             spelling.offsets[node] = Load(Tensor(spelling.spare_names.name("n")))
             spelling.statements.append(
-                Assignment(spelling.offsets[node].tensor.name, (), ":=", self._whole_number(node))
+                Assignment(spelling.offsets[node].tensor.name, (), ":=", self.whole_number(node))
             )
         return spelling.offsets[node]

@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from tensorcalc.binding.spelling import Spelling, indices_of
+from tensorcalc.binding.spelling import Speller, Spelling, indices_of
+from tensorcalc.binding.steps import depends_on_steps
+from tensorcalc.binding.unfolding import Entry, Repetition, Unfolding, base_and_rest, statements_in
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Boundary, Expression, Group, Index, Load, Reduce, Size, Tensor
+from tensorcalc.language.expressions import (
+    Boundary,
+    Constant,
+    Expression,
+    Group,
+    Index,
+    Load,
+    Reduce,
+    Size,
+    Tensor,
+)
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
+from tensorcalc.language.positions import STEP
 from tensorcalc.language.statements import (
     Block,
     Define,
     Factor,
-    Loop,
     Routine,
     Scatter,
     Statement,
@@ -28,56 +41,84 @@ from tensorcalc.language.syntax import (
     Assignment,
     Axis,
     Decomposition,
+    For,
     Operator,
     Source,
     SourceStatement,
+    Zeros,
     ZerosLike,
+    names_read,
     outlined,
     target_names,
 )
-from tensorcalc.language.traversal import loads, walk
 
 _OPERATORS: dict[str, Operator] = {"sum": "+=", "set": "=", "prod": "*="}
 
 
-def unbind(routine: Routine, output_names: Sequence[str], real: bool) -> Source:
-    """The program of `routine`, whose inputs keep their names."""
+def unbind(routine: Routine, output_names: Sequence[str], real: bool, known: Collection[str] = ()) -> Source:
+    """The program of `routine`, whose inputs keep their names. The `known` names are those that the user chose."""
     routine = _with_own_outputs(routine)
-    in_place = _in_place_updates(routine)
+    unfolding = Unfolding(Block.beside(routine))
+    entries = unfolding.entries(routine.statements, {*routine.inputs, *routine.outputs})
+    statements = list(statements_in(entries))
     input_names = [tensor.name for tensor in routine.inputs]
     block = Block([*input_names, *output_names])
     names = {name: name for name in input_names}
-    names.update({tensor.name: name for tensor, name in zip(routine.outputs, output_names, strict=True)})
-    # A chain of updates goes by the name of its last version, and other tensors keep theirs if they can.
-    first = dict(in_place)
-    for statement in routine.statements:
-        if statement.target in first:
-            first[statement.target] = first.get(first[statement.target], first[statement.target])
-    for statement in reversed(routine.statements):
-        target = statement.target
-        if target.name not in names:
-            names[target.name] = block.name(first.get(target, target).name)
-        if target in in_place:
-            names[in_place[target].name] = names[target.name]
-    index_names = {index.name for statement in routine.statements for index in indices_of(statement)}
+    names.update(
+        {unfolding.first(each).name: name for each, name in zip(routine.outputs, output_names, strict=True)}
+    )
+    index_names = {index.name for statement in statements for index in indices_of(statement)}
+    for step, outer in unfolding.steps.items():
+        # Loops that follow one another may share their variable.
+        taken = Block(
+            [
+                *input_names,
+                *output_names,
+                *index_names,
+                *[
+                    names[each.name]
+                    for each in unfolding.steps
+                    if each.name in names and (each in outer or step in unfolding.steps[each])
+                ],
+            ]
+        )
+        names[step.name] = taken.name(_stem(step.name.lstrip(STEP), known))
+    block.reserve(Block(names.values()))
+    # Tensors that share a name go by that of the first, unless an output is among them.
+    targets = [*[statement.target for statement in statements], *unfolding.earlier]
+    for target in targets if unfolding.steps else reversed(targets[: len(statements)]):
+        if (first := unfolding.first(target).name) not in names:
+            names[first] = block.name(_stem(first, known) if unfolding.steps else first)
+        names[target.name] = names[first]
     writer = _Unbinder(
         Spelling(
             names,
-            scalars={names[tensor.name] for tensor in routine.tensors if not tensor.shape},
+            scalars={
+                names[tensor.name]
+                for tensor in (*routine.inputs, *targets, *unfolding.steps)
+                if not tensor.shape
+            },
             inputs=set(input_names),
             spare_names=Block([*names.values(), *index_names]),
         ),
         {tensor.shape: tensor for tensor in reversed(routine.inputs) if tensor.dtype.kind in "fc"},
+        unfolding,
     )
-    calls = factors_by_call(routine.statements)
-    for statement in routine.statements:
-        assert not isinstance(statement, Loop), "the notation has no loops"
-        if not isinstance(statement, Factor):
-            writer.write(statement, statement.target in in_place)
-        elif statement.call in calls:
-            writer.write_decomposition(calls.pop(statement.call))
-    statements = _needed(writer.spelling.statements, output_names)
-    return Source(statements, tuple(input_names), tuple(output_names), "real" if real else "any")
+    writer.write_all(entries)
+    written = _needed(writer.spelling.statements, output_names)
+    return Source(written, tuple(input_names), tuple(output_names), "real" if real else "any")
+
+
+def _stem(name: str, known: Collection[str]) -> str:
+    """The name without the numbers that told its versions apart, of which a loop makes many: `h_at` for `h3_2_at`."""
+    name, is_tape, _ = name.partition("_at") if name not in known else (name, "", "")
+    while (
+        name not in known
+        and name.lstrip("d") not in known
+        and (shorter := re.sub(r"(?<=.)_?\d+$", "", name)) != name
+    ):
+        name = shorter
+    return name + is_tape
 
 
 def _with_own_outputs(routine: Routine) -> Routine:
@@ -92,44 +133,41 @@ def _with_own_outputs(routine: Routine) -> Routine:
     return Routine(routine.inputs, (*routine.statements, *block.statements), tuple(outputs))
 
 
-def _in_place_updates(routine: Routine) -> dict[Tensor, Tensor]:
-    """For each statement that can be written as an update of a tensor that dies there: that tensor."""
-    last_reader = {tensor: each for each in routine.statements for tensor in each.reads}
-    kept = {*routine.inputs, *routine.outputs}
-    updates = {}
-    for statement in routine.statements:
-        base, rest = _base_and_rest(statement)
-        dies = base and base not in kept and last_reader[base] is statement
-        if base and dies and all(load.tensor is not base for load in loads(rest, *statement.subscripts)):
-            updates[statement.target] = base
-    return updates
-
-
-def _base_and_rest(statement: Statement) -> tuple[Tensor | None, Expression]:
-    body = statement.body
-    if isinstance(statement, Scatter):
-        return statement.base, body
-    if build.is_call(body, "add") and isinstance(first := body.arguments[0], Load):
-        accumulates = first.tensor.name.rstrip("0123456789") == statement.target.name.rstrip("0123456789")
-        if (
-            accumulates
-            and first.subscripts == statement.indices
-            and first.tensor.shape == statement.target.shape
-        ):
-            return first.tensor, build.add(*body.arguments[1:])
-    return None, body
-
-
 @dataclass(slots=True)
 class _Unbinder:
     spelling: Spelling
     #: For each shape, an input that has it.
-    models: dict[tuple[Expression, ...], Tensor] = field(default_factory=dict)
+    models: dict[tuple[Expression, ...], Tensor]
+    unfolding: Unfolding
+
+    def write_all(self, entries: Sequence[Entry]) -> None:
+        calls = factors_by_call([each for each in entries if isinstance(each, Factor)])
+        for entry in entries:
+            if isinstance(entry, Repetition):
+                self._write_loop(entry)
+            elif isinstance(entry, Define | Scatter):
+                self.write(entry, entry.target in self.unfolding.updated)
+            elif isinstance(entry, Factor) and entry.call in calls:
+                self.write_decomposition(calls.pop(entry.call))
+
+    def _write_loop(self, loop: Repetition) -> None:
+        spelling = self.spelling
+        bound = Speller(spelling, {}, (), loop.count).bound(loop.count)
+        outer, offsets = spelling.statements, spelling.offsets
+        spelling.statements, spelling.offsets = [], dict(offsets)
+        self.write_all(loop.body)
+        outer.append(For(spelling.name(loop.step), (bound,), loop.is_reversed, tuple(spelling.statements)))
+        spelling.statements, spelling.offsets = outer, offsets
 
     def write(self, statement: Define | Scatter, in_place: bool) -> None:
         target = statement.target
-        base, rest = _base_and_rest(statement)
+        base, rest = base_and_rest(statement)
         entry = axis_indices(target.shape)
+        if target in self.unfolding.tapes and ellipsis_place(entry) is not None:
+            return  # only its first entry can show which axes `...` covers
+        if base in self.unfolding.tapes and ellipsis_place(entry) is not None:
+            self._assign(statement, ":=")
+            return
         if isinstance(statement, Define):
             has_range = ellipsis_place(entry) is None or any(
                 index.is_ellipsis for index in statement.body.free
@@ -143,7 +181,8 @@ class _Unbinder:
                 if not build.is_constant(statement.body, 0):
                     self._assign(statement, "+=")
             return
-        bounded = any(isinstance(each, Boundary) for each in statement.subscripts)
+        # With a loop variable in its target, `:=` would keep what the name held.
+        bounded = any(isinstance(each, Boundary) or depends_on_steps(each) for each in statement.subscripts)
         if base is None and not bounded and lines_up(target, statement.subscripts):
             self._assign(statement, ":=")
             return
@@ -181,6 +220,22 @@ class _Unbinder:
         if target.shape in self.models and target.dtype.kind in "fc":
             self.spelling.statements.append(
                 ZerosLike(self.spelling.name(target), self.models[target.shape].name)
+            )
+        elif (
+            self.unfolding.steps
+            and target.dtype.kind in "fc"
+            and not any(map(is_ellipsis_extent, target.shape))
+        ):
+            # A range may end below its start, but a length may not be negative.
+            speller = Speller(self.spelling, {}, (), build.ZERO)
+            lengths = [
+                each
+                if isinstance(each, Size | Constant) or build.is_call(each, "max")
+                else build.call("max", each, 0)
+                for each in target.shape
+            ]
+            self.spelling.statements.append(
+                Zeros(self.spelling.name(target), tuple(map(speller.whole_number, lengths)))
             )
         else:
             self._assign(Define(target, axis_indices(target.shape), build.constant(0, target.dtype)), ":=")
@@ -244,13 +299,5 @@ def _needed(statements: Sequence[SourceStatement], outputs: Collection[str]) -> 
         if needed.isdisjoint(target_names(statement)):
             continue
         kept.append(statement)
-        statement = outlined(statement)[0]
-        if isinstance(statement, ZerosLike):
-            needed.add(statement.model)
-            continue
-        lengths = [axis.length for axis in statement.axes if axis.length]
-        nodes = walk(
-            statement.body, *statement.subscripts, *lengths, *[each.stop for each in statement.clauses]
-        )
-        needed.update(node.tensor.name for node in nodes if isinstance(node, Load | Size))
+        needed.update([name for each in outlined(statement) for name in names_read(each)])
     return tuple(reversed(kept))

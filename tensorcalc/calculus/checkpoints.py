@@ -16,6 +16,8 @@ from tensorcalc.language.statements import Block, Define, Recurrence, Routine, S
 
 #: A loop that may break off has room for the tape of all its steps only if that is as modest as this.
 _MOST_UNUSED = 2**26
+#: Checkpoints cost a second forward pass, so they have to bring the memory down to this share at least.
+_LEAST_GAIN = 0.8
 
 
 def with_tape_limit(routine: Routine, most: int) -> Routine:
@@ -39,10 +41,10 @@ def stretch_for(steps: int, state: int, tape: int, most: int) -> int | None:
     depth = next(
         (each for each, memory in memories.items() if memory <= most), min(memories, key=memories.__getitem__)
     )
-    stretch = max(1, round(steps / ratio ** (1 / depth)))
+    stretch = max(2, round(steps / ratio ** (1 / depth)))
     # Equal stretches need no limit of their own.
     stretch = min(range(stretch, stretch + min(stretch // 8, 1000) + 1), key=lambda each: steps % each != 0)
-    return stretch if stretch < steps and memories[depth] < 0.8 * steps * tape else None
+    return stretch if 1 < stretch < steps and memories[depth] < _LEAST_GAIN * steps * tape else None
 
 
 def nested(results: Sequence[Scan], stretch: int, state: int, block: Block) -> None:

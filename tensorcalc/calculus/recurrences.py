@@ -15,6 +15,7 @@ from tensorcalc.binding.promotion import sum_type
 from tensorcalc.calculus.activity import active_inputs
 from tensorcalc.calculus.checkpoints import nested, stretch_for
 from tensorcalc.calculus.tapes import choose_tapes, depending_on, with_slices
+from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import Constant, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import whole
@@ -31,6 +32,7 @@ from tensorcalc.language.statements import (
     size,
 )
 from tensorcalc.language.tables import versions_of, with_early_reads
+from tensorcalc.language.traversal import walk
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,6 +254,9 @@ def _derived_step(
         stacked=outputs[count:],
         recomputes=stepping.recomputes,
     )
+    if any([Load(step) in walk(*each.shape) for each in saved]):
+        cause = "derive cannot write a loop whose gradient needs a value whose shape depends on the step"
+        raise InputError(cause, stepping.origin.location, "Use contract_grad, which knows the shapes.")
     outputs += [each for each in saved if each not in outputs[count:]]
     forward = without_dead_statements(Routine(body.inputs, tuple(ahead), tuple(outputs)))
 

@@ -33,8 +33,8 @@ def format_expression(expression: Expression) -> str:
     return Writer(frozenset(_index_names(walk(expression)))).write(expression)
 
 
-def format_statement(statement: SourceStatement) -> str:
-    return _format(statement, frozenset(assigned_scalars(statement)), ())
+def format_statement(statement: SourceStatement, counters: frozenset[str] = frozenset()) -> str:
+    return _format(statement, frozenset(assigned_scalars(statement)), (), counters)
 
 
 def format_unmarked(statement: Assignment) -> str:

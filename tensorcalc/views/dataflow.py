@@ -9,10 +9,15 @@ from dataclasses import dataclass
 from tensorcalc.language.expressions import Load
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
+    Application,
+    Break,
     Decomposition,
+    For,
     Source,
     SourceStatement,
+    Zeros,
     ZerosLike,
+    names_read,
     target_names,
 )
 from tensorcalc.language.traversal import walk
@@ -33,10 +38,7 @@ def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Gen
     current = {name: Generation(name) for name in source.inputs}
     versions = list(current.values())
     inputs = dict(current)
-    for statement in source.statements:
-        made = _assigned(statement, current, backward=False)
-        current.update({version.name: version for version in made})
-        versions += made
+    versions += _all_assigned(source.statements, current, backward=False)
     results = {current[name] for name in source.outputs}
     if derived is None:
         return versions, results
@@ -45,6 +47,9 @@ def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Gen
     current = {name: inputs.get(name) or Generation(name, backward=True) for name in derived.inputs}
     versions += [version for version in current.values() if version.backward]
     for statement in derived.statements:
+        if isinstance(statement, For):
+            versions += _all_assigned([statement], current, backward=True)
+            continue
         for version in _assigned(statement, current, backward=True):
             twin = forward.get(version.name)
             # A derived program computes again the forward values that it needs, under their own names.
@@ -58,17 +63,44 @@ def versions_of(source: Source, derived: Source | None = None) -> tuple[list[Gen
     return [version for version in versions if version in needed or not version.backward], results
 
 
+def _all_assigned(
+    statements: Sequence[SourceStatement], current: dict[str, Generation], backward: bool
+) -> list[Generation]:
+    """A loop's body is there once. After it, the loop itself makes the last values from those of one step."""
+    versions = []
+    for statement in statements:
+        if isinstance(statement, For):
+            before = dict(current)
+            versions += (body := _all_assigned(statement.body, current, backward))
+            read = {each.name for version in body for each in version.reads if before.get(each.name) is each}
+            ends = [current[name] for name in dict.fromkeys(target_names(statement))]
+            shared = tuple([each for each in ends if each.name in read]) + tuple(
+                [each for each in body if each.name == "break"]
+            )
+            made = [
+                Generation(end.name, statement, tuple(dict.fromkeys([*shared, end])), backward)
+                for end in ends
+            ]
+        else:
+            made = _assigned(statement, current, backward)
+        current.update({version.name: version for version in made if not isinstance(statement, Break)})
+        versions += made
+    return versions
+
+
 def _assigned(statement: SourceStatement, current: dict[str, Generation], backward: bool) -> list[Generation]:
     if isinstance(statement, Decomposition):
         names = [load.tensor.name for load in statement.arguments]
+    elif isinstance(statement, Application | Break | Zeros):
+        names = [name for each in statement.outlines for name in names_read(each)]
     elif isinstance(statement, ZerosLike):
         names = [statement.model]
     else:
         nodes = walk(statement.body, *statement.subscripts, *filter(None, [statement.finaliser]))
         names = [node.tensor.name for node in nodes if isinstance(node, Load) and node is not REDUCED_VALUE]
-        names += [statement.target] if statement.operator != ":=" else []
+        names += [statement.target] if statement.operator != ":=" or statement.keeps else []
     reads = tuple({current[name]: None for name in names if name in current})
-    return [Generation(name, statement, reads, backward) for name in target_names(statement)]
+    return [Generation(name, statement, reads, backward) for name in target_names(statement) or ["break"]]
 
 
 def ancestors(versions: Iterable[Generation]) -> set[Generation]:

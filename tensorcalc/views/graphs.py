@@ -9,7 +9,7 @@ from itertools import count
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce
-from tensorcalc.language.syntax import Assignment
+from tensorcalc.language.syntax import Assignment, For
 from tensorcalc.notation import format_expression, format_statement
 from tensorcalc.views.dataflow import Generation
 from tensorcalc.views.dot import BACKWARD_COLOURS, FORWARD_COLOURS, Picture, attributes
@@ -28,6 +28,7 @@ def flow(versions: Sequence[Generation], results: Collection[Generation]) -> Pic
     numbers = {version: number for number, version in enumerate(versions)}
     lines = [f"node {attributes(fontname=_FONT, fontsize='11')}", f"graph {attributes(ranksep='0.3')}"]
     boxes: dict[int, int] = {}
+    counters = frozenset([each.statement.variable for each in versions if isinstance(each.statement, For)])
     for version, number in numbers.items():
         colours, dashes = _colours(version), "dashed" if version.backward else "solid"
         outlines = "2" if version in results else "1"
@@ -41,10 +42,16 @@ def flow(versions: Sequence[Generation], results: Collection[Generation]) -> Pic
         # The factors of a decomposition come out of one box.
         box = boxes.setdefault(id(version.statement), number)
         if box != number:
+            lines += [
+                f"t{read} -> s{box} {edge}" for read in reads if versions[read] not in versions[box].reads
+            ]
             lines.append(f"s{box} -> t{number} {edge}")
             continue
         text = textwrap.fill(
-            format_statement(version.statement), _LINE_WIDTH, max_lines=_MOST_LINES, placeholder=" …"
+            format_statement(version.statement, counters),
+            _LINE_WIDTH,
+            max_lines=_MOST_LINES,
+            placeholder=" …",
         )
         lines.append(f"s{number} {attributes(label=text, shape='box', style=f'rounded,{dashes}', **colours)}")
         lines += [*[f"t{read} -> s{number} {edge}" for read in reads], f"s{number} -> t{number} {edge}"]

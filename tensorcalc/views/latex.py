@@ -22,10 +22,15 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
+    Application,
     Assignment,
+    Break,
     Decomposition,
+    Definition,
+    For,
     Source,
     SourceStatement,
+    Zeros,
     ZerosLike,
 )
 
@@ -71,8 +76,50 @@ _Piece = tuple[str, int]
 
 
 def latex(source: Source) -> str:
-    lines = " \\\\\n".join(map(_statement, source.statements))
+    definitions = [line for each in _definitions(source.statements).values() for line in _definition(each)]
+    lines = " \\\\\n".join([*definitions, *_lines(source.statements)])
     return f"$$\\begin{{aligned}}\n{lines}\n\\end{{aligned}}$$"
+
+
+def _definitions(statements: Sequence[SourceStatement]) -> dict[str, Definition]:
+    """Each `def` that is used, after those that it uses."""
+    found: dict[str, Definition] = {}
+    pending = list(statements[::-1])
+    while pending:
+        statement = pending.pop()
+        if isinstance(statement, For):
+            pending += statement.body[::-1]
+        elif isinstance(statement, Application) and (own := statement.definition).name not in found:
+            found[own.name] = own
+            pending += own.body[::-1]
+    return dict(sorted(found.items(), key=lambda item: item[1].depth))
+
+
+def _definition(definition: Definition) -> list[str]:
+    parameters, results = (
+        ", ".join(map(_name, names)) for names in (definition.parameters, definition.results)
+    )
+    body = _indented([*_lines(definition.body), rf"&\textbf{{return }} {results}"])
+    return [rf"&\textbf{{def }} {_word(definition.name)}\left({parameters}\right):", *body]
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [r"&\quad " + line.replace("&", "", 1) for line in lines]
+
+
+def _lines(statements: Sequence[SourceStatement]) -> list[str]:
+    lines = []
+    for statement in statements:
+        if not isinstance(statement, For):
+            lines.append(_statement(statement))
+            continue
+        steps = rf"{_word('range')}\left({', '.join(map(_Writer(statement.header).text, statement.bounds))}\right)"
+        steps = rf"{_word('reversed')}\left({steps}\right)" if statement.is_reversed else steps
+        lines += [
+            rf"&\textbf{{for }} {_name(statement.variable)} \in {steps}:",
+            *_indented(_lines(statement.body)),
+        ]
+    return lines
 
 
 def _name(name: str) -> str:
@@ -88,7 +135,19 @@ def _word(name: str) -> str:
     return r"\operatorname{" + name.replace("_", r"\_") + "}"
 
 
-def _statement(statement: SourceStatement) -> str:
+def _statement(statement: Assignment | ZerosLike | Zeros | Decomposition | Break | Application) -> str:
+    if isinstance(statement, Break):
+        return rf"&\textbf{{if }} {_Writer(statement.outlines[0]).right_side()}: \textbf{{break}}"
+    if isinstance(statement, Zeros):
+        lengths = ", ".join(map(_Writer(statement.outlines[0]).text, statement.lengths))
+        return rf"{_name(statement.target)} &= {_word('zeros')}\left({lengths}\right)"
+    if isinstance(statement, Application):
+        arguments = [
+            _name(each) if isinstance(each, str) else _Writer(each).right_side()
+            for each in statement.arguments
+        ]
+        targets = ", ".join(map(_name, statement.targets))
+        return rf"{targets} &= {_word(statement.definition.name)}\left({', '.join(arguments)}\right)"
     if isinstance(statement, ZerosLike):
         return rf"{_name(statement.target)} &= {_word('zeros_like')}({_name(statement.model)})"
     if isinstance(statement, Decomposition):

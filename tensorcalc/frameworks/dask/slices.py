@@ -19,7 +19,7 @@ from tensorcalc.frameworks.dask.layers import Chunked, Key, Layer, picked, whole
 from tensorcalc.frameworks.dask.slice_tasks import View
 from tensorcalc.frameworks.dask.tasks import Work, for_workers, packed_job
 from tensorcalc.language.expressions import INTEGER, REAL, Tensor
-from tensorcalc.language.statements import Iteration, Port
+from tensorcalc.language.statements import Iteration, Port, Scan
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.plan import Plan, Step, dense_strides, reads_of, writes_of
 from tensorcalc.planning.target import Array
@@ -51,6 +51,8 @@ def by_slices(job: Job, inputs: Sequence[Array]) -> list[Array]:
 
 @lru_cache(maxsize=256)
 def _sliced_plan(job: Job) -> Plan | None:
+    if any([isinstance(statement, Scan) for statement in job.routine.statements]):
+        return None  # it overwrites what it carries, which other tasks may hold
     strides = tuple([dense_strides(each.lengths) for each in job.routine.inputs])
     plan = pipeline.planned(job, strides, CPU.serving(job.routine))
     return plan if _is_sliced(plan) else None

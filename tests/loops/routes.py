@@ -1,0 +1,91 @@
+"""Every way that a program with loops can run, and the check of one case on one of them."""
+
+import numpy as np
+
+import tensorcalc as tc
+from tests.fuzz import executors
+from tests.fuzz.executors import patched
+from tests.reference import differences
+from tests.support import assert_close
+
+
+def driver(case):
+    with patched(planning__recurrences__LEAST_INLINED_RUNS=10**9):
+        return executors.plain(case)
+
+
+def one_function(case):
+    with patched(planning__recurrences__LEAST_INLINED_RUNS=0):
+        return executors.plain(case)
+
+
+def mixed(case):
+    """Only the smallest statements share their code. The others are kernels and products of the driver."""
+    with patched(
+        planning__recurrences__LEAST_INLINED_RUNS=0,
+        planning__recurrences__MOST_INLINED_POINTS=case.inputs["n"],
+    ):
+        return executors.kernels(case)
+
+
+def checkpoints(case):
+    with patched(pipeline__Options__most_taped=1, calculus__checkpoints___LEAST_GAIN=np.inf):
+        return one_function(_as_new(case)) if len(case.text) % 2 else driver(_as_new(case))
+
+
+def _as_new(case):
+    """The case under a text for which nothing has been derived yet."""
+    return type(case)(case.text + "\n", case.unrolled, case.inputs, case.names, case.cotangent)
+
+
+def _unless_refused(executor, *causes):
+    def run(case):
+        try:
+            return executor(case)
+        except tc.InputError as error:
+            if not any(cause in str(error) for cause in causes):
+                raise
+            return None, None
+
+    run.__name__ = executor.__name__
+    return run
+
+
+ROUTES = [
+    driver,
+    one_function,
+    mixed,
+    checkpoints,
+    executors.value_alone,
+    executors.pullback,
+    _unless_refused(executors.derived_text, "derive cannot write"),
+    executors.array_api,
+    executors.torch_kernels,
+    executors.torch_operations,
+    executors.jax_compiled,
+    executors.autograd_traced,
+    executors.dask_blocks,
+]
+
+
+def check(case, route):
+    """Returns whether the route ran, and did not refuse by name."""
+    value, gradients = tc.value_and_grad(case.unrolled, case.inputs, cotangent=case.cotangent, wrt=case.names)
+    results, own = route(case)
+    if results is not None:
+        assert_close(tuple(results), value, 1e-9)
+    if own is not None:
+        assert_close(tuple(own), tuple(gradients.values()), 1e-9)
+    return results is not None or own is not None
+
+
+def check_higher_orders(case):
+    """Tangents and second derivatives, against those of the written-out text."""
+    random = np.random.default_rng(0)
+    tangents = differences.random_like({name: case.inputs[name] for name in case.names}, random)
+    assert_close(*[tc.jvp(text, case.inputs, tangents=tangents) for text in (case.text, case.unrolled)], 1e-9)
+    if np.iscomplexobj(case.inputs["x"]) or case.inputs["n"] > 9:
+        return
+    for function, result in ((tc.hessian, "total"), (tc.jacobian, "u")):
+        texts = [text.rpartition("return ")[0] + f"return {result}" for text in (case.text, case.unrolled)]
+        assert_close(*[function(text, case.inputs, wrt=["x", "W"]) for text in texts], 1e-8)
