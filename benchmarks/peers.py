@@ -45,11 +45,15 @@ def load_pytblis() -> ModuleType:
     return pytblis
 
 
-def parallel_loops(function: Function) -> Function:
+def serial_loops(function: Function) -> Function:
+    return parallel_loops(function, parallel=False)
+
+
+def parallel_loops(function: Function, parallel: bool = True) -> Function:
     """Compile with Numba. Every input is finite, so `fastmath` changes only the rounding."""
     import numba
 
     # By default the cache would lie beside the source.
     folder = os.path.join(tempfile.gettempdir(), f"tensorcalc_numba_{getpass.getuser()}")
     numba.config.CACHE_DIR = numba.config.CACHE_DIR or folder
-    return numba.njit(function, parallel=True, fastmath=True, error_model="numpy", cache=True)
+    return numba.njit(function, parallel=parallel, fastmath=True, error_model="numpy", cache=True)

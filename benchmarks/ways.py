@@ -65,9 +65,11 @@ def with_torch(
     return fastest([partial(value_and_gradients, forward) for forward in calls])
 
 
-def with_jax_pullback(ways: Sequence[Way], /, *, cotangent: np.ndarray, **arrays: np.ndarray) -> Call:
+def with_jax_pullback(
+    ways: Sequence[Way], /, *, cotangent: np.ndarray, wrt: Sequence[str] = (), **arrays: np.ndarray
+) -> Call:
     jax = load_jax()
-    floats = [name for name, array in arrays.items() if array.dtype.kind in "fc"]
+    floats = wrt or [name for name, array in arrays.items() if array.dtype.kind in "fc"]
     tensors, seed = jax.device_put((arrays, cotangent))
 
     def both(way: Way, tensors: dict[str, Any], seed: Any) -> tuple[Any, list[Any]]:

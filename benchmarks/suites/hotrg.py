@@ -6,6 +6,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+import tensorcalc as tc
 from benchmarks.cases import OURS, Call, Contestant, Figure, Probe, Race
 from benchmarks.harness import Method
 from benchmarks.peers import load_torch
@@ -19,11 +20,9 @@ TARGET = 1.2
 
 
 def with_tensorcalc(D: int) -> Call:
-    import autograd
+    from examples.hotrg import LOG_PARTITION, STEPS
 
-    from examples.hotrg import log_partition
-
-    return partial(autograd.value_and_grad(log_partition), BETA, D)
+    return partial(tc.value_and_grad, LOG_PARTITION, beta=BETA, D=D, steps=STEPS, wrt="beta")
 
 
 def _isometry_function() -> Any:
@@ -80,7 +79,7 @@ def first_call(name: str, D: int) -> float:
 def cases(options: Namespace) -> Iterator[Race | Probe]:
     D = scaled(16, options.scale)
     contestants = [
-        Contestant(OURS, with_tensorcalc, needs=["autograd"], role="ours"),
+        Contestant(OURS, with_tensorcalc, role="ours"),
         Contestant("torch", with_torch, needs=["torch"]),
     ]
     yield Race(f"ln Z and energy, D={D}", partial(dict, D=D), contestants, {"target": TARGET}, tolerance=1e-8)

@@ -98,8 +98,13 @@ def bind_tensors(source: Source, inputs: Sequence[Tensor]) -> Routine:
     return _bind_statements(Environment(Block(variables), symbolic, variables=variables), source).routine
 
 
-def bind_symbolically(source: Source, usage: Usage, complex: bool, reserved: Collection[str]) -> Routine:
-    """The program for inputs of any shape, taken to be real or complex. No tensor gets a `reserved` name."""
+def bind_symbolically(
+    source: Source, usage: Usage, complex: bool, reserved: Collection[str]
+) -> tuple[Routine, list[tuple[Expression, Expression]]]:
+    """The program for inputs of any shape, taken to be real or complex. No tensor gets a `reserved` name.
+
+    With it come the pairs of lengths that have to agree for its loops to keep their shapes.
+    """
     shapes = {name: unknown_shape(name, usage.subscripts.get(name, (ELLIPSIS,))) for name in source.inputs}
     # The first pass finds the lengths that must agree, so that the second can give them one spelling.
     environment = _symbolic_environment(shapes, usage, complex)
@@ -108,7 +113,7 @@ def bind_symbolically(source: Source, usage: Usage, complex: bool, reserved: Col
     shapes = {name: tuple(same.get(length, length) for length in shape) for name, shape in shapes.items()}
     environment = _symbolic_environment(shapes, usage, complex)
     environment.block = Block([*shapes, *reserved])
-    return _bind_statements(environment, source).routine
+    return _bind_statements(environment, source).routine, environment.assumed
 
 
 def _symbolic_environment(

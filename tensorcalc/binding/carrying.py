@@ -14,10 +14,10 @@ from tensorcalc.binding.tables import grown, is_within
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import Location, ShapeError, TensorCalcError
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Constant, DType, Expression, Load
+from tensorcalc.language.expressions import INTEGER, Constant, DType, Expression, Load, Size
 from tensorcalc.language.liveness import without_dead_statements
-from tensorcalc.language.positions import STEP, linear, whole
-from tensorcalc.language.statements import Routine, all_statements, axis_indices
+from tensorcalc.language.positions import STEP, is_step, linear, whole
+from tensorcalc.language.statements import Routine, all_statements, axis_indices, is_ellipsis_extent
 from tensorcalc.language.syntax import (
     Assignment,
     Break,
@@ -28,7 +28,7 @@ from tensorcalc.language.syntax import (
     outlined,
     target_names,
 )
-from tensorcalc.language.traversal import loads
+from tensorcalc.language.traversal import loads, walk
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,10 +180,26 @@ def _have_one_shape(one: Sequence[Expression], two: Sequence[Expression], enviro
     return len(one) == len(two) and all(map(agree, one, two))
 
 
+def _may_agree(one: Expression, two: Expression) -> bool:
+    """Whether two unknown lengths are of the kind that stay as they are, unlike a product or a sum."""
+    is_plain = all(
+        [
+            isinstance(each, Size | Constant | Load) or build.is_call(each, "max", "min")
+            for each in walk(one, two)
+        ]
+    )
+    are_numbers = isinstance(one, Constant) and isinstance(two, Constant)
+    return one is two or (
+        is_plain
+        and not are_numbers
+        and not any([is_step(each) or is_ellipsis_extent(each) for each in walk(one, two)])
+    )
+
+
 def adapted(
     outer: Environment,
     inner: Environment,
-    entering: Mapping[str, Variable],
+    entering: dict[str, Variable],
     outline: Outline,
     promotes: bool,
     stopping: Location | None,
@@ -215,6 +231,18 @@ def adapted(
             ]
         elif name in outline.tables and is_within(old.tensor.shape, shape):
             old = changes[name] = grown(block, old, shape)
+        elif (
+            outer.symbolic
+            and len(shape) == len(old.tensor.shape)
+            and all(map(_may_agree, old.tensor.shape, shape))
+        ):
+            pairs = zip(old.tensor.shape, shape, strict=True)
+            inner.assumed += [pair for pair in pairs if not _have_one_shape(pair[:1], pair[1:], inner)]
+        elif outer.symbolic and name not in outline.live:
+            # Only a loop of no steps would show the old value.
+            del inner.variables[name], entering[name]
+            inner.missing[name] = "derive cannot write a loop that changes its shape, and may take no step"
+            continue
         elif stopping:
             cause = f"this loop changes the shape of {name}, but no shape may depend on where a loop stops"
             raise ShapeError(

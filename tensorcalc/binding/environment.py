@@ -52,6 +52,8 @@ class Environment:
     known: dict[Tensor, Expression] = field(default_factory=dict)
     #: Pairs of unknown lengths that must agree.
     equal: list[tuple[Expression, Expression]] = field(default_factory=list)
+    #: Pairs of unknown lengths that are taken to agree, since a loop would otherwise change a shape.
+    assumed: list[tuple[Expression, Expression]] = field(default_factory=list)
     #: The latest version of each of the caller's arrays that the program updates.
     updates: dict[str, Tensor] = field(default_factory=dict)
     #: The recurrences round the statement that is being bound, outermost first.
@@ -75,6 +77,7 @@ class Environment:
             updates=dict(self.updates),
             missing=dict(self.missing),
             equal=[],
+            assumed=[],
         )
 
     def moves(self, expression: Expression) -> bool:

@@ -295,6 +295,7 @@ class _LoopBinder:
         # A later run of steps is skipped if an earlier one broke off.
         may_stop |= is_stoppable and not environment.variables[self.stopped].is_uniform
         surely_runs = not may_stop and (symbolic or not is_moving or bounds(steps.count, levels)[0] > 0)
+        may_be_empty = not surely_runs or (symbolic and not isinstance(steps.count, Constant))
         names = [*[self.stopped] * is_stoppable, *outline.assigned]
         outer = environment.branch(environment.block.apart())
         for _ in range(_MOST_ATTEMPTS):
@@ -303,8 +304,7 @@ class _LoopBinder:
             entering = {
                 name: outer.variables[name]
                 for name in names
-                if name in outer.variables
-                and (name in outline.live or name == self.stopped or not surely_runs)
+                if name in outer.variables and (name in outline.live or name == self.stopped or may_be_empty)
             }
             before = {name: carry(inner, name, variable, outline) for name, variable in entering.items()}
             for name, rise in rising_by(outer, self.loop, outline).items():
@@ -337,6 +337,7 @@ class _LoopBinder:
         environment.block.reserve(inner.block)
         environment.block.statements += outer.block.statements
         environment.equal += inner.equal
+        environment.assumed += inner.assumed
         self._close(environment, inner, step, steps, period, entering, before, surely_runs)
         return True
 

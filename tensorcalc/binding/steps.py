@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorcalc.binding.promotion import extremes
+from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load
 from tensorcalc.language.functions import FUNCTIONS
@@ -146,6 +147,17 @@ def highest(expression: Expression, levels: Sequence[Level], symbolic: bool) -> 
     if not symbolic:
         return build.integer(bounds(simplified(expression, levels), levels)[1])
     for step, count in reversed(levels):
+        if any(
+            [
+                build.is_call(node, "remainder", "where", "abs") and step in walk(node)
+                for node in walk(expression)
+            ]
+        ):
+            advice = "Use contract_grad, which knows the shapes."
+            raise InputError(
+                "derive cannot write a loop in which a range or a length rises and falls with the steps",
+                advice=advice,
+            )
         if step in walk(expression):
             first, last = (at_step(expression, step, each) for each in (build.ZERO, build.subtract(count, 1)))
             slope = linear(_unclamped(expression)).terms.get(step, 0)

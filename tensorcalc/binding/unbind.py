@@ -55,8 +55,17 @@ from tensorcalc.language.syntax import (
 _OPERATORS: dict[str, Operator] = {"sum": "+=", "set": "=", "prod": "*="}
 
 
-def unbind(routine: Routine, output_names: Sequence[str], real: bool, known: Collection[str] = ()) -> Source:
-    """The program of `routine`, whose inputs keep their names. The `known` names are those that the user chose."""
+def unbind(
+    routine: Routine,
+    output_names: Sequence[str],
+    real: bool,
+    known: Collection[str],
+    assumed: Sequence[tuple[Expression, Expression]],
+) -> Source:
+    """The program of `routine`, whose inputs keep their names. The `known` names are those that the user chose.
+
+    It refuses inputs for which the `assumed` pairs of lengths differ.
+    """
     routine = _with_own_outputs(routine)
     unfolding = Unfolding(Block.beside(routine))
     entries = unfolding.entries(routine.statements, {*routine.inputs, *routine.outputs})
@@ -106,6 +115,10 @@ def unbind(routine: Routine, output_names: Sequence[str], real: bool, known: Col
     )
     writer.write_all(entries)
     written = _needed(writer.spelling.statements, output_names)
+    if gaps := [build.call("abs", build.subtract(*pair)) for pair in dict.fromkeys(assumed)]:
+        # No length may be negative.
+        length = Speller(writer.spelling, {}, (), build.ZERO).whole_number(build.negative(build.add(*gaps)))
+        written = (Zeros(writer.spelling.spare_names.name("loops_keep_their_shapes"), (length,)), *written)
     return Source(written, tuple(input_names), tuple(output_names), "real" if real else "any")
 
 

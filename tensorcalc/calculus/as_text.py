@@ -23,7 +23,8 @@ def derive_source(source: Source, usage: Usage, wrt: Sequence[str], complex: boo
     taken = {*source.inputs, *target_names(*source.statements)}
     cotangent_names = [_free_name(f"d{name}", taken) for name in source.outputs]
     gradient_names = [_free_name(f"d{name}", taken) for name in wrt]
-    routine = simplify(bind_symbolically(source, usage, complex, reserved=cotangent_names))
+    bound, assumed = bind_symbolically(source, usage, complex, reserved=cotangent_names)
+    routine = simplify(bound)
     cotangents = [
         Tensor(name, output.shape, COMPLEX if complex else gradient_type(output.dtype))
         for name, output in zip(cotangent_names, routine.outputs, strict=True)
@@ -31,7 +32,7 @@ def derive_source(source: Source, usage: Usage, wrt: Sequence[str], complex: boo
     inputs = {tensor.name: tensor for tensor in routine.inputs}
     full = with_gradients(routine, [inputs[name] for name in wrt], cotangents)
     gradients = simplify(Routine(full.inputs, full.statements, full.outputs[len(cotangents) :]))
-    return unbind(_readable(gradients), gradient_names, real=not complex, known=taken)
+    return unbind(_readable(gradients), gradient_names, real=not complex, known=taken, assumed=assumed)
 
 
 def _readable(routine: Routine) -> Routine:

@@ -16,7 +16,7 @@ from tensorcalc.language.winners import contested_tensors, is_contested
 from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product
 
 #: A tensor with no more entries than this is never too large to store.
-_ALWAYS_STORABLE = 2**18
+ALWAYS_STORABLE = 2**18
 #: Entries that cost this much each, in the units of the table of functions, are stored in larger numbers.
 _DEAR = 48
 _STORABLE_IF_DEAR = 2**22
@@ -26,14 +26,14 @@ _STORABLE_OPERAND = 2**25
 _SHORT = 60
 _LONG = 250
 #: Work that is worth a pass through memory.
-_COSTLY = 8
+COSTLY = 8
 _FEW_POINTS = 4
 
 
 def storage_budget(routine: Routine) -> int:
     """The most entries that an intermediate may have, so that memory stays of the order of the data."""
-    large = [size(each) for each in (*routine.inputs, *routine.outputs) if 4 * size(each) > _ALWAYS_STORABLE]
-    return 4 * max(large) if large else _ALWAYS_STORABLE
+    large = [size(each) for each in (*routine.inputs, *routine.outputs) if 4 * size(each) > ALWAYS_STORABLE]
+    return 4 * max(large) if large else ALWAYS_STORABLE
 
 
 def cost(expression: Expression) -> int:
@@ -108,7 +108,7 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool) -> Routine:
 
 def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]]) -> bool:
     pair = as_matrix_product(statement)
-    is_stored_anyway = pair and (size(statement.target) <= _ALWAYS_STORABLE or pair.is_dense)
+    is_stored_anyway = pair and (size(statement.target) <= ALWAYS_STORABLE or pair.is_dense)
     if is_stored_anyway or as_exclusive_product(statement.body):
         return False
     # A position is worked out twice, for its check and for its use, and kernels reduce nothing on the way.
@@ -173,7 +173,7 @@ def hoist(routine: Routine, budget: int) -> Routine:
             return node
         if node not in done:
             own = volume(node.free)
-            if not same(own, points) and cost(node) >= _COSTLY and 0 < own * 2 <= points and own <= budget:
+            if not same(own, points) and cost(node) >= COSTLY and 0 < own * 2 <= points and own <= budget:
                 if node not in stored:
                     stored[node] = block.store(visit(node, own, {}))
                 done[node] = stored[node]

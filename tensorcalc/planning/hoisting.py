@@ -1,2 +1,92 @@
-def hoisted_from_loops(routine):
-    return routine
+"""Moves work out of recurrences: what is the same at every step, and products that can wait or need not."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Call, Constant, Expression, Load, Tensor
+from tensorcalc.language.positions import linear, unwrapped
+from tensorcalc.language.rewriting import rebuild
+from tensorcalc.language.scans import Open, close, opened, rewrite_scans, with_bodies
+from tensorcalc.language.simplify import simplify
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Factor,
+    Routine,
+    Scan,
+    Scatter,
+    Statement,
+    size,
+    volume,
+)
+from tensorcalc.language.traversal import loads, walk
+from tensorcalc.planning.fusion import ALWAYS_STORABLE, COSTLY, cost
+from tensorcalc.planning.stacking import with_products_after, with_products_before
+
+#: A formula of more nodes is not searched for parts to move.
+_LONGEST = 100
+
+
+def hoisted_from_loops(routine: Routine) -> Routine:
+    """The routine is flat."""
+    if "hoisting" in routine.settled:
+        return routine
+    hoisted = rewrite_scans(with_bodies(routine, hoisted_from_loops), _hoist)
+    hoisted = routine if hoisted is routine else simplify(hoisted)
+    hoisted.settled.add("hoisting")
+    return hoisted
+
+
+def _hoist(results: Sequence[Scan], block: Block) -> None:
+    before, after, loop = block.within(), block.within(), opened(results, block)
+    new = with_products_after(with_products_before(_without_invariants(loop, before), before), after)
+    if before.statements or after.statements:
+        block.statements += before.statements
+        close(new, block)
+        block.statements += after.statements
+    else:
+        block.statements += results
+
+
+def _without_invariants(loop: Open, block: Block) -> Open:
+    fixed, kept = set(loop.fixed), list[Statement]()
+    may_not_run, stored = loop.stepping.is_limited, dict[Expression, Expression]()
+
+    def visit(node: Expression) -> Expression:
+        if isinstance(node, Load) or not node.children:
+            return node
+        read = [load.tensor for load in loads(node)]
+        if isinstance(node, Call) and read and fixed.issuperset(read) and cost(node) >= COSTLY:
+            if node.dtype.kind in "fc" and _is_modest(volume(node.free), read) and not _may_fail(walk(node)):
+                stored[node] = stored.get(node) or block.store(node)
+                return stored[node]
+        return rebuild(node, [visit(child) for child in node.children])
+
+    for statement in loop.statements:
+        # A constant or a view costs nothing where it is used.
+        is_free = isinstance(statement, Define) and isinstance(statement.body, Constant | Load)
+        is_safe = not may_not_run or (isinstance(statement, Define) and not _may_fail(statement.nodes))
+        is_modest = isinstance(statement, Scan | Factor) or _is_modest(
+            size(statement.target), statement.reads
+        )
+        if fixed.issuperset(statement.reads) and is_safe and is_modest and not is_free:
+            block.statements.append(statement)
+            fixed.add(statement.target)
+        else:
+            is_formula = isinstance(statement, Define | Scatter) and len(statement.nodes) <= _LONGEST
+            kept.append(replace(statement, body=visit(statement.body)) if is_formula else statement)  # type: ignore[arg-type]
+    return replace(loop, statements=kept)
+
+
+def _is_modest(entries: int, read: Collection[Tensor]) -> bool:
+    return entries <= ALWAYS_STORABLE or any([entries <= size(each) for each in read])
+
+
+def _may_fail(nodes: Sequence[Expression]) -> bool:
+    """Whether it has an index array to check, or the exponent of an integer."""
+    positions = [unwrapped(each) for node in nodes if isinstance(node, Load) for each in node.subscripts]
+    powers = [node for node in nodes if build.is_call(node, "power") and node.dtype.kind == "i"]
+    return bool(powers) or not all([linear(each).is_checked for each in positions])

@@ -36,7 +36,8 @@ PLACEHOLDERS = ("variation", "stop_gradient", "logsumexp", "mean")
 
 def _through(routine: Routine, *passes: Pass) -> Routine:
     for each in passes:
-        routine = verified(each(routine), getattr(each, "func", each).__name__)
+        if (changed := each(routine)) is not routine:
+            routine = verified(changed, getattr(each, "func", each).__name__)
     return routine
 
 

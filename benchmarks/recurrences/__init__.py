@@ -1,0 +1,1 @@
+"""Algorithms with loops, each written in the notation and for its peers."""

@@ -1,0 +1,220 @@
+"""Joins the products of all steps into one, where no step waits for them.
+
+A recurrent network's input projection is known before the loop, and its weights' gradients are needed only after
+it. One large product runs much faster than many thin ones.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.positions import linear, whole
+from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.scans import Open, Stack
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Scatter,
+    Statement,
+    covers,
+    size,
+    volume,
+    whole_reads,
+)
+
+#: A product of fewer points a step runs about as fast within the loop.
+_LEAST_POINTS = 2**11
+#: Stacks beyond this would leave the cache, and fault in fresh pages at every call.
+_MOST_STACKED_BYTES = 2**25
+
+
+def _factors(body: Expression) -> tuple[Load, ...]:
+    """Those of a product of two entries, summed or not, that is worth moving."""
+    product = body.body if isinstance(body, Reduce) and body.reduction == "sum" else body
+    if not (build.is_call(product, "multiply", "mul_no_nan") and product.dtype.kind in "fc"):
+        return ()
+    factors = tuple([each for each in product.arguments if isinstance(each, Load)])
+    is_plain = len(factors) == len(product.arguments) == 2 and all(
+        [linear(each).is_checked for load in factors for each in load.subscripts]
+    )
+    return factors if is_plain and volume(product.free) >= _LEAST_POINTS else ()
+
+
+class _AllSteps:
+    """Rewrites what one step computes as a formula in an index that runs over the steps."""
+
+    def __init__(self, loop: Open) -> None:
+        self.index, self._step = Index(f"#{loop.step.name}", loop.stepping.length), Load(loop.step)
+        self._known = {loop.step, *loop.fixed}
+        #: The statements that only copy a slice of a fixed operand.
+        self._slices = {
+            each.target: each
+            for each in loop.statements
+            if isinstance(each, Define) and isinstance(each.body, Load) and self._known.issuperset(each.reads)
+            if all([linear(subscript).is_checked for subscript in each.body.subscripts])
+        }
+        self._room = min(_MOST_STACKED_BYTES, (loop.stepping.most_saved or 0) // 8)
+        self._steps = whole(loop.stepping.length)
+        self.stacks: dict[Tensor, Tensor] = {}
+
+    def is_known(self, load: Load) -> bool:
+        return load.tensor in self._known or load.tensor in self._slices
+
+    def has_room_for(self, *tensors: Tensor) -> bool:
+        """Whether stacks of these fit. If so, their room is taken."""
+        needed = self._steps * sum([size(each) * each.dtype.itemsize for each in tensors])
+        fits = needed <= self._room
+        self._room -= needed if fits else 0
+        return bool(fits)
+
+    def formula(self, expression: Expression) -> Expression:
+        def sliced(node: Expression) -> Expression | None:
+            return (
+                self._slices[node.tensor].at(node.subscripts)
+                if isinstance(node, Load) and node.tensor in self._slices
+                else None
+            )
+
+        def indexed(node: Expression) -> Expression | None:
+            if isinstance(node, Load) and node.tensor in self.stacks:
+                return Load(self.stacks[node.tensor], (self.index, *node.subscripts))
+            return self.index if node is self._step else None
+
+        return rewrite(rewrite(expression, sliced), indexed)
+
+
+def with_products_before(loop: Open, block: Block) -> Open:
+    """The loop without the products of a fixed matrix and a slice, which are written into `block`."""
+    steps, statements = _AllSteps(loop), list(loop.statements)
+    for place, statement in enumerate(() if loop.stepping.is_limited else statements):
+        factors = (
+            _factors(statement.body)
+            if isinstance(statement, Define) and isinstance(statement.body, Reduce)
+            else ()
+        )
+        if not (factors and all(map(steps.is_known, factors))):
+            continue
+        if sum([steps.index in steps.formula(each).free for each in factors]) == 1 and steps.has_room_for(
+            statement.target
+        ):
+            stack = block.define(
+                statement.target.name, (steps.index, *statement.indices), steps.formula(statement.body)
+            )
+            statements[place] = Define(
+                statement.target, statement.indices, Load(stack, (Load(loop.step), *statement.indices))
+            )
+    return replace(loop, statements=statements)
+
+
+def with_products_after(loop: Open, block: Block) -> Open:
+    """The loop without the products that are only added to a running sum, which are written into `block`."""
+    if loop.stepping.is_limited:
+        return loop
+    steps, carries = _AllSteps(loop), list(loop.carries)
+    definitions: dict[Tensor, Statement] = {each.target: each for each in loop.statements}
+    readers = Counter(
+        [*loop.body.outputs, *[tensor for each in loop.statements for tensor in _all_reads(each)]]
+    )
+
+    def moved(term: Expression) -> Expression | None:
+        """The term for all steps, if it is such a product."""
+        own = definitions.get(term.tensor) if isinstance(term, Load) and readers[term.tensor] == 1 else None
+        if isinstance(own, Define) and isinstance(term, Load) and covers(term.tensor, term.subscripts):
+            term = own.at(term.subscripts)
+        factors = _factors(term)
+        # An entrywise product gains nothing.
+        if (
+            not factors
+            or any([len(each.free) >= len({*factors[0].free, *factors[1].free}) for each in factors])
+            and not isinstance(term, Reduce)
+        ):
+            return None
+        new = [
+            each.tensor for each in factors if not steps.is_known(each) and each.tensor not in steps.stacks
+        ]
+        if not steps.has_room_for(*dict.fromkeys(new)):
+            return None
+        steps.stacks.update(
+            {
+                each: block.tensor(f"{each.name}_at", (steps.index.extent, *each.shape), each.dtype)
+                for each in new
+            }
+        )
+        return steps.formula(term)
+
+    for place, carry in enumerate(carries):
+        line = _additions(carry.before, carry.after, definitions, readers) if carry.result else []
+        later = []
+        for statement in line:
+            first, terms = (
+                (statement.body.children[:1], statement.body.children[1:])
+                if isinstance(statement, Define)
+                else ((), [statement.body])
+            )
+            found = {term: product for term in terms if (product := moved(term))}
+            rest = [*first, *[term for term in terms if term not in found]]
+            later += [(statement, product) for term in terms if (product := found.get(term))]
+            if found:
+                entry = (
+                    statement.indices
+                    if rest
+                    else tuple([Index(f"i{n}", each) for n, each in enumerate(statement.target.shape)])
+                )
+                definitions[statement.target] = Define(
+                    statement.target, entry, build.add(*rest) if rest else Load(statement.base, entry)
+                )  # type: ignore[union-attr, arg-type]
+        if later and carry.result:
+            total = block.tensor(carry.result.name, carry.result.shape, carry.result.dtype)
+            carries[place] = carry._replace(result=total)
+            for statement, product in later:
+                subscripts = steps.formula(Load(total, statement.subscripts)).children
+                indices = statement.indices
+                if any([steps.index in each.free for each in subscripts]):
+                    indices = (steps.index, *indices)
+                else:
+                    product = _summed_over(steps.index, product)
+                value = block.store(product, carry.result.name)
+                if subscripts == indices and covers(total, indices):
+                    total = block.define(total.name, indices, build.add(Load(total, indices), value))
+                else:
+                    total = block.scatter(total.name, total, subscripts, indices, value)
+            block.statements[-1] = replace(block.statements[-1], target=carry.result)
+    stacks = [*loop.stacks, *[Stack(*pair) for pair in steps.stacks.items()]]
+    return replace(loop, carries=carries, statements=list(definitions.values()), stacks=stacks)
+
+
+def _all_reads(statement: Statement) -> list[Tensor]:
+    return [*whole_reads(statement), *[load.tensor for load in statement.loads]]
+
+
+def _additions(
+    before: Tensor, after: Tensor, definitions: Mapping[Tensor, Statement], readers: Counter[Tensor]
+) -> list[Define | Scatter]:
+    """The statements that lead from `before` to `after`, if they only add to it and nothing else reads it."""
+    line: list[Define | Scatter] = []
+    while readers[after] == 1 and after is not before:
+        statement = definitions.get(after)
+        first = statement.body.children[0] if statement and build.is_call(statement.body, "add") else None
+        if isinstance(statement, Scatter) and statement.base and statement.combine == "sum":
+            if not all([linear(each).is_checked for each in statement.subscripts]):
+                return []
+            after = statement.base
+        elif (
+            isinstance(statement, Define)
+            and isinstance(first, Load)
+            and first.subscripts == statement.indices
+        ):
+            after = first.tensor
+        else:
+            return []
+        line.append(statement)
+    return line if after is before and readers[before] == 1 else []
+
+
+def _summed_over(index: Index, term: Expression) -> Expression:
+    inner, body = (term.indices, term.body) if isinstance(term, Reduce) else ((), term)
+    return build.reduce("sum", (index, *inner), body)
