@@ -143,6 +143,8 @@ _ROWS = (
     Function("stop_gradient", 1, "selection", formula=lambda xp, x: x, keeps_zero=True, cost=0),
     # A value that must have the same bits wherever it is read. winners.py explains.
     Function("contested", 1, "selection", ("g",), lambda xp, x: x, cost=0, operator=True),
+    # The whole body of a table whose entries will all be set before any is read.
+    Function("unset", 1, "selection", formula=lambda xp, x: x, cost=0, operator=True),
     # `x - stop_gradient(x)`, as the whole body of a statement that a derivative made.
     Function("variation", 1, "selection", ("g",), lambda xp, x: xp.zeros_like(x), cost=0, operator=True),
 )

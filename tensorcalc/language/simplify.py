@@ -81,7 +81,7 @@ def simplify(routine: Routine) -> Routine:
             statement = Define(statement.target, entry, Load(earlier[0], entry))
         if statement.target in read:
             statement = _compacted(statement, block)
-        if not _is_view(statement.body):
+        if not (_is_view(statement.body) or build.is_call(statement.body, "unset")):
             statement = _reused(statement, computed)
         body = statement.body
         if isinstance(body, Load) and body.subscripts == statement.indices and _same_shape(body, statement):

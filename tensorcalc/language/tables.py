@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tensorcalc.language.expressions import Constant, Expression, Index, Load, Tensor
+from tensorcalc.language import build
+from tensorcalc.language.expressions import Call, Constant, DType, Expression, Index, Load, Tensor
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Routine, Scan, Scatter, Statement, size, volume
+from tensorcalc.language.statements import Block, Define, Routine, Scan, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import loads
 
 
@@ -120,3 +121,13 @@ def are_apart(one: Expression, two: Expression) -> bool:
     """Whether two subscripts are single positions, a fixed distance apart."""
     first, second = linear(one), linear(two)
     return not one.free and first.terms == second.terms and bool(first.offset != second.offset)
+
+
+def unset(dtype: DType) -> Expression:
+    return Call("unset", (build.constant(0, dtype),), dtype)
+
+
+def needs_no_work(statement: Statement) -> bool:
+    """Whether fresh memory, or fresh zeros, is all that the statement asks for."""
+    is_blank = statement.body in (unset(statement.target.dtype), build.constant(0, statement.target.dtype))
+    return isinstance(statement, Define) and is_blank

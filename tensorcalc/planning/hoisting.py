@@ -32,12 +32,8 @@ _LONGEST = 100
 
 def hoisted_from_loops(routine: Routine) -> Routine:
     """The routine is flat."""
-    if "hoisting" in routine.settled:
-        return routine
     hoisted = rewrite_scans(with_bodies(routine, hoisted_from_loops), _hoist)
-    hoisted = routine if hoisted is routine else simplify(hoisted)
-    hoisted.settled.add("hoisting")
-    return hoisted
+    return routine if hoisted is routine else simplify(hoisted)
 
 
 def _hoist(results: Sequence[Scan], block: Block) -> None:

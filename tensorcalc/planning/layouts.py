@@ -52,10 +52,11 @@ from tensorcalc.planning.plan import (
 )
 from tensorcalc.planning.recurrences import grouped, inlined_plan, rough_steps, stepped
 from tensorcalc.planning.routes import is_worth_a_call, is_worth_halving, prefers_a_loop
+from tensorcalc.planning.sharing import with_products_in_order
 from tensorcalc.planning.symmetry import Swap, symmetries
 from tensorcalc.planning.takeovers import with_takeovers
 from tensorcalc.planning.target import Placing
-from tensorcalc.planning.windows import is_moving_window, with_windows
+from tensorcalc.planning.windows import is_moving_window, window_strides, with_windows
 
 _Order = tuple[Index, ...]
 _BATCH, _KEPT, _SUMMED = range(3)
@@ -64,7 +65,7 @@ _BATCH, _KEPT, _SUMMED = range(3)
 def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing, carried: int = 0) -> Plan:
     """The plan of a fused routine. Of a recurrence's body, that many of the last inputs may be overwritten."""
     donated = routine.inputs[len(routine.inputs) - carried :]
-    routine = with_early_reads(routine, donated) if donated else routine
+    routine = with_products_in_order(with_early_reads(routine, donated)) if placing.repeats else routine
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
     layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing)
     layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
@@ -75,7 +76,7 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     layouts.fixed.update(set(routine.inputs).difference(donated) if placing.repeats else ())
     for group in grouped(routine, placing):
         if isinstance(group, Routine):
-            layouts.steps.append(Compiled(inlined_plan(group, strides)))
+            layouts.steps.append(Compiled(inlined_plan(group, strides, layouts.fixed)))
         else:
             layouts.add_all(with_windows(group, layouts.block) if placing.repeats else group)
     outputs: list[Tensor] = []
@@ -98,7 +99,7 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
         donated,
     )
     plan = placing.target.with_kernels(plan, placing.short_cuts)
-    return verified_plan(with_takeovers(plan, updates=bool(placing.repeats)))
+    return verified_plan(with_takeovers(plan))
 
 
 def index_strides(load: Load, strides: Mapping[Tensor, Strides]) -> dict[Index, int]:
@@ -206,10 +207,7 @@ class _Layouts:
             and isinstance(source, Load)
             and source.tensor in self.fixed
         ):
-            moves = index_strides(source, self.strides)
-            self.strides[statement.target] = tuple(
-                [0 if each.length == 1 else moves[each] for each in statement.indices]
-            )
+            self.strides[statement.target] = window_strides(statement, self.strides[source.tensor])
             self.fixed.add(statement.target)
             self.steps.append(View((statement,)))
         elif pair and isinstance(statement, Define) and (self.placing.short_cuts or not pair.guarded):

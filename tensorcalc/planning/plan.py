@@ -135,6 +135,8 @@ class Plan:
     is_tight: bool = False
     #: The inputs that it may overwrite.
     donated: tuple[Tensor, ...] = ()
+    #: Whether it runs within a recurrence.
+    is_repeated: bool = False
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tensorcalc.language.flatten import flatten
 from tensorcalc.language.scans import with_bodies
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Routine
+from tensorcalc.language.statements import Routine, Scan
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
@@ -25,6 +25,7 @@ from tensorcalc.planning.lowering import (
 )
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
+from tensorcalc.planning.rolling import with_rolled_tables
 from tensorcalc.planning.symmetry import symmetrise_factors
 from tensorcalc.planning.target import Target
 
@@ -71,10 +72,15 @@ def reordered(routine: Routine) -> Routine:
 
 def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
+    if any([isinstance(statement, Scan) for statement in routine.statements]):
+        routine = _through(routine, reordered, hoisted_from_loops, with_rolled_tables)
+    return _lowered(routine)
+
+
+def _lowered(routine: Routine) -> Routine:
     lowered = _through(
         routine,
-        hoisted_from_loops,
-        partial(with_bodies, change=lower),
+        partial(with_bodies, change=_lowered),
         without_variations,
         lower_reductions,
         lower_scattered_maxima,

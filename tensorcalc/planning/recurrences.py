@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
 
-from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.positions import whole
 from tensorcalc.language.scans import result_types
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import (
     Block,
+    Define,
     Factor,
     Recurrence,
     Routine,
@@ -27,9 +28,20 @@ from tensorcalc.language.statements import (
 from tensorcalc.language.tables import sees_its_own_update, with_early_reads
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import Check, checks_for
-from tensorcalc.planning.plan import Factorisation, Plan, Pointwise, Step, Stepped, Strides, dense_strides
+from tensorcalc.planning.plan import (
+    Factorisation,
+    Plan,
+    Pointwise,
+    Step,
+    Stepped,
+    Strides,
+    View,
+    dense_strides,
+)
+from tensorcalc.planning.sharing import with_shared_work
 from tensorcalc.planning.takeovers import with_takeovers
 from tensorcalc.planning.target import Placing
+from tensorcalc.planning.windows import is_moving_window, window_strides
 
 #: Beyond this, BLAS, tiles and threads gain more than one piece of code saves.
 MOST_INLINED_POINTS = 2**15
@@ -124,8 +136,12 @@ def stepped(
     return Stepped(Recurrence(recurrence.stepping, body, recurrence.carried), operands, tuple(made))
 
 
-def inlined_plan(routine: Routine, strides: dict[Tensor, Strides]) -> Plan:
-    """A step for each statement, and all that it makes in C order. Its strides are added to `strides`."""
+def inlined_plan(routine: Routine, strides: dict[Tensor, Strides], fixed: Collection[Tensor]) -> Plan:
+    """A step for each statement, and all that it makes in C order. Its strides are added to `strides`.
+
+    No step changes the `fixed` tensors, so a window on one of them is not copied.
+    """
+    routine = with_shared_work(routine)
     own, block = {each: strides[each] for each in routine.inputs}, Block.beside(routine)
     factors, scans = factors_by_call(routine.statements), scans_by_call(routine.statements)
     steps: list[Step] = []
@@ -157,15 +173,24 @@ def inlined_plan(routine: Routine, strides: dict[Tensor, Strides]) -> Plan:
             # All that it writes is worked out first, so that it can still be written in place.
             statement = replace(statement, body=block.store(statement.body))
             add(block.statements[-1])
-        add(statement)
+        source = statement.body
+        is_view = (
+            isinstance(statement, Define)
+            and is_moving_window(statement)
+            and statement.target not in routine.outputs
+        )
+        if is_view and isinstance(source, Load) and source.tensor in fixed:
+            own[statement.target] = window_strides(statement, own[source.tensor])
+            steps.append(View((statement,)))
+        else:
+            add(statement)
     strides.update({each: own[each] for each in routine.outputs if each not in routine.inputs})
-    return Plan(routine.inputs, tuple(steps), routine.outputs, own, is_tight=True)
+    return Plan(routine.inputs, tuple(steps), routine.outputs, own, is_tight=True, is_repeated=True)
 
 
 def _inlined_body(routine: Routine, input_strides: Sequence[Strides], *, carried: int) -> Plan:
     """Here an output may be any tensor, since each is copied to where it goes."""
     donated = routine.inputs[len(routine.inputs) - carried :]
-    plan = inlined_plan(
-        with_early_reads(routine, donated), dict(zip(routine.inputs, input_strides, strict=True))
-    )
-    return with_takeovers(replace(plan, donated=donated), updates=True)
+    strides = dict(zip(routine.inputs, input_strides, strict=True))
+    plan = inlined_plan(with_early_reads(routine, donated), strides, set(routine.inputs).difference(donated))
+    return with_takeovers(replace(plan, donated=donated))

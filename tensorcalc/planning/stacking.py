@@ -101,12 +101,12 @@ def with_products_before(loop: Open, block: Block) -> Open:
         if sum([steps.index in steps.formula(each).free for each in factors]) == 1 and steps.has_room_for(
             statement.target
         ):
-            stack = block.define(
-                statement.target.name, (steps.index, *statement.indices), steps.formula(statement.body)
-            )
-            statements[place] = Define(
-                statement.target, statement.indices, Load(stack, (Load(loop.step), *statement.indices))
-            )
+            # The slice's own indices come first, so that one step's part of the product lies in one piece.
+            (moving,) = [each for each in factors if steps.index in steps.formula(each).free]
+            order = sorted(statement.indices, key=lambda index: index not in moving.free)
+            stack = block.define(statement.target.name, (steps.index, *order), steps.formula(statement.body))
+            entry = Load(stack, (Load(loop.step), *order))
+            statements[place] = Define(statement.target, statement.indices, entry)
     return replace(loop, statements=statements)
 
 

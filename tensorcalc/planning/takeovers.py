@@ -23,31 +23,28 @@ from tensorcalc.planning.plan import (
 )
 
 
-def with_takeovers(plan: Plan, updates: bool) -> Plan:
-    """The plan with its recurrences running in place where they can, and with `updates` its scatters too."""
-    if not updates and not any([isinstance(step, Stepped | Compiled) for step in plan.steps]):
+def with_takeovers(plan: Plan) -> Plan:
+    """The plan with its recurrences running in place where they can, and the scatters in and after them."""
+    if not plan.is_repeated and not any([isinstance(step, Stepped | Compiled) for step in plan.steps]):
         return plan
     last_read = {tensor: number for number, step in enumerate(plan.steps) for tensor in reads_of(step)}
     views = [each for step in plan.steps if isinstance(step, View) for each in writes_of(step)]
     kept = {*set(plan.inputs).difference(plan.donated), *plan.outputs, *views}
     steps = [
         _taking(
-            step,
-            [each for each in reads_of(step) if last_read[each] == number and each not in kept],
-            plan,
-            updates,
+            step, [each for each in reads_of(step) if last_read[each] == number and each not in kept], plan
         )
         for number, step in enumerate(plan.steps)
     ]
     return replace(plan, steps=tuple(steps))
 
 
-def _taking(step: Step, dying: Collection[Tensor], plan: Plan, updates: bool) -> Step:
+def _taking(step: Step, dying: Collection[Tensor], plan: Plan) -> Step:
     def can_take(target: Tensor, base: Tensor | None) -> bool:
         return base is not None and base in dying and all(map(same, plan.strides[base], plan.strides[target]))
 
     if isinstance(step, Compiled):
-        inner = with_takeovers(replace(step.plan, donated=tuple(dying)), updates=True)
+        inner = with_takeovers(replace(step.plan, donated=tuple(dying)))
         firsts = first_owners(inner)
         return Compiled(
             inner, {each: firsts[each] for each in inner.outputs if firsts.get(each) in inner.inputs}
@@ -61,7 +58,11 @@ def _taking(step: Step, dying: Collection[Tensor], plan: Plan, updates: bool) ->
                 new: old for new, old in pairs if can_take(new, old) and step.operands.count(old) == 1
             },
         )
-    if updates and type(step) is Pointwise and isinstance(statement := step.statements[0], Scatter):
+    if type(step) is Pointwise and isinstance(statement := step.statements[0], Scatter):
+        # In place, many terms that meet in one entry would not be added in double precision.
+        if not plan.is_repeated and statement.combine == "sum" and statement.target.dtype.char in "fF":
+            if not set(statement.indices) <= set(statement.subscripts):
+                return step
         return (
             InPlace(step.statements)
             if can_take(statement.target, statement.base) and not sees_its_own_update(statement)

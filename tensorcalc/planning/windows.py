@@ -55,6 +55,16 @@ def is_moving_window(statement: Statement) -> bool:
     return is_box and any(map(_moves, box)) and all([_moves(each) or linear(each).is_affine for each in box])
 
 
+def window_strides(statement: Statement, strides: Sequence[int]) -> tuple[int, ...]:
+    """Those of a moving window on a tensor with these strides."""
+    steps = [
+        stride for subscript, stride in zip(statement.body.children, strides, strict=True) if subscript.free
+    ]
+    return tuple(
+        [0 if index.length == 1 else step for index, step in zip(statement.indices, steps, strict=True)]
+    )
+
+
 def _box_of(load: Load) -> _Box | None:
     if not any(map(_moves, load.subscripts)) or not volume(load.free):
         return None

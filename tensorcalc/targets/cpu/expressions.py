@@ -26,6 +26,7 @@ from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import inside, is_padded, linear, padding, resolved
 from tensorcalc.language.sizes import same, source
 from tensorcalc.language.statements import Define, Scatter, Statement, axis_indices, volume
+from tensorcalc.language.tables import needs_no_work
 from tensorcalc.planning.checks import negative_exponent
 from tensorcalc.planning.costs import accumulator_type, bytes_of
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair, as_exclusive_product, as_pair
@@ -216,8 +217,8 @@ class Evaluation:
 
     def define(self, statement: Define) -> None:
         memory, target = self.memory, statement.target
-        memory.allocate(target, is_zeroed := statement.body is build.constant(0, target.dtype))
-        if is_zeroed:
+        memory.allocate(target, is_zeroed=statement.body is build.constant(0, target.dtype))
+        if needs_no_work(statement):
             return
         place = memory.located(Load(target, statement.indices))[0]
         value, buffer = self.value(statement.body), place.buffer

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, DType, Load, Reduce
 from tensorcalc.language.statements import Factor, Opaque, Statement, size, volume
+from tensorcalc.language.tables import needs_no_work
 from tensorcalc.language.winners import repeats_a_contest
 from tensorcalc.planning.costs import is_large, points
 from tensorcalc.planning.patterns import as_exclusive_product, is_search
@@ -55,7 +56,7 @@ def can_inline(statement: Statement) -> bool:
 
 
 def is_worth_compiling(statement: Statement) -> bool:
-    if is_moving_window(statement) or statement.body is build.constant(0, statement.target.dtype):
+    if is_moving_window(statement) or needs_no_work(statement):
         return False
     if repeats_a_contest(statement):
         return bool(volume(statement.indices))

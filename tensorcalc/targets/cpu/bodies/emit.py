@@ -14,12 +14,14 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Reduce, Tensor
 from tensorcalc.language.positions import whole
 from tensorcalc.language.statements import Define, Origin, Scatter
+from tensorcalc.language.tables import needs_no_work
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.plan import (
     Factorisation,
     Plan,
     Step,
     Stepped,
+    View,
     dense_strides,
     statements_of,
     takeovers_of,
@@ -28,7 +30,7 @@ from tensorcalc.planning.plan import (
 from tensorcalc.planning.takeovers import first_owners
 from tensorcalc.targets.cpu.bodies.elimination import write_elimination
 from tensorcalc.targets.cpu.bodies.function import Draft, Site
-from tensorcalc.targets.cpu.bodies.statements import write_statement
+from tensorcalc.targets.cpu.bodies.statements import window_site, write_statement
 from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 from tensorcalc.targets.cpu.table import STEPS_DONE
@@ -95,6 +97,9 @@ class _PlanWriter:
     def plan(self, plan: Plan, sites: dict[Tensor, Site], steps: Sequence[tuple[Origin, Vector]]) -> None:
         """`steps` has the step of each recurrence round the plan."""
         for step in plan.steps:
+            if isinstance(step, View):
+                sites[step.statements[0].target] = window_site(step.statements[0], self.draft, sites)
+                continue
             for target in writes_of(step):
                 base = takeovers_of(step).get(target)
                 sites[target] = sites[base] if base else sites.get(target) or self.draft.scratch(target)
@@ -133,7 +138,7 @@ class _PlanWriter:
                 draft.copy(target, sites[statement.base], sites[target])
             elif isinstance(statement, Scatter) or statement.body is build.constant(0, target.dtype):
                 draft.clear(target, sites[target])
-            if not (isinstance(statement, Define) and statement.body is build.constant(0, target.dtype)):
+            if not needs_no_work(statement):
                 write_statement(statement, draft, sites)
 
     def _number(self, site: Site) -> Vector:
@@ -168,12 +173,23 @@ class _PlanWriter:
                 builder.ordered(f"icmp ne i64 {builder.ordered('load volatile i64, ptr %state')}, 0")
             )
             draft.run(counter, INTEGER).write(number)
-            self.plan(body, sites := dict(given), [*steps, (stepping.origin, number)])
-            for entry, stack in zip(body.outputs[count:], step.results[count:], strict=True):
-                start = draft.run(
-                    outer[stack], stack.dtype, draft.offset([number], outer[stack].strides)
-                ).pointer
-                draft.copy(entry, sites[entry], Site(start, dense_strides(entry.lengths)))
+            stacked = [
+                (
+                    entry,
+                    Site(
+                        draft.run(
+                            outer[stack], stack.dtype, draft.offset([number], outer[stack].strides)
+                        ).pointer,
+                        dense_strides(entry.lengths),
+                    ),
+                )
+                for entry, stack in zip(body.outputs[count:], step.results[count:], strict=True)
+            ]
+            # A large entry is computed right where it goes. It is an output, so no later step overwrites it.
+            sites = {entry: site for entry, site in stacked if not draft.is_small(entry)} | given
+            self.plan(body, sites, [*steps, (stepping.origin, number)])
+            for entry, site in stacked:
+                draft.copy(entry, sites[entry], site)
             self._hand_on([(each, sites[each]) for each in body.outputs[:count]], homes)
             following = Vector(builder, INTEGER, 1, (builder.ordered(f"add nsw i64 {operands[0]}, 1"),))
             if before is not None:

@@ -23,9 +23,10 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import Linear, inside, is_padded, linear, padding, resolved, unwrapped
 from tensorcalc.language.sizes import is_symbolic
-from tensorcalc.language.statements import Define, Scatter, volume
+from tensorcalc.language.statements import Define, Scatter, Statement, volume
 from tensorcalc.planning.costs import accumulator_type
 from tensorcalc.planning.patterns import is_search
+from tensorcalc.planning.windows import window_strides
 from tensorcalc.targets.cpu.bodies.function import Draft, Site
 from tensorcalc.targets.cpu.bodies.lanes import Lanes, Piece
 from tensorcalc.targets.cpu.kernels import complexes
@@ -67,6 +68,16 @@ def write_statement(statement: Define | Scatter, draft: Draft, sites: Mapping[Te
         _Statement(draft, sites, Lanes(draft, sites, statement)).write(statement)
 
 
+def window_site(statement: Statement, draft: Draft, sites: Mapping[Tensor, Site]) -> Site:
+    """Where the box lies that a `View` stands for."""
+    load = statement.body
+    assert isinstance(load, Load)
+    assert isinstance(statement, Define)
+    corner = _Spot(dict.fromkeys(statement.indices, draft.integer(0)))
+    pointer = _Statement(draft, sites, Lanes(draft, sites, statement)).entries(load, corner).pointer
+    return Site(pointer, window_strides(statement, sites[load.tensor].strides))
+
+
 @dataclass(frozen=True, slots=True)
 class _Statement:
     draft: Draft
@@ -96,7 +107,7 @@ class _Statement:
 
     def _store(self, statement: Define | Scatter, spot: _Spot) -> None:
         place, value = Load(statement.target, statement.subscripts), self._value(statement.body, spot)
-        run = self._run(place, spot)
+        run = self.entries(place, spot)
 
         def store() -> None:
             combines = isinstance(statement, Scatter) and statement.combine != "set"
@@ -156,7 +167,7 @@ class _Statement:
         ]
         return sum(terms, self.draft.integer(form.offset))
 
-    def _run(self, load: Load, spot: _Spot) -> Run:
+    def entries(self, load: Load, spot: _Spot) -> Run:
         """The entries of a load in which no boundary acts along the lanes, and no index array varies along them."""
         site, positions, move = self.sites[load.tensor], [], 0
         for subscript, length, stride in zip(load.subscripts, load.tensor.shape, site.strides, strict=True):
@@ -176,7 +187,7 @@ class _Statement:
             if spot.vector in pair[0].free and not linear(pair[0]).is_checked
         ]
         if not axes:
-            return self._padded(load, self._run(load, spot).read(pure=False), spot)
+            return self._padded(load, self.entries(load, spot).read(pure=False), spot)
         if not all([linear(unwrapped(subscript)).is_checked for subscript, _ in axes]):
             return self._gathered(load, spot)
         # Away from the edges, a boundary does nothing.
@@ -194,7 +205,7 @@ class _Statement:
             reduce(XP.logical_and, conditions).operand,
             [kind for kind, _ in complexes.registers(model)],
             lambda: complexes.operands(
-                [self._padded(load, self._run(load, usual).read(pure=False), usual, spot.vector)], model
+                [self._padded(load, self.entries(load, usual).read(pure=False), usual, spot.vector)], model
             ),
             lambda: complexes.operands([self._gathered(load, rare)], model),
         )

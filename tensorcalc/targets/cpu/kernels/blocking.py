@@ -15,6 +15,8 @@ from tensorcalc.targets.cpu.kernels.nest import Blocking, Tiling, rough
 
 #: Less work than this is not worth waking a thread for.
 PARALLEL_CYCLES = 400_000
+#: A thread that is awake is worth this many times less work.
+_AWAKE = 25
 #: A kernel looks for an interruption after this many passes of its innermost loop.
 _LONGEST_LOOP = 2**20
 _TRANSPOSED_BLOCK = 64
@@ -25,17 +27,21 @@ _PRIVATE_BYTES = 256
 _CORES = cores()
 
 
-def choose_blocking(work: Workload, tiling: Tiling, cycles: float) -> Blocking:
+def choose_blocking(work: Workload, tiling: Tiling, cycles: float, is_back_to_back: bool) -> Blocking:
+    """`is_back_to_back` says that the threads will still be awake from the kernel before."""
     sizes = {} if tiling.panels else _for_the_cache(work, tiling)
     innermost = tiling.loops[-1]
     longest = _LONGEST_LOOP * tiling.step(innermost)
     if sizes.get(innermost, tiling.lengths[innermost]) > longest:
         sizes[innermost] = longest
     # The estimate is for typical sizes. Whether threads pay at all is worth deciding by the real ones.
-    least_points = PARALLEL_CYCLES / cycles * math.prod(tiling.rough.values())
+    least_cycles = PARALLEL_CYCLES / (_AWAKE if is_back_to_back else 1)
+    least_points = least_cycles / cycles * math.prod(tiling.rough.values())
     is_parallel = _CORES > 1 and math.prod(tiling.lengths.values()) >= least_points
-    cycles = max(cycles, PARALLEL_CYCLES)
-    wanted = min(8 * _CORES, int(cycles // (PARALLEL_CYCLES / 4))) if is_parallel else 1
+    # With one task each, a thread finds its own part of the arrays in its own cache at the next step.
+    most = _CORES if is_back_to_back and cycles < 4 * PARALLEL_CYCLES else 8 * _CORES
+    cycles = max(cycles, least_cycles)
+    wanted = min(most, int(cycles // (least_cycles / 4))) if is_parallel else 1
     # Each task fills whole panels, so it should use all of them.
     outer = tiling.loops[: tiling.loops.index(tiling.vector) + 1] if tiling.panels else tiling.loops
     apart = [index for index in outer if all(output.tells_apart(index) for output in work.outputs)]

@@ -25,6 +25,8 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.planning import rates
 from tensorcalc.planning.plan import (
+    Factorisation,
+    MatrixProduct,
     Plan,
     Pointwise,
     Step,
@@ -67,7 +69,11 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
         )
     large = [type(step) is Pointwise and is_worth_compiling(step.statements[0]) for step in plan.steps]
     names = [tensor.name for tensor in plan.strides]
-    scheduler = _Scheduler(machine, Block(names), dict(plan.strides))
+    # BLAS has threads of its own, which ours would be in the way of.
+    is_back_to_back = plan.is_repeated and not any(
+        [isinstance(step, MatrixProduct | Factorisation) for step in plan.steps]
+    )
+    scheduler = _Scheduler(machine, Block(names), dict(plan.strides), is_back_to_back)
     steps = scheduler.grouped(plan.steps, large)
     last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
     kept = {*set(plan.inputs).difference(plan.donated), *plan.outputs}
@@ -88,6 +94,7 @@ class _Scheduler:
     machine: Machine
     block: Block
     strides: dict[Tensor, Strides]
+    is_back_to_back: bool
     steps: list[Step] = field(default_factory=list)
     choices: dict[Hashable, Choice] = field(default_factory=dict)
 
@@ -158,7 +165,7 @@ class _Scheduler:
             else statements
         )
         work = self._work(statements)
-        blocking = choose_blocking(work, tiling, choice.cycles)
+        blocking = choose_blocking(work, tiling, choice.cycles, self.is_back_to_back)
         read = [tensor for statement in statements for tensor in statement.reads]
         loaded = {load.tensor for statement in statements for load in statement.loads}
         reusable = [tensor for tensor in dying if read.count(tensor) == 1 and tensor not in loaded]
