@@ -5,7 +5,7 @@ ARGS ?=
 # The tests that `make test-arm` runs. They must need neither PyTorch nor JAX.
 ARM_TESTS ?= tests/targets/test_kernels.py tests/targets/test_elementary.py tests/targets/test_products.py tests/targets/test_threads.py
 
-.PHONY: example test test-arm lint benchmark fuzz-parser fuzz-programs fuzz-large clean
+.PHONY: example test test-arm lint benchmark fuzz-parser fuzz-programs fuzz-loops fuzz-large clean
 
 example: .venv-example/installed
 	.venv-example/bin/python examples/four_tensor_step.py
@@ -29,6 +29,9 @@ fuzz-parser: .venv-fuzz/installed
 
 fuzz-programs: .venv-test/installed
 	.venv-test/bin/python -m tests.fuzz.programs $(ARGS)
+
+fuzz-loops: .venv-test/installed
+	.venv-test/bin/python -m tests.loops $(ARGS)
 
 fuzz-large: .venv-test/installed
 	.venv-test/bin/python -m tests.large $(ARGS)

@@ -18,6 +18,7 @@ from tensorcalc.language.statements import Block, Define, Recurrence, Routine, S
 _MOST_UNUSED = 2**26
 #: Checkpoints cost a second forward pass, so they have to bring the memory down to this share at least.
 _LEAST_GAIN = 0.8
+_WORKING_COPIES = 2
 
 
 def with_tape_limit(routine: Routine, most: int) -> Routine:
@@ -38,9 +39,9 @@ def stretch_for(steps: int, state: int, tape: int, most: int) -> int | None:
     # With `depth` levels the memory is least if each level holds the same amount.
     ratio = steps * tape / max(1, state)
     memories = {depth: depth * state * ratio ** (1 / depth) for depth in range(2, 13)}
-    depth = next(
-        (each for each, memory in memories.items() if memory <= most), min(memories, key=memories.__getitem__)
-    )
+    # Beside what it saves, each level works on a few copies of the carried values.
+    needs = {depth: memory + _WORKING_COPIES * depth * state for depth, memory in memories.items()}
+    depth = next((each for each, need in needs.items() if need <= most), min(needs, key=needs.__getitem__))
     stretch = max(2, round(steps / ratio ** (1 / depth)))
     # Equal stretches need no limit of their own.
     stretch = min(range(stretch, stretch + min(stretch // 8, 1000) + 1), key=lambda each: steps % each != 0)

@@ -97,6 +97,7 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
         strides,
         placing.is_tight or bool(placing.repeats),
         donated,
+        bool(placing.repeats),
     )
     plan = placing.target.with_kernels(plan, placing.short_cuts)
     return verified_plan(with_takeovers(plan))

@@ -137,6 +137,8 @@ class Plan:
     donated: tuple[Tensor, ...] = ()
     #: Whether it runs within a recurrence.
     is_repeated: bool = False
+    #: Whether all its steps become one piece of machine code.
+    is_inlined: bool = False
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:

@@ -185,7 +185,9 @@ def inlined_plan(routine: Routine, strides: dict[Tensor, Strides], fixed: Collec
         else:
             add(statement)
     strides.update({each: own[each] for each in routine.outputs if each not in routine.inputs})
-    return Plan(routine.inputs, tuple(steps), routine.outputs, own, is_tight=True, is_repeated=True)
+    return Plan(
+        routine.inputs, tuple(steps), routine.outputs, own, is_tight=True, is_repeated=True, is_inlined=True
+    )
 
 
 def _inlined_body(routine: Routine, input_strides: Sequence[Strides], *, carried: int) -> Plan:

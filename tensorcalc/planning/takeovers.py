@@ -60,9 +60,9 @@ def _taking(step: Step, dying: Collection[Tensor], plan: Plan) -> Step:
         )
     if type(step) is Pointwise and isinstance(statement := step.statements[0], Scatter):
         # In place, many terms that meet in one entry would not be added in double precision.
-        if not plan.is_repeated and statement.combine == "sum" and statement.target.dtype.char in "fF":
-            if not set(statement.indices) <= set(statement.subscripts):
-                return step
+        is_single_sum = statement.combine == "sum" and statement.target.dtype.char in "fF"
+        if is_single_sum and not plan.is_inlined and not set(statement.indices) <= set(statement.subscripts):
+            return step
         return (
             InPlace(step.statements)
             if can_take(statement.target, statement.base) and not sees_its_own_update(statement)

@@ -17,15 +17,22 @@ def higher_orders(case):
         routes.check_higher_orders(case)
 
 
+def differences(case):
+    if case.inputs["n"] <= 9:
+        routes.check_differences(case)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=300)
-    parser.add_argument("--routes", nargs="*", help="their names, or higher_orders; by default, all")
+    parser.add_argument(
+        "--routes", nargs="*", help="their names, or higher_orders or differences; by default, all"
+    )
     options = parser.parse_args()
     chosen = [
         each
-        for each in (*routes.ROUTES, higher_orders)
+        for each in (*routes.ROUTES, higher_orders, differences)
         if each.__name__ in (options.routes or [each.__name__])
     ]
     failures, refusals = 0, dict.fromkeys([each.__name__ for each in chosen], 0)
@@ -34,7 +41,7 @@ def main():
         for route in chosen:
             try:
                 refusals[route.__name__] += (
-                    route(case) is not None if route is higher_orders else not routes.check(case, route)
+                    not routes.check(case, route) if route in routes.ROUTES else bool(route(case))
                 )
             except Exception as error:
                 failures += 1

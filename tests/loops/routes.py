@@ -5,8 +5,8 @@ import numpy as np
 import tensorcalc as tc
 from tests.fuzz import executors
 from tests.fuzz.executors import patched
-from tests.reference import differences
-from tests.support import assert_close
+from tests.reference import differences, interpret
+from tests.support import assert_close, reference_loss
 
 
 def driver(case):
@@ -87,3 +87,10 @@ def check_higher_orders(case):
     for function, result in ((tc.hessian, "total"), (tc.jacobian, "u")):
         texts = [text.rpartition("return ")[0] + f"return {result}" for text in (case.text, case.unrolled)]
         assert_close(*[function(text, case.inputs, wrt=["x", "W"]) for text in texts], 1e-8)
+
+
+def check_differences(case):
+    """The value against the loop interpreter, and the gradients against its finite differences."""
+    value, gradients = tc.value_and_grad(case.text, case.inputs, cotangent=case.cotangent, wrt=case.names)
+    assert_close(value, interpret(case.unrolled, **case.inputs), 1e-9)
+    differences.check_gradients(reference_loss(case.unrolled, case.cotangent), case.inputs, gradients)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tensorcalc.errors import InputError, LimitError
@@ -12,7 +13,7 @@ from tensorcalc.language.positions import whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import breaks_off, copy_to, rewrite_scans
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Block, Routine, Scan, axis_indices
+from tensorcalc.language.statements import Block, Opaque, Routine, Scan, axis_indices
 from tensorcalc.limits import MOST_UNROLLED
 
 _ONE_CHUNK = "With one chunk for each input, the whole loop runs in one task."
@@ -33,11 +34,18 @@ def unrolled(routine: Routine) -> Routine:
         bodies = {statement.target: statement.body for statement in routine.statements}
         routine = simplify(rewrite_scans(routine, partial(_write_out, bodies=bodies, stacks=stacks)))
         made = set(routine.tensors)
-        routine = simplify(
-            routine.with_statements(
-                [each.map(lambda body: rewrite(body, read_directly)) for each in routine.statements]
-            )
-        )
+        statements = [
+            each if isinstance(each, Opaque) else replace(each, body=rewrite(each.body, read_directly))
+            for each in routine.statements
+        ]
+        routine = simplify(routine.with_statements(statements))
+        # The name of a tensor that is gone may be given to another in the next round.
+        made = set(routine.tensors)
+        stacks = {
+            stack: {number: entry for number, entry in entries.items() if entry in made}
+            for stack, entries in stacks.items()
+            if stack in made
+        }
     return routine
 
 

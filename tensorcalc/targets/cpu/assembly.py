@@ -170,8 +170,12 @@ class _Assembler:
             memory.allocate(target, is_zeroed=bool(combine) and not base and not start.value)
             if base and memory.buffers[base].home is not None:
                 memory.buffers[target] = memory.buffers[base]
+            elif kernel.overwritten and memory.buffers[kernel.overwritten.tensor].home is not None:
+                memory.buffers[target] = memory.buffers[kernel.overwritten.tensor]
             elif base or start.value:
                 copy(memory.whole(base) if base else Evaluation(memory).value(start), memory.whole(target))
+        if kernel.overwritten and memory.buffers[target] is not memory.buffers[kernel.overwritten.tensor]:
+            kernel = replace(kernel, overwritten=None)
         emitted = emit(kernel, memory.strides)
         table.code.append(code := compiled(emitted.module))
         places: list[int | Buffer] = [word for each in emitted.tensors for word in (memory.buffers[each], 0)]

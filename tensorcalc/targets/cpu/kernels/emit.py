@@ -37,6 +37,8 @@ from tensorcalc.targets.cpu.kernels.vectors import Vector
 #: On another cache line than the flag, which every thread keeps reading.
 NEXT_TASK = 8
 _LONG_CYCLES = 4_000_000
+#: The reductions that would count a repeated point twice.
+_COUNTING = ("sum", "prod")
 
 #: The running totals of each output that is being reduced, one for each entry that the tile addresses.
 _Totals: TypeAlias = dict[int, list[Value]]
@@ -233,7 +235,7 @@ class _Nest:
         """Code for a remainder serves any length. A long kernel is worth a version that does without it."""
         tiling = self.kernel.tiling
         remainder = tiling.lengths[index] % tiling.step(index)
-        is_masked = any([each.combine in ("sum", "prod") and index in each.reduced for each in self.outputs])
+        is_masked = any([each.combine in _COUNTING and index in each.reduced for each in self.outputs])
         if self.kernel.cycles >= _LONG_CYCLES and (is_masked or index is tiling.loops[-1]):
             return remainder != 0
         return not same(remainder, 0)
@@ -279,7 +281,9 @@ class _Nest:
         for number, points in enumerate(entries):
             total = totals[number] if totals else None
             for point in points:
-                is_new = self._is_new(output, tile, point, output.reduced, output.term.dtype)
+                is_new = self._is_new(
+                    tile, point, output.reduced if combine in _COUNTING else (), output.term.dtype
+                )
                 if is_new is None:
                     total = point.combined(combine, total, output.term)
                 elif combine == "sum" and build.is_call(output.term, "multiply"):
@@ -299,12 +303,8 @@ class _Nest:
             results.append(total)
         return results
 
-    def _is_new(
-        self, output: Output, tile: _Tile, point: Point, indices: Sequence[Index], dtype: DType
-    ) -> Vector | None:
-        """Whether the point was not in the tile before, along `indices`. None if a repeat does no harm."""
-        if output.combine not in ("sum", "prod"):
-            return None
+    def _is_new(self, tile: _Tile, point: Point, indices: Sequence[Index], dtype: DType) -> Vector | None:
+        """Whether the point was not in the tile before, along `indices`. None if none is repeated."""
         conditions = []
         for index, count in tile.repeated.items():
             if index in indices and index is point.vector:
@@ -330,8 +330,12 @@ class _Nest:
                 total = point.value(output.finaliser)
             value = complexes.astype(total, place.dtype)
             combine = output.combine if isinstance(output.statement, Scatter) else None
-            if combine and (is_new := self._is_new(output, tile, point, place.free, place.dtype)) is not None:
-                value = complexes.select(is_new, value, identity(self.frame, combine, place.dtype))
+            old = self.kernel.overwritten
+            if (old or combine in _COUNTING) and (
+                is_new := self._is_new(tile, point, place.free, place.dtype)
+            ) is not None:
+                kept = point.value(old) if old else identity(self.frame, combine or "", place.dtype)
+                value = complexes.select(is_new, value, kept)
             access.store(place, point, value, combine)
 
 

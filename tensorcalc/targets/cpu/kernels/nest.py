@@ -142,7 +142,15 @@ class Kernel(InPlace):
     cycles: float  # an estimate, for one thread
     #: Whether it may assume that no term of its maximum or minimum is NaN.
     without_nan: bool = False
+    #: An operand that its one statement reads for the last time, and overwrites entry by entry.
+    overwritten: Load | None = None
     is_compiled: ClassVar[bool] = True
+
+    @property
+    def takeovers(self) -> Mapping[Tensor, Tensor]:
+        if self.overwritten:
+            return {self.statements[0].target: self.overwritten.tensor}
+        return InPlace(self.statements).takeovers
 
 
 def block_count(index: Index, tiling: Tiling, blocking: Blocking) -> int:

@@ -23,6 +23,7 @@ from tensorcalc.language.statements import (
     volume,
     with_tensors,
 )
+from tensorcalc.language.traversal import loads
 from tensorcalc.planning import rates
 from tensorcalc.planning.plan import (
     Factorisation,
@@ -73,7 +74,7 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     is_back_to_back = plan.is_repeated and not any(
         [isinstance(step, MatrixProduct | Factorisation) for step in plan.steps]
     )
-    scheduler = _Scheduler(machine, Block(names), dict(plan.strides), is_back_to_back)
+    scheduler = _Scheduler(machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back)
     steps = scheduler.grouped(plan.steps, large)
     last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
     kept = {*set(plan.inputs).difference(plan.donated), *plan.outputs}
@@ -94,6 +95,7 @@ class _Scheduler:
     machine: Machine
     block: Block
     strides: dict[Tensor, Strides]
+    is_repeated: bool
     is_back_to_back: bool
     steps: list[Step] = field(default_factory=list)
     choices: dict[Hashable, Choice] = field(default_factory=dict)
@@ -192,9 +194,28 @@ class _Scheduler:
                 after.append(finishing)
             else:
                 inside.append(self._in_place(output, reusable))
-        self.steps.append(Kernel(tuple(inside), tiling, blocking, choice.cycles, without_nan))
+        may_overwrite = self.is_repeated and len(inside) == 1 and not (without_nan or tiling.panels)
+        overwritten = self._overwritten(work.outputs[0], dying) if may_overwrite else None
+        self.steps.append(Kernel(tuple(inside), tiling, blocking, choice.cycles, without_nan, overwritten))
         for statement in after:
             self._add(statement)
+
+    def _overwritten(self, output: Output, dying: Sequence[Tensor]) -> Load | None:
+        """An operand that the result can replace, which leaves one array less for the cache to hold."""
+        statement, target = output.statement, output.place.tensor
+        if output.combine or not isinstance(statement, Define) or target.dtype.kind not in "fc":
+            return None
+        in_subscripts = loads(*[each for load in statement.loads for each in load.subscripts])
+        for tensor in dying:
+            own = Load(tensor, statement.indices)
+            if (
+                (tensor.shape, tensor.dtype) == (target.shape, target.dtype)
+                and {load for load in statement.loads if load.tensor is tensor} == {own}
+                and own not in in_subscripts
+                and all(map(same, self.strides[tensor], self.strides[target]))
+            ):
+                return own
+        return None
 
     def _packed(self, load: Load, tiling: Tiling) -> Load:
         """A copy of what `load` reads, contiguous along the vector axis."""
