@@ -29,6 +29,7 @@ from tensorcalc.language.statements import (
     volume,
 )
 from tensorcalc.language.tables import with_early_reads
+from tensorcalc.language.verifier import verified
 from tensorcalc.planning import costs, routes
 from tensorcalc.planning.blocks import in_blocks
 from tensorcalc.planning.checks import Check, checks_for
@@ -56,6 +57,7 @@ from tensorcalc.planning.sharing import with_products_in_order
 from tensorcalc.planning.symmetry import Swap, symmetries
 from tensorcalc.planning.takeovers import with_takeovers
 from tensorcalc.planning.target import Placing
+from tensorcalc.planning.wavefronts import with_wavefronts
 from tensorcalc.planning.windows import is_moving_window, window_strides, with_windows
 
 _Order = tuple[Index, ...]
@@ -65,6 +67,8 @@ _BATCH, _KEPT, _SUMMED = range(3)
 def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing, carried: int = 0) -> Plan:
     """The plan of a fused routine. Of a recurrence's body, that many of the last inputs may be overwritten."""
     donated = routine.inputs[len(routine.inputs) - carried :]
+    if placing.target.compiles and not placing.repeats:
+        routine = verified(with_wavefronts(routine), "with_wavefronts")
     routine = with_products_in_order(with_early_reads(routine, donated)) if placing.repeats else routine
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
     layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing)

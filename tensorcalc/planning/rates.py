@@ -26,6 +26,7 @@ PER_STEP = 20
 LATENCY = 4
 PER_LANE = 1.5
 PER_EDGE_TEST = 5
+PER_EDGE_READ = 12
 #: For copying an operand into a panel, and for reading a register from it.
 PER_PACKED_ENTRY = 3
 PER_PANEL_REGISTER = 4

@@ -150,7 +150,10 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
             for each in access.load.subscripts
             if isinstance(each, Boundary) and tiling.vector in each.free
         ]
-        cycles += direct + rates.PER_EDGE_TEST * len(edges) * count / tiling.registers
+        # One tile of each row lies across the edge, and all of its registers are then read the slow way.
+        at_edge = min(1, tiling.step(tiling.vector) / tiling.rough[tiling.vector])
+        per_edge = rates.PER_EDGE_TEST / tiling.registers + rates.PER_EDGE_READ * at_edge
+        cycles += direct + per_edge * len(edges) * count
     live = 0
     for output, access in zip(work.outputs, work.writes, strict=True):
         level, count = tiling.level(access.indices), executions(tiling, access.indices)
