@@ -14,7 +14,10 @@ def nest(seed):
     rows, columns = random.integers(16, 40), random.integers(160, 170)
     turns = random.random(2) < 0.4
     (a, b), (c, d), (e, f) = random.integers(3, size=(3, 2))
-    i, j = (f"reversed(range({n}))" if turn else f"range({n})" for n, turn in zip((rows, columns), turns, strict=True))
+    i, j = (
+        f"reversed(range({n}))" if turn else f"range({n})"
+        for n, turn in zip((rows, columns), turns, strict=True)
+    )
     text = f"""
         for i in {i}:
             for j in {j}:

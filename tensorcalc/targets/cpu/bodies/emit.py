@@ -196,7 +196,9 @@ class _PlanWriter:
                 builder.effect(f"store volatile i64 {(before + following).operand}, ptr {done.pointer}")
             return (following < limit()).operand, [following.operand]
 
+        around, draft.moving = draft.moving, (body.inputs[0], -1 if stepping.is_reversed else 1)
         draft.only_if(limit() > 0, lambda: builder.repeat([("i64", "0")], one_step))
+        draft.moving = around
         for result, home in zip(results, homes, strict=True):
             draft.copy(result, home, outer[result])
 

@@ -35,6 +35,8 @@ class Draft:
     arguments: Arguments = field(default_factory=lambda: Arguments(Builder()))
     #: What each parameter points to: a tensor of the plan, or that many bytes of scratch memory.
     parameters: list[Tensor | int] = field(default_factory=list)
+    #: The step of the innermost recurrence that is being written, and 1 or -1 for the way that it counts.
+    moving: tuple[Tensor, int] | None = None
     _lengths: dict[str, int] = field(default_factory=dict)
     _sizes: dict[int, int] = field(default_factory=dict)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -22,9 +23,9 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import Linear, inside, is_padded, linear, padding, resolved, unwrapped
-from tensorcalc.language.sizes import is_symbolic
+from tensorcalc.language.sizes import is_symbolic, same
 from tensorcalc.language.statements import Define, Scatter, Statement, volume
-from tensorcalc.planning.costs import accumulator_type
+from tensorcalc.planning.costs import accumulator_type, bytes_of
 from tensorcalc.planning.patterns import is_search
 from tensorcalc.planning.windows import window_strides
 from tensorcalc.targets.cpu.bodies.function import Draft, Site
@@ -42,6 +43,10 @@ _MOST_UNROLLED = 400
 _TOTALS = 4
 #: A single-precision sum of more terms is added up in double precision.
 _SINGLE_TERMS = 512
+#: An array this large is not in the nearest caches.
+_FAR_BYTES = 2**20
+#: A prefetch goes one step ahead, or about this many entries if a step takes only one.
+_ENTRIES_AHEAD = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +183,19 @@ class _Statement:
             else:
                 positions.append(self._real(_held(subscript, length), spot))
         shape = spot.shape if spot.vector in load.free else (1, 1)
-        return self.draft.run(site, load.dtype, self.draft.offset(positions, site.strides), move, shape)
+        run = self.draft.run(site, load.dtype, self.draft.offset(positions, site.strides), move, shape)
+        if self.draft.moving and (shape == (1, 1) or same(run.move, 1)):
+            self._prefetch(load, run, *self.draft.moving)
+        return run
+
+    def _prefetch(self, load: Load, run: Run, step: Tensor, direction: int) -> None:
+        """Ask for what a later step will need of a large array. The processor stops guessing at each page."""
+        scales = [linear(each).terms.get(Load(step), 0) for each in load.subscripts]
+        if not any(scales) or bytes_of(load.tensor) < _FAR_BYTES:
+            return
+        distance = sum(map(operator.mul, scales, self.sites[load.tensor].strides))
+        steps = direction * (_ENTRIES_AHEAD if same(self.draft.exact(distance), 1) else 1)
+        replace(run, pointer=run.advanced(self.draft.integer(distance * steps))).prefetch()
 
     def _load(self, load: Load, spot: _Spot) -> Value:
         axes = [

@@ -146,9 +146,8 @@ def _prefetch(load: Load, point: Point) -> None:
     last = point.frame.arguments.number(indices[0], indices[0].length) - 1
     later = XP.minimum(point.position(indices[0]) + distance, last)
     run = locate(load, point.moved({indices[0]: (later.operand, 0)})).run
-    for entry in range(0, run.lanes * run.count if run.move == 1 else 0, 64 // load.dtype.itemsize):
-        hints = [("i32", "0"), ("i32", "3"), ("i32", "1")]  # for reading, into every cache, data
-        point.frame.arguments.builder.call("llvm.prefetch.p0", "void", ("ptr", run.advanced(entry)), *hints)
+    if run.move == 1:
+        run.prefetch()
 
 
 def _lane_points(point: Point) -> list[Point]:

@@ -114,6 +114,12 @@ class Run:
             [whole.shuffled(self._picks(n)).astype(real_type(self.dtype)) for n in range(width)]
         )
 
+    def prefetch(self) -> None:
+        """Of a forward run. It may lie outside its array."""
+        for entry in range(0, self.lanes * self.count, 64 // self.dtype.itemsize):
+            hints = [("i32", "0"), ("i32", "3"), ("i32", "1")]  # for reading, into every cache, data
+            self.arguments.builder.call("llvm.prefetch.p0", "void", ("ptr", self.advanced(entry)), *hints)
+
     def read_where(self, mask: Vector, otherwise: Vector) -> Vector:
         """A forward run of real numbers. Lanes outside `mask` are not touched, and may be out of bounds."""
         otherwise = otherwise.stretched(self.lanes, self.count)
