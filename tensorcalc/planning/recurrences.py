@@ -41,6 +41,7 @@ from tensorcalc.planning.plan import (
 from tensorcalc.planning.sharing import with_shared_work
 from tensorcalc.planning.takeovers import with_takeovers
 from tensorcalc.planning.target import Placing
+from tensorcalc.planning.turning import with_turned_matrices
 from tensorcalc.planning.windows import is_moving_window, window_strides
 
 #: Beyond this, BLAS, tiles and threads gain more than one piece of code saves.
@@ -141,7 +142,7 @@ def inlined_plan(routine: Routine, strides: dict[Tensor, Strides], fixed: Collec
 
     No step changes the `fixed` tensors, so a window on one of them is not copied.
     """
-    routine = with_shared_work(routine)
+    routine = with_turned_matrices(with_shared_work(routine), strides)
     own, block = {each: strides[each] for each in routine.inputs}, Block.beside(routine)
     factors, scans = factors_by_call(routine.statements), scans_by_call(routine.statements)
     steps: list[Step] = []

@@ -11,7 +11,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import linear, whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Open, Stack
@@ -25,9 +26,11 @@ from tensorcalc.language.statements import (
     volume,
     whole_reads,
 )
+from tensorcalc.language.traversal import loads, walk
+from tensorcalc.planning.fusion import COSTLY
 
 #: A product of fewer points a step runs about as fast within the loop.
-_LEAST_POINTS = 2**11
+_LEAST_POINTS = 2**8
 #: Stacks beyond this would leave the cache, and fault in fresh pages at every call.
 _MOST_STACKED_BYTES = 2**25
 
@@ -111,7 +114,7 @@ def with_products_before(loop: Open, block: Block) -> Open:
 
 
 def with_products_after(loop: Open, block: Block) -> Open:
-    """The loop without the products that are only added to a running sum, which are written into `block`."""
+    """The loop without the costly terms that are only added to a running sum, which are written into `block`."""
     if loop.stepping.is_limited:
         return loop
     steps, carries = _AllSteps(loop), list(loop.carries)
@@ -121,20 +124,19 @@ def with_products_after(loop: Open, block: Block) -> Open:
     )
 
     def moved(term: Expression) -> Expression | None:
-        """The term for all steps, if it is such a product."""
+        """The term for all steps, if it is worth moving."""
         own = definitions.get(term.tensor) if isinstance(term, Load) and readers[term.tensor] == 1 else None
         if isinstance(own, Define) and isinstance(term, Load) and covers(term.tensor, term.subscripts):
             term = own.at(term.subscripts)
         factors = _factors(term)
         # An entrywise product gains nothing.
-        if (
-            not factors
-            or any([len(each.free) >= len({*factors[0].free, *factors[1].free}) for each in factors])
-            and not isinstance(term, Reduce)
-        ):
+        is_outer = all([len(each.free) < len(term.free) for each in factors])
+        if not ((factors and (is_outer or isinstance(term, Reduce))) or _is_costly_scalar(term, steps)):
             return None
         new = [
-            each.tensor for each in factors if not steps.is_known(each) and each.tensor not in steps.stacks
+            each.tensor
+            for each in loads(term)
+            if not steps.is_known(each) and each.tensor not in steps.stacks
         ]
         if not steps.has_room_for(*dict.fromkeys(new)):
             return None
@@ -185,6 +187,18 @@ def with_products_after(loop: Open, block: Block) -> Open:
             block.statements[-1] = replace(block.statements[-1], target=carry.result)
     stacks = [*loop.stacks, *[Stack(*pair) for pair in steps.stacks.items()]]
     return replace(loop, carries=carries, statements=list(definitions.values()), stacks=stacks)
+
+
+def _is_costly_scalar(term: Expression, steps: _AllSteps) -> bool:
+    """Whether it is like a term of a likelihood, which gains from taking a step in each lane."""
+    nodes = list(walk(term))
+    return (
+        term.dtype.kind in "fc"
+        and not any([node.free for node in nodes])
+        and any([isinstance(node, Call) and FUNCTIONS[node.function].cost >= COSTLY for node in nodes])
+        and all([steps.is_known(load) or not load.subscripts for load in loads(term)])
+        and all([linear(each).is_checked for load in loads(term) for each in load.subscripts])
+    )
 
 
 def _all_reads(statement: Statement) -> list[Tensor]:

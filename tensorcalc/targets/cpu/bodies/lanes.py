@@ -61,7 +61,7 @@ class Lanes:
         """For a reduction whose value is the same in all the lanes round it."""
         return self._on_its_own(node)[1]
 
-    def pieces(self, index: Index, root: Expression) -> list[Piece]:
+    def pieces(self, index: Index) -> list[Piece]:
         length, start, pieces = self.draft.exact(index.length), 0, []
         is_gathered = any(
             [index in load.free and not self._has_a_step(load, index) for load in self.statement.loads]

@@ -28,6 +28,7 @@ from tensorcalc.language.statements import Define, Scatter, Statement, volume
 from tensorcalc.planning.costs import accumulator_type, bytes_of
 from tensorcalc.planning.patterns import is_search
 from tensorcalc.planning.windows import window_strides
+from tensorcalc.targets.cpu.bodies.edges import with_edges_apart
 from tensorcalc.targets.cpu.bodies.function import Draft, Site
 from tensorcalc.targets.cpu.bodies.lanes import Lanes, Piece
 from tensorcalc.targets.cpu.kernels import complexes
@@ -69,8 +70,8 @@ class _Spot:
 
 def write_statement(statement: Define | Scatter, draft: Draft, sites: Mapping[Tensor, Site]) -> None:
     """A scatter's target already holds its base."""
-    if volume(statement.indices):
-        _Statement(draft, sites, Lanes(draft, sites, statement)).write(statement)
+    for part in with_edges_apart(statement) if volume(statement.indices) else ():
+        _Statement(draft, sites, Lanes(draft, sites, part)).write(part)
 
 
 def window_site(statement: Statement, draft: Draft, sites: Mapping[Tensor, Site]) -> Site:
@@ -98,7 +99,7 @@ class _Statement:
             if vector is None:
                 self._store(statement, spot)
                 return
-            for piece in self.lanes.pieces(vector, statement.body):
+            for piece in self.lanes.pieces(vector):
                 self.draft.for_each([piece.passes], partial(one_piece, spot.along(vector, piece), piece))
 
         def one_piece(spot: _Spot, piece: Piece, number: list[Vector]) -> None:
@@ -274,7 +275,7 @@ class _Statement:
             _across_lanes(
                 node.reduction, self._total(node, dtype, spot.along(own, piece), [*loops, (own, piece)])
             )
-            for piece in self.lanes.pieces(own, node.body)
+            for piece in self.lanes.pieces(own)
         ]
         return complexes.astype(_all_joined(node.reduction, totals), node.dtype)
 

@@ -25,6 +25,7 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning import rates
+from tensorcalc.planning.costs import is_copy, points
 from tensorcalc.planning.plan import (
     Factorisation,
     MatrixProduct,
@@ -53,11 +54,12 @@ from tensorcalc.targets.cpu.kernels.nest import (
 from tensorcalc.targets.cpu.kernels.short_cuts import redo_for_nan, without_shifted_scatter
 from tensorcalc.targets.cpu.kernels.tiling import MOST_COPIES, Choice, choose_tiling
 from tensorcalc.targets.cpu.machine_code import Machine, host
-from tensorcalc.targets.cpu.support import is_worth_compiling
+from tensorcalc.targets.cpu.support import can_compile, is_worth_compiling
 
 #: How far back a statement looks for another to share a pass with.
 _WINDOW = 12
 _MOST_OUTPUTS = 6
+_LEAST_SHARED_COPY = 2**15
 
 
 def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
@@ -68,12 +70,17 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
         plan = replace(
             plan, steps=tuple([each for step in plan.steps for each in without_shifted_scatter(step)])
         )
-    large = [type(step) is Pointwise and is_worth_compiling(step.statements[0]) for step in plan.steps]
     names = [tensor.name for tensor in plan.strides]
     # BLAS has threads of its own, which ours would be in the way of.
     is_back_to_back = plan.is_repeated and not any(
         [isinstance(step, MatrixProduct | Factorisation) for step in plan.steps]
     )
+    large = [
+        type(step) is Pointwise
+        # A copy by one thread would draw the other threads' parts out of their caches.
+        and (is_worth_compiling(own := step.statements[0]) or (is_back_to_back and _is_large_copy(own)))
+        for step in plan.steps
+    ]
     scheduler = _Scheduler(machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back)
     steps = scheduler.grouped(plan.steps, large)
     last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
@@ -88,6 +95,10 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
             scheduler.add_kernel(statements, choice, dying, without_nan=bool(redo))
             scheduler.steps += [redo] if redo else []
     return replace(plan, steps=tuple(scheduler.steps), strides=scheduler.strides)
+
+
+def _is_large_copy(statement: Statement) -> bool:
+    return is_copy(statement) and points(statement) >= _LEAST_SHARED_COPY and can_compile(statement)
 
 
 @dataclass(slots=True)
