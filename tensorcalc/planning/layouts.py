@@ -55,7 +55,7 @@ from tensorcalc.planning.recurrences import grouped, inlined_plan, rough_steps, 
 from tensorcalc.planning.routes import is_worth_a_call, is_worth_halving, prefers_a_loop
 from tensorcalc.planning.sharing import with_products_in_order
 from tensorcalc.planning.symmetry import Swap, symmetries
-from tensorcalc.planning.takeovers import with_takeovers
+from tensorcalc.planning.takeovers import with_late_results, with_takeovers
 from tensorcalc.planning.target import Placing
 from tensorcalc.planning.wavefronts import with_wavefronts
 from tensorcalc.planning.windows import is_moving_window, window_strides, with_windows
@@ -69,7 +69,8 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     donated = routine.inputs[len(routine.inputs) - carried :]
     if placing.target.compiles and not placing.repeats:
         routine = verified(with_wavefronts(routine), "with_wavefronts")
-    routine = with_products_in_order(with_early_reads(routine, donated)) if placing.repeats else routine
+    if placing.repeats:
+        routine = with_products_in_order(with_early_reads(with_late_results(routine), donated))
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
     layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing)
     layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import Scatter
-from tensorcalc.language.tables import sees_its_own_update
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
+from tensorcalc.language.tables import sees_its_own_update, updated_by
 from tensorcalc.planning.plan import (
     Compiled,
     InPlace,
@@ -77,3 +77,16 @@ def first_owners(plan: Plan) -> dict[Tensor, Tensor]:
     for step in plan.steps:
         firsts.update({target: firsts.get(base, base) for target, base in takeovers_of(step).items()})
     return firsts
+
+
+def with_late_results(body: Routine) -> Routine:
+    """A result made of the body's inputs alone comes last, since it may then overwrite one of them."""
+    read = {tensor for statement in body.statements for tensor in statement.reads}
+    untouched = set(body.inputs).difference(map(updated_by, body.statements))
+
+    def lateness(statement: Statement) -> float:
+        can_wait = isinstance(statement, Define) and statement.target not in read and statement.reads
+        # The fewer its operands, the less choice it has of one to overwrite.
+        return 1 / len(statement.reads) if can_wait and untouched.issuperset(statement.reads) else 0
+
+    return body.with_statements(sorted(body.statements, key=lateness))
