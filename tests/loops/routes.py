@@ -19,6 +19,11 @@ def one_function(case):
         return executors.plain(case)
 
 
+def kernels(case):
+    with patched(planning__recurrences__LEAST_INLINED_RUNS=10**9):
+        return executors.kernels(case)
+
+
 def mixed(case):
     """Only the smallest statements share their code. The others are kernels and products of the driver."""
     with patched(
@@ -52,6 +57,7 @@ def derived_text(case):
 ROUTES = [
     driver,
     one_function,
+    kernels,
     mixed,
     checkpoints,
     executors.value_alone,

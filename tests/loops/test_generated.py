@@ -9,7 +9,7 @@ from tests.loops.generator import generate
 CASES = [
     pytest.param(route, 100 * number + seed, id=f"{route.__name__}-{seed}")
     for number, route in enumerate(routes.ROUTES)
-    for seed in range(4 if route in routes.ROUTES[:4] else 2)
+    for seed in range(4 if route in routes.ROUTES[:5] else 2)
 ]
 
 

@@ -139,3 +139,38 @@ def test_the_plan_does_not_grow_with_the_steps():
 def test_a_loop_is_drawn_and_typeset():
     assert "digraph" in str(tc.graph(EULER))
     assert "for" in tc.compile(EULER)._repr_latex_()
+
+
+@pytest.mark.usefixtures("either_route")
+def test_a_likelihood_that_is_summed_after_its_loop():
+    r, variance, total = sample(300), 1.0, 0.0
+    for each in r:
+        total -= np.log(variance) + each**2 / variance
+        variance = 0.1 + 0.1 * each**2 + 0.8 * variance
+    text = """
+        s := 1; L := 0
+        for t in range(size(r, 0)):
+            L -= log(s) + r[t]^2/s
+            s := 0.1 + 0.1*r[t]^2 + 0.8*s
+        return L, s
+    """
+    assert_close(tc.contract(text, r=r), (total, variance))
+
+
+@pytest.mark.usefixtures("either_route", "compile_every_loop")
+@pytest.mark.parametrize("shape", [(3, 37), (11, 100), (7, 64)])
+@pytest.mark.parametrize(
+    ("read", "options"),
+    [
+        ("x[mod(i+1),mod(j-2)]", {"mode": "wrap"}),
+        ("x[clamp(i+1),clamp(j-2)]", {"mode": "edge"}),
+        ("x[pad(i+1),pad(j-2)]", {}),
+        ("x[pad(i+1),pad(j-2, fill=3)]", {"constant_values": 3}),
+    ],
+)
+def test_stencils_that_overwrite_the_older_of_two_states(shape, read, options):
+    text = f"for t in range(9):\n  w[i,j] := x[i,j]/2 + {read}/3 - y[i,j]\n  y[i,j] := x[i,j]\n  x[i,j] := w[i,j]"
+    x, y = inputs = sample(*shape), sample(*shape, seed=1)
+    for _ in range(9):
+        x, y = x / 2 + np.pad(x, 2, **options)[3:-1, :-4] / 3 - y, x
+    assert_close(tc.contract(text, x=inputs[0], y=inputs[1]), x)

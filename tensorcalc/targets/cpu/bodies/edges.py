@@ -28,7 +28,10 @@ def with_edges_apart(statement: Define | Scatter) -> list[Define | Scatter]:
     is_hidden = any([isinstance(node, Reduce) and index in node.indices for node in statement.nodes])
     # A fill holds for all the padded axes of its load, so it must not vanish with one of them.
     shares_a_fill = any(
-        [len({each.fill for each in load.subscripts if isinstance(each, Boundary)}) > 1 for load in statement.loads]
+        [
+            len({each.fill for each in load.subscripts if isinstance(each, Boundary)}) > 1
+            for load in statement.loads
+        ]
     )
     # Where several points set one entry, the last one wins, so their order must stay.
     if not reaches or is_hidden or shares_a_fill or (combine == "set" and isinstance(statement, Scatter)):

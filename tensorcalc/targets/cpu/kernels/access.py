@@ -27,6 +27,7 @@ from tensorcalc.targets.cpu.kernels.vectors import Vector
 #: An array this large is not in any cache.
 _FAR_BYTES = 2**22
 _ROWS_AHEAD = 16
+_BYTES_AHEAD = 2**13
 
 
 class _Edge(NamedTuple):
@@ -148,6 +149,12 @@ def _prefetch(load: Load, point: Point) -> None:
     run = locate(load, point.moved({indices[0]: (later.operand, 0)})).run
     if run.move == 1:
         run.prefetch()
+
+
+def prefetch_stream(load: Load, point: Point) -> None:
+    """Ask early for the next page of an array that is read in order. The hardware stops guessing at its start."""
+    if not is_gathered(load, point.vector) and (run := locate(load, point).run).move == 1:
+        replace(run, pointer=run.advanced(_BYTES_AHEAD // load.dtype.itemsize)).prefetch()
 
 
 def _lane_points(point: Point) -> list[Point]:

@@ -166,6 +166,9 @@ class _Nest:
         ]
         starting = [number for number, level in enumerate(levels) if level == depth]
         if depth == len(tiling.loops):
+            for load in self.kernel.streamed:
+                for point in unrolled(tile.point, tiling.copies, load.free):
+                    access.prefetch_stream(load, point)
             totals = {
                 n: self._with_terms(output, tile, totals.get(n)) for n, output in enumerate(self.outputs)
             }

@@ -33,6 +33,7 @@ from tensorcalc.planning.plan import (
     Pointwise,
     Step,
     Strides,
+    View,
     axes_in_memory,
     dense_strides,
     reads_of,
@@ -82,6 +83,9 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
         for step in plan.steps
     ]
     scheduler = _Scheduler(machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back)
+    if plan.is_repeated:
+        views = [step.statements[0].target for step in plan.steps if isinstance(step, View)]
+        scheduler.cold.update(views, plan.outputs[len(plan.donated) :])
     steps = scheduler.grouped(plan.steps, large)
     last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
     kept = {*set(plan.inputs).difference(plan.donated), *plan.outputs}
@@ -108,6 +112,8 @@ class _Scheduler:
     strides: dict[Tensor, Strides]
     is_repeated: bool
     is_back_to_back: bool
+    #: The slices of stacks that no kernel has touched yet.
+    cold: set[Tensor] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
     choices: dict[Hashable, Choice] = field(default_factory=dict)
 
@@ -207,7 +213,16 @@ class _Scheduler:
                 inside.append(self._in_place(output, reusable))
         may_overwrite = self.is_repeated and len(inside) == 1 and not (without_nan or tiling.panels)
         overwritten = self._overwritten(work.outputs[0], dying) if may_overwrite else None
-        self.steps.append(Kernel(tuple(inside), tiling, blocking, choice.cycles, without_nan, overwritten))
+        cold = {
+            each.load.tensor: each.load
+            for each in (*work.reads, *work.writes)
+            if each.load.tensor in self.cold
+        }
+        streamed = [load for load in cold.values() if set(load.free) == set(tiling.loops) and not after]
+        self.cold.difference_update(cold)
+        self.steps.append(
+            Kernel(tuple(inside), tiling, blocking, choice.cycles, without_nan, overwritten, tuple(streamed))
+        )
         for statement in after:
             self._add(statement)
 
