@@ -1,7 +1,7 @@
 """The Ising model on a square lattice, by the higher-order tensor renormalisation group.
 
-ln Z is one program with a loop. Its derivatives, through the loop and its eigendecompositions, are the energy and
-the specific heat. This needs NumPy alone, and matplotlib for `--output`.
+ln Z is one program with a loop. Its derivatives, through the loop and its eigendecompositions, are the energy
+and the specific heat. This needs NumPy alone, and matplotlib for `--output`.
 """
 
 import argparse

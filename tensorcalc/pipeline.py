@@ -63,7 +63,7 @@ class Options:
 
     @property
     def most_taped(self) -> int:
-        """The bytes that the gradients of loops may save of their steps, before they resort to checkpoints."""
+        """The bytes that the gradients of loops may save, before they resort to checkpoints."""
         return self.most_saved if self.memory_limit is None else 2 * self.memory_limit // 3
 
 

@@ -1,4 +1,4 @@
-"""The gradient of 10,000 steps of a nonlinear wave equation on 256², in a memory limit that holds 570 states."""
+"""The gradient of 10,000 steps of a nonlinear wave equation on 256², within a memory limit."""
 
 import tracemalloc
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""Whole algorithms with loops, against lax.scan, PyTorch's built-ins and Numba: values, and with gradients."""
+"""Whole algorithms with loops, against lax.scan, PyTorch's built-ins and Numba."""
 
 from argparse import Namespace
 from collections.abc import Iterator

@@ -87,7 +87,7 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
 
 
 def _taking_integers(typer: Typer, old: Variable) -> Variable:
-    """`zeros` are weak floats, but become int64 if the first values that they get are from arrays of integers."""
+    """`zeros` are weak floats, but become int64 if their first values come from arrays of integers."""
     if not (old.weak and old.is_uniform and old.tensor.shape and not typer.environment.symbolic):
         return old
     value = typer.value(typer.statement.body) if typer.statement.scattered else _right_side(typer)

@@ -90,8 +90,8 @@ def carry(inner: Environment, name: str, variable: Variable, outline: Outline) -
 
 
 def rising_by(environment: Environment, loop: For, outline: Outline) -> dict[str, Expression]:
-    """The counters, as in `k := k + 2`, whose value at each step is known before the run; and what a step adds."""
-    rises, assignments = {}, target_names(*loop.body)
+    """The counters, as in `k := k + 2`, whose values are known before the run; and what a step adds."""
+    rises, assignments = dict[str, Expression](), target_names(*loop.body)
     for statement in loop.body:
         if (
             not isinstance(statement, Assignment)
@@ -133,7 +133,7 @@ def rising_by(environment: Environment, loop: For, outline: Outline) -> dict[str
 def may_outgrow_integers(
     outer: Environment, inner: Environment, entering: Mapping[str, Variable], before: Mapping[str, Variable]
 ) -> bool:
-    """Whether a Python integer may double from step to step. Written out, it becomes a float where int64 wraps."""
+    """Whether a Python integer may double at each step. Written out, it becomes a float where int64 wraps."""
     afters = [
         after.tensor
         for name, variable in entering.items()
@@ -206,8 +206,8 @@ def adapted(
 ) -> dict[str, Variable] | None:
     """New values before the loop, with which a step would leave the types as it finds them.
 
-    None if no such values mean the same. With `promotes`, any value may take a wider type. `stopping` is where
-    a loop is written that may break off, and so cannot change a shape.
+    None if no such values mean the same. With `promotes`, any value may take a wider type. `stopping` is
+    where a loop is written that may break off, and so cannot change a shape.
     """
     changes, block = {}, outer.block
     for name in outline.assigned:

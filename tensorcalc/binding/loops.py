@@ -1,4 +1,4 @@
-"""Binds a `for`: each run of steps that can share a body becomes a recurrence, and any other step is written out.
+"""Binds a `for`. Steps that can share a body become a recurrence, and any other step is written out.
 
 The steps are first bound together, with their number left open. If that fails, be it with an error or because
 a shape depends on the step, the longest run that does work is found by bisection. So an error is always met
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from tensorcalc.binding.carrying import (
     Outline,
@@ -47,7 +47,8 @@ _LONGEST_PERIOD = 6
 _MOST_ATTEMPTS = 8
 
 
-class _Steps(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Steps:
     """The values of a loop variable."""
 
     first: Expression
@@ -176,12 +177,12 @@ class _LoopBinder:
                 return
             if not environment.symbolic:
                 raise Varies
-            cause = "derive cannot write a loop whose shapes may change from step to step, unless its range is in numbers"
+            cause = "derive cannot write a loop whose shapes may change, unless its range is in numbers"
             raise InputError(cause, self.loop.location, "Use contract_grad, which knows the shapes.")
         done, singles, history = 0, 0, list[dict[str, Variable]]()
         while (left := whole(steps.count) - done) > 0:
             history = [*history[-_LONGEST_PERIOD:], dict(environment.variables)]
-            run = steps._replace(first=steps.at(build.integer(done)))
+            run = replace(steps, first=steps.at(build.integer(done)))
             taken = self._longest_run(environment, run, left, 1)
             if not taken and (period := self._period(history, environment)) > 1:
                 taken = self._longest_run(environment, run, left // period, period) * period
@@ -207,15 +208,15 @@ class _LoopBinder:
         length = len(outlined(*self.loop.body))
         if environment.unrolled[0] + expected * length > MOST_UNROLLED:
             cause = (
-                "the shapes or the types of this loop change from step to step, so each step is planned on its own, "
-                f"and that comes to more than {MOST_UNROLLED:,} statements"
+                "the shapes or the types of this loop change from step to step, "
+                f"so each is planned on its own, and that comes to more than {MOST_UNROLLED:,} statements"
             )
             advice = "Keep the shapes fixed, and mask what a step does not use: where(j < t, …, 0)."
             raise LimitError(cause, self.loop.location, advice)
         environment.unrolled[0] += length
 
     def _longest_run(self, environment: Environment, run: _Steps, most: int, period: int) -> int:
-        """Bind as many passes as can share a body, up to `most`, and say how many. A pass is `period` steps."""
+        """Bind up to `most` passes, of `period` steps each, that can share a body. Returns how many."""
 
         def works(count: int, keeps: bool) -> bool:
             trial, counted = (
@@ -223,7 +224,7 @@ class _LoopBinder:
                 environment.unrolled[0],
             )
             with suppress(TensorCalcError, Varies):
-                if self._recur(trial, run._replace(count=build.integer(count)), period):
+                if self._recur(trial, replace(run, count=build.integer(count)), period):
                     environment.unrolled[0] = environment.unrolled[0] if keeps else counted
                     return True
             environment.unrolled[0] = counted

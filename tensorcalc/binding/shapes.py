@@ -136,7 +136,7 @@ def settle(environment: Environment, written: Assignment, updating: bool) -> Set
 def _slides(
     statement: Assignment, ranges: Mapping[Index, Range], uses: Sequence[Use], updating: bool
 ) -> bool:
-    """Whether some steps may be refused, for where a new axis starts or for a coefficient of 0 in the target."""
+    """Whether some steps may be refused, for where a new axis starts or for a 0 in the target's scale."""
     if not updating:
         return any(
             Axis(index) in statement.axes and depends_on_steps(span.start) for index, span in ranges.items()

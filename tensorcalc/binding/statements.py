@@ -36,12 +36,11 @@ def bind_statement(environment: Environment, statement: SourceStatement) -> None
         read = [name for each in outlines for name in names_read(each)]
         check_assigned(environment, read, statement.location)
     if isinstance(statement, Assignment | Decomposition):
-        is_plain = isinstance(statement, Assignment)
         ranges = (
             bind_assignment(environment, statement)
-            if is_plain
+            if isinstance(statement, Assignment)
             else bind_decomposition(environment, statement)
-        )  # type: ignore[arg-type]
+        )
         environment.ranges[id(statement)] = target_names(statement), ranges if target_names(statement) else {}
     elif isinstance(statement, ZerosLike):
         model = variables[statement.model].tensor

@@ -25,10 +25,10 @@ class Varies(Exception):
 
 
 class Level(NamedTuple):
-    """A loop whose step runs over `range(count)`. The count may depend on the steps of outer loops."""
+    """A loop whose step runs over `range(length)`. The length may depend on the steps of outer loops."""
 
     step: Load
-    count: Expression
+    length: Expression
 
 
 def depends_on_steps(expression: Expression) -> bool:
@@ -43,7 +43,7 @@ def bounds(expression: Expression, levels: Sequence[Level]) -> tuple[int, int]:
 
 
 def _linear_bounds(expression: Expression, levels: Sequence[Level]) -> tuple[int, int] | None:
-    counts: dict[Expression, Expression] = {level.step: level.count for level in levels}
+    counts: dict[Expression, Expression] = {level.step: level.length for level in levels}
     if expression.dtype.kind != "i" or not all([isinstance(count, Constant) for count in counts.values()]):
         return None
     form = linear(expression)
@@ -54,7 +54,7 @@ def _linear_bounds(expression: Expression, levels: Sequence[Level]) -> tuple[int
 
 
 def _listed_bounds(expression: Expression, levels: Sequence[Level]) -> tuple[Any, Any]:
-    """From the value at every step that can matter. Along a loop in which it is linear, those are the ends."""
+    """From the value at every step that can matter: along a loop in which it is linear, at the ends."""
     columns: dict[Expression, Any] = {}
     rows = 1
     for depth, (step, count) in enumerate(levels):
@@ -62,7 +62,7 @@ def _listed_bounds(expression: Expression, levels: Sequence[Level]) -> tuple[Any
         terms = list(linear(expression).terms) if expression.dtype.kind == "i" else [expression]
         curved = [
             *[term for term in terms if not is_step(term)],
-            *[each.count for each in levels[depth + 1 :]],
+            *[each.length for each in levels[depth + 1 :]],
         ]
         taken = counts if step in walk(*curved) else counts.clip(0, 2)
         if (rows := int(taken.sum(dtype=float))) > _MOST_LISTED:
@@ -128,7 +128,7 @@ def holds_throughout(condition: Expression, levels: Sequence[Level]) -> bool:
 def over_indices(expression: Expression, levels: Sequence[Level]) -> Expression:
     """The expression with an index for each step, which runs at least as far as that does."""
     indices: dict[Expression, Expression] = {
-        level.step: Index(level.step.tensor.name, build.integer(bounds(level.count, levels[:depth])[1]))
+        level.step: Index(level.step.tensor.name, build.integer(bounds(level.length, levels[:depth])[1]))
         for depth, level in enumerate(levels)
     }
     return rewrite(expression, indices.get)
@@ -143,7 +143,7 @@ def outgrows_integers(formula: Expression, in_floats: Expression, levels: Sequen
 
 
 def highest(expression: Expression, levels: Sequence[Level], symbolic: bool) -> Expression:
-    """The greatest value at any step. Where shapes are unknown, it is taken to be at a first or a last one."""
+    """The greatest value at any step. With unknown shapes, it is taken to be at a first or last one."""
     if not symbolic:
         return build.integer(bounds(simplified(expression, levels), levels)[1])
     for step, count in reversed(levels):

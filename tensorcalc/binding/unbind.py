@@ -62,7 +62,7 @@ def unbind(
     known: Collection[str],
     assumed: Sequence[tuple[Expression, Expression]],
 ) -> Source:
-    """The program of `routine`, whose inputs keep their names. The `known` names are those that the user chose.
+    """The program of `routine`, whose inputs keep their names. The user chose the `known` names.
 
     It refuses inputs for which the `assumed` pairs of lengths differ.
     """
@@ -123,7 +123,7 @@ def unbind(
 
 
 def _stem(name: str, known: Collection[str]) -> str:
-    """The name without the numbers that told its versions apart, of which a loop makes many: `h_at` for `h3_2_at`."""
+    """The name without the numbers that told its many versions apart: `h_at` for `h3_2_at`."""
     name, is_tape, _ = name.partition("_at") if name not in known else (name, "", "")
     while (
         name not in known

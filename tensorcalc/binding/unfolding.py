@@ -1,4 +1,4 @@
-"""Lays a routine out for writing: its recurrences opened, and its tensors grouped under the names they can share."""
+"""Lays a routine out for writing: recurrences opened, and tensors grouped by the names they can share."""
 
 from __future__ import annotations
 
@@ -137,11 +137,11 @@ class Unfolding:
         afters = [each.after for each in carries]
         for each in carries:
             own, first = self.first(each.before), self.first(each.after)
-            place = next((n for n, statement in enumerate(flat) if statement.target is first), None)
+            made = next((n for n, statement in enumerate(flat) if statement.target is first), None)
             if first is own:
                 continue
             is_taken = any([self.first(after) is own for after in afters])
-            if place is not None and not is_taken and self._can_replace(own, flat[place:], body):
+            if made is not None and not is_taken and self._can_replace(own, flat[made:], body):
                 self.earlier[first] = own
             else:
                 waiting[own] = each.after
@@ -156,7 +156,7 @@ class Unfolding:
         return [*before, Repetition(loop.step, count, stepping.is_reversed, body)]
 
     def _can_replace(self, old: Tensor, statements: Sequence[Statement], body: Sequence[Entry]) -> bool:
-        """Whether the first of the statements may assign the name of `old`, which the others then cannot read."""
+        """Whether the first of the statements may take the name of `old`, which the rest cannot then read."""
         # A statement that takes two lines would lose the old value in its first.
         is_one_line = isinstance(statements[0], Define) and ellipsis_place(statements[0].indices) is None
         is_outermost = any([statements[0] is entry for entry in body])

@@ -1,6 +1,7 @@
 """Nests a recurrence whose tape would be too long, so that only the start of each stretch of steps is saved.
 
-The reversed loop then takes the stretches from the last to the first, and runs each forward again for its tape.
+The reversed loop then takes the stretches from the last to the first, and runs each forward again for its
+tape.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ def with_tape_limit(routine: Routine, most: int) -> Routine:
 
 
 def stretch_for(steps: int, state: int, tape: int, most: int) -> int | None:
-    """The steps in a stretch, for these bytes of carried values and of one step's tape. None if it gains nothing."""
+    """The steps in a stretch, or None if it gains nothing. `state` and `tape` are the bytes of one step."""
     # With `depth` levels the memory is least if each level holds the same amount.
     ratio = steps * tape / max(1, state)
     memories = {depth: depth * state * ratio ** (1 / depth) for depth in range(2, 13)}
@@ -49,7 +50,7 @@ def stretch_for(steps: int, state: int, tape: int, most: int) -> int | None:
 
 
 def nested(results: Sequence[Scan], stretch: int, state: int, block: Block) -> None:
-    """Write the recurrence into `block` as one over stretches, whose body is one over the steps of a stretch."""
+    """Write the recurrence into `block` as one over stretches, round one over the steps of a stretch."""
     loop, outer = opened(results, block), block.within()
     stepping, length = loop.stepping, int(whole(loop.stepping.length))
     number, step = (Load(block.tensor(STEP + name, (), INTEGER)) for name in ("stretch", "step"))

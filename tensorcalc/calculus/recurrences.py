@@ -1,7 +1,7 @@
 """The gradient of a recurrence: the same steps in reverse, each running the gradient of the body.
 
-The reversed loop carries the cotangents of the carried values, and a running sum for each fixed operand. What it
-needs of the forward steps, the forward loop stacks up as tapes. Both are recurrences like any other, so
+The reversed loop carries the cotangents of the carried values, and a running sum for each fixed operand. What
+it needs of the forward steps, the forward loop stacks up as tapes. Both are recurrences like any other, so
 derivatives of any order follow.
 """
 
@@ -45,7 +45,7 @@ class Seeds:
     sums: Mapping[Tensor, Tensor]
     #: The cotangents whose zeros have to win over NaN and infinity.
     guarded: Collection[Tensor] = ()
-    #: The tables of the recurrences round the routine, which will have changed by the time of the backward pass.
+    #: The tables of the recurrences round the routine, which change before the backward pass.
     tables: Collection[Tensor] = ()
 
 
@@ -74,7 +74,7 @@ def reverse(
     block: Block,
     derive: Derive,
 ) -> Reversal:
-    """Write the reversed loop into `block`. It takes over the sums of the fixed operands, which it removes."""
+    """Write the reversed loop into `block`. It takes over the fixed operands' sums, and removes them."""
     recurrence, operands = results[0].call
     stepping, count = recurrence.stepping, recurrence.carried
     targets = {each.part: each.target for each in results}
@@ -167,8 +167,8 @@ class _Step(NamedTuple):
 
     forward: Routine
     backward: Routine
-    #: Inputs of `backward`: the tapes, with their numbers among the results; the results' cotangents, by those
-    #: numbers; the running sums, with the input that each is for; and the number of steps.
+    #: Inputs of `backward`: the tapes, with their numbers among the results; the results' cotangents, by
+    #: those numbers; the running sums, with the input that each is for; and the number of steps.
     tapes: Mapping[Tensor, int]
     cotangents: Mapping[int, Tensor]
     sums: Mapping[Tensor, Tensor]

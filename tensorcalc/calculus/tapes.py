@@ -31,7 +31,7 @@ def depending_on(tensors: Collection[Tensor], statements: Sequence[Statement]) -
 def with_slices(
     joint: Routine, tables: Collection[Tensor], backward: Collection[Tensor]
 ) -> tuple[Routine, list[Tensor]]:
-    """The routine with a statement for each load of a table, if all of those are little; and their targets."""
+    """The routine with a statement for each load of a table, if all are little; and their targets."""
     read: dict[Tensor, dict[Load, None]] = {}
     for load in [load for statement in joint.statements for load in statement.loads]:
         if load.tensor in tables and load.tensor not in backward:
@@ -66,7 +66,7 @@ def choose_tapes(
     stacked: Collection[Tensor],
     recomputes: bool,
 ) -> list[Tensor]:
-    """The forward tensors to save. `fleeting` ones cannot be computed again, and `stacked` ones cost nothing."""
+    """The forward tensors to save. `fleeting` ones cannot be computed again; `stacked` ones are free."""
     wanted = {*results, *[tensor for statement in backward for tensor in statement.reads]}
     varying = depending_on([step, *fleeting], forward)
     moving = depending_on(fleeting, forward)

@@ -35,7 +35,7 @@ class Linear:
 
     @property
     def is_checked(self) -> bool:
-        """Whether it depends on indices and on the steps of loops alone, and so was checked when it was bound."""
+        """Whether it depends on indices and loops' steps alone, and so was checked when it was bound."""
         return all([isinstance(term, Index) or is_step(term) for term in self.terms])
 
     def expression(self) -> Expression:

@@ -228,7 +228,8 @@ class Recurrence(Generic[Body]):
     """A body that takes the step's number, the fixed operands and the `carried` ones.
 
     It returns the carried values for the next step, and then values to stack. The results are the last
-    carried values, and the stacks: each has a leading axis of steps. For a step that did not run, it holds anything.
+    carried values, and the stacks: each has a leading axis of steps. For a step that did not run, it holds
+    anything.
     """
 
     stepping: Stepping

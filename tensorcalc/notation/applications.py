@@ -17,7 +17,7 @@ def read_application(tree: Statement, definition: Definition, scope: Scope) -> A
         f"Write it like `{', '.join(definition.results)} := {name}({', '.join(definition.parameters)})`."
     )
     if not tree.is_plain or any(target.children for target in tree.targets):
-        cause = f"`{name}` is a `def`, so it takes `:=` and bare targets, and no tag, prefix, finaliser or clause."
+        cause = f"`{name}` is a `def`, so its statement has bare targets, `:=`, the call, and nothing else."
         raise Refusal(cause, tree, example)
     if len(tree.targets) != len(definition.results):
         cause = f"`{name}` has {counted(len(definition.results), 'result')}, not {len(tree.targets)}."

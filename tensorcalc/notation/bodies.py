@@ -54,7 +54,7 @@ class Reader:
     def statements(
         self, items: Sequence[Item], counters: frozenset[str] = frozenset()
     ) -> tuple[SourceStatement, ...]:
-        statements = []
+        statements: list[SourceStatement] = []
         for item in items:
             scope = Scope(self.text, Mentions(), self.vocabulary, counters)
             if isinstance(item, Declaration):
@@ -95,7 +95,7 @@ class Reader:
         is_reversed = call.word == "reversed" and len(call.children) == 1
         steps = call.children[0] if is_reversed else call
         if steps.kind != "call" or steps.word != "range" or not 1 <= len(steps.children) <= 3:
-            advice = "Write `range(stop)`, `range(start, stop)`, `range(start, stop, step)` or `reversed(range(…))`."
+            advice = "Write `range(…)` with one to three arguments, as in Python, or `reversed(range(…))`."
             raise Refusal("A loop runs over a `range`.", call, advice)
         bounds = tuple([read_bound(child, scope, "A range") for child in steps.children])
         # No text can spell this name, so `_` keeps its other meanings.
@@ -108,7 +108,7 @@ class Reader:
         head = item.targets[0] if isinstance(item, Statement) else item.parts[0]
         meanings, name = self.vocabulary.meanings, tensor_name(head)
         if scope.counters or not self.may_define:
-            advice = "Move it before the loop or the `def`. If it is a tensor, its subscripts go in square brackets."
+            advice = "Move it before the loop or the `def`. A tensor's subscripts go in square brackets."
             raise Refusal("A definition cannot stand inside a body.", head, advice)
         if name in meanings:
             raise Refusal(f"`{name}` is defined twice.", head, "Give each definition a name of its own.")

@@ -73,7 +73,7 @@ def _lines(
     scalars: Counter[str],
     counters: frozenset[str],
 ) -> list[str]:
-    """An index may not be named after a scalar that another statement has: an input, or one assigned earlier."""
+    """An index may not be named after a scalar that exists: an input, or one assigned earlier."""
     lines = []
     for statement in statements:
         if isinstance(statement, For):
@@ -158,7 +158,8 @@ def _format(
         steps = f"range({', '.join(map(Writer(frozenset(), hidden).write, statement.bounds))})"
         return f"for {statement.variable} in {f'reversed({steps})' if statement.is_reversed else steps}:"
     if isinstance(statement, Zeros):
-        return f"{statement.target} := zeros({', '.join(map(Writer(frozenset(), hidden).write, statement.lengths))})"
+        lengths = ", ".join(map(Writer(frozenset(), hidden).write, statement.lengths))
+        return f"{statement.target} := zeros({lengths})"
     if isinstance(statement, Application):
         arguments = [
             each if isinstance(each, str) else format_expression(each.body) for each in statement.arguments

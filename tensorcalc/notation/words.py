@@ -51,7 +51,7 @@ def read_name(written: str, start: int) -> str:
                 raise stray_character(character, start + offset)
         name = unicodedata.normalize("NFKC", stem) + written[len(stem) :]
     if name == "for":
-        advice = "It begins a loop, as in `for t in range(n):`. To give an index a range, end with `(i in range(n))`."
+        advice = "A loop begins `for t in range(n):`. To give an index a range, end with `(i in range(n))`."
         raise Refusal("`for` is reserved.", Span(start, start + len(written)), advice)
     return name
 

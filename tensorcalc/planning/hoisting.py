@@ -55,10 +55,11 @@ def _without_invariants(loop: Open, block: Block) -> Open:
         if isinstance(node, Load) or not node.children:
             return node
         read = [load.tensor for load in loads(node)]
-        if isinstance(node, Call) and read and fixed.issuperset(read) and cost(node) >= COSTLY:
-            if node.dtype.kind in "fc" and _is_modest(volume(node.free), read) and not _may_fail(walk(node)):
-                stored[node] = stored.get(node) or block.store(node)
-                return stored[node]
+        is_invariant = isinstance(node, Call) and node.dtype.kind in "fc" and read and fixed.issuperset(read)
+        is_worth_it = is_invariant and cost(node) >= COSTLY and _is_modest(volume(node.free), read)
+        if is_worth_it and not _may_fail(walk(node)):
+            stored[node] = stored.get(node) or block.store(node)
+            return stored[node]
         return rebuild(node, [visit(child) for child in node.children])
 
     for statement in loop.statements:

@@ -65,7 +65,7 @@ _BATCH, _KEPT, _SUMMED = range(3)
 
 
 def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing, carried: int = 0) -> Plan:
-    """The plan of a fused routine. Of a recurrence's body, that many of the last inputs may be overwritten."""
+    """The plan of a fused routine. The last `carried` inputs of a recurrence's body may be overwritten."""
     donated = routine.inputs[len(routine.inputs) - carried :]
     if placing.target.compiles and not placing.repeats:
         routine = verified(with_wavefronts(routine), "with_wavefronts")

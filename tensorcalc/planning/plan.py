@@ -122,7 +122,10 @@ def all_finite(tensor: Tensor) -> Expression:
     return build.call("less", build.call("abs", squares), math.inf)
 
 
-Step: TypeAlias = "Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo | Iteration[Plan] | Stepped | Compiled"
+Step: TypeAlias = """
+    Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo
+    | Iteration[Plan] | Stepped | Compiled
+"""
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,7 +46,7 @@ from tensorcalc.planning.windows import is_moving_window, window_strides
 
 #: Beyond this, BLAS, tiles and threads gain more than one piece of code saves.
 MOST_INLINED_POINTS = 2**15
-#: Compiling takes as long as the driver does for very many statements, but a loop is mostly run again and again.
+#: For so few statements the driver is quicker than compiling, but a loop is mostly run again and again.
 LEAST_INLINED_RUNS = 128
 #: Beyond this many statements, compiling takes too long.
 _MOST_INLINED = 400
@@ -68,8 +68,8 @@ def _runs(statement: Statement) -> int:
     if not isinstance(statement, Scan):
         return 1
     inner = [each for each in statement.recurrence.body.statements if not isinstance(each, Scan)]
-    inner += [own[0] for own in scans_by_call(statement.recurrence.body.statements).values()]
-    return rough_steps(statement.recurrence) * sum(map(_runs, inner))
+    calls = [own[0] for own in scans_by_call(statement.recurrence.body.statements).values()]
+    return rough_steps(statement.recurrence) * (len(inner) + sum(map(_runs, calls)))
 
 
 def _is_inlined(statement: Statement, placing: Placing) -> bool:
@@ -93,7 +93,9 @@ def _is_inlined(statement: Statement, placing: Placing) -> bool:
 
 def grouped(routine: Routine, placing: Placing) -> Iterator[Routine | list[Statement]]:
     """The statements in runs. A run that is to be one piece of machine code comes as a routine."""
-    calls = {**factors_by_call(routine.statements), **scans_by_call(routine.statements)}
+    calls = dict[object, Sequence[Statement]](
+        [*factors_by_call(routine.statements).items(), *scans_by_call(routine.statements).items()]
+    )
     if not placing.repeats and not any([isinstance(each, Scan) for each in routine.statements]):
         yield list(routine.statements)
         return

@@ -1,8 +1,8 @@
 """Carries the few rows of a table that a step works on, in place of the table.
 
-In `h[t+1,d] = a[t+1,d]*h[t,d]`, a row enters at one end of a short window and leaves at the other. So the old table
-is only read and the new one only written, each row once. The new table needs no zeros to start from, a cotangent is
-not copied, and the value that the next step waits for stays in a register.
+In `h[t+1,d] = a[t+1,d]*h[t,d]`, a row enters at one end of a short window and leaves at the other. So the old
+table is only read and the new one only written, each row once. The new table needs no zeros to start from, a
+cotangent is not copied, and the value that the next step waits for stays in a register.
 """
 
 from __future__ import annotations
@@ -129,8 +129,9 @@ def _rolled(loop: Open, carry: Carry, window: _Window, before: Block, after: Blo
         base = statement.base if isinstance(statement, Scatter) else None
         if isinstance(statement, Scatter) and base in rows:
             rows[statement.target] = own = list(rows[base])
+            row = number(statement.subscripts)
             own[row] = _updated_row(
-                own[row := number(statement.subscripts)],
+                own[row],
                 statement,
                 rewrite(Load(table, in_row(statement.subscripts)), rule).children,
                 rewrite(statement.body, rule),

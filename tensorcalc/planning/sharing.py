@@ -1,4 +1,4 @@
-"""Prepares the small statements of a body for one piece of machine code, in which a stored value costs little."""
+"""Prepares a body's small statements for one piece of machine code, in which storing costs little."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _DEAR = 16
 
 def with_shared_work(routine: Routine) -> Routine:
     """A costly part of several statements gets a statement of its own."""
-    counts = Counter(
+    counts = Counter[Expression](
         [node for statement in routine.statements for node in statement.nodes if isinstance(node, Call)]
     )
     block, stored = Block.beside(routine), dict[Expression, Expression]()
@@ -37,13 +37,14 @@ def with_shared_work(routine: Routine) -> Routine:
         return done[node]
 
     for statement in routine.statements:
-        body = statement.body if isinstance(statement, Opaque) else visit(statement.body, 1, {})
-        block.statements.append(statement if body is statement.body else replace(statement, body=body))  # type: ignore[call-arg]
+        if not isinstance(statement, Opaque):
+            statement = replace(statement, body=visit(statement.body, 1, {}))
+        block.statements.append(statement)
     return routine.with_statements(block.statements)
 
 
 def with_products_in_order(routine: Routine) -> Routine:
-    """Each product has its axes in the order in which its first reader runs over them, since small code reads in rows."""
+    """Each product gets its axes in the order of its first reader's loops, since small code reads in rows."""
     fixed = {
         *routine.outputs,
         *[tensor for statement in routine.statements for tensor in whole_reads(statement)],

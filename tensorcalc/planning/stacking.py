@@ -1,7 +1,7 @@
 """Joins the products of all steps into one, where no step waits for them.
 
-A recurrent network's input projection is known before the loop, and its weights' gradients are needed only after
-it. One large product runs much faster than many thin ones.
+A recurrent network's input projection is known before the loop, and its weights' gradients are needed only
+after it. One large product runs much faster than many thin ones.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduc
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import linear, whole
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.scans import Open, Stack
+from tensorcalc.language.scans import Open, Stack, copy_to
 from tensorcalc.language.statements import (
     Block,
     Define,
@@ -114,7 +114,7 @@ def with_products_before(loop: Open, block: Block) -> Open:
 
 
 def with_products_after(loop: Open, block: Block) -> Open:
-    """The loop without the costly terms that are only added to a running sum, which are written into `block`."""
+    """The loop without the costly terms that are only added to a running sum. They go into `block`."""
     if loop.stepping.is_limited:
         return loop
     steps, carries = _AllSteps(loop), list(loop.carries)
@@ -160,15 +160,10 @@ def with_products_after(loop: Open, block: Block) -> Open:
             found = {term: product for term in terms if (product := moved(term))}
             rest = [*first, *[term for term in terms if term not in found]]
             later += [(statement, product) for term in terms if (product := found.get(term))]
-            if found:
-                entry = (
-                    statement.indices
-                    if rest
-                    else tuple([Index(f"i{n}", each) for n, each in enumerate(statement.target.shape)])
-                )
-                definitions[statement.target] = Define(
-                    statement.target, entry, build.add(*rest) if rest else Load(statement.base, entry)
-                )  # type: ignore[union-attr, arg-type]
+            if found and isinstance(statement, Scatter) and statement.base:
+                definitions[statement.target] = copy_to(statement.target, statement.base)
+            elif found:
+                definitions[statement.target] = replace(statement, body=build.add(*rest))
         if later and carry.result:
             total = block.tensor(carry.result.name, carry.result.shape, carry.result.dtype)
             carries[place] = carry._replace(result=total)

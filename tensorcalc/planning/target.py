@@ -37,7 +37,7 @@ class Target:
         return False
 
     def can_inline(self, statement: Statement) -> bool:
-        """Whether it can run the statement, if that is small, within one piece of machine code with others."""
+        """Whether the statement, if it is small, can share one piece of machine code with others."""
         return False
 
     def with_kernels(self, plan: Plan, short_cuts: bool) -> Plan:

@@ -37,8 +37,9 @@ def with_turned_matrices(routine: Routine, strides: Mapping[Tensor, Strides]) ->
             return Load(turned[tensor], (second, first))
 
         def in_products(node: Expression, row: Index) -> Expression | None:
-            is_product = isinstance(node, Reduce) and node.reduction == "sum" and node.free == (row,)
-            return rewrite(node, partial(rule, row=row, summed=node.indices)) if is_product else None
+            if isinstance(node, Reduce) and node.reduction == "sum" and node.free == (row,):
+                return rewrite(node, partial(rule, row=row, summed=node.indices))
+            return None
 
         statements = [
             replace(each, body=rewrite(each.body, partial(in_products, row=each.indices[0])))

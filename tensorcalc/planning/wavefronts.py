@@ -44,7 +44,7 @@ _Write: TypeAlias = Callable[[Block, Expression, _Tables], _Tables]
 
 @dataclass(frozen=True, slots=True)
 class _Cell:
-    """What is done for one step of the inner loop: it defines scalars, and updates single entries of tables."""
+    """One step of the inner loop, which defines scalars and updates single entries of tables."""
 
     loops: tuple[Open, Open]
     statements: Sequence[Define | Scatter]
@@ -129,7 +129,7 @@ def _lag(cell: _Cell) -> int | None:
                 return None
             if moving and (abs(scale := one.terms[moving[0]]) != 1 or moving[0] in apart):
                 return None
-            apart.update({step: (one.offset - two.offset) * scale for step in moving})
+            apart.update([(step, (one.offset - two.offset) * scale) for step in moving])
         if len(apart) < 2:
             return None
         down, along = (apart[step] * sign for step, sign in zip(steps, signs, strict=True))

@@ -1,7 +1,7 @@
 """Windows: the boxes of a table that one step of a recurrence reads and writes.
 
-With its windows cut out first and pasted back afterwards, a statement no longer depends on the step, and takes
-the same routes as anywhere else.
+With its windows cut out first and pasted back afterwards, a statement no longer depends on the step, and
+takes the same routes as anywhere else.
 """
 
 from __future__ import annotations

@@ -10,6 +10,7 @@ from tensorcalc.language.expressions import Load
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
     Application,
+    Assignment,
     Break,
     Decomposition,
     For,
@@ -96,6 +97,7 @@ def _assigned(statement: SourceStatement, current: dict[str, Generation], backwa
     elif isinstance(statement, ZerosLike):
         names = [statement.model]
     else:
+        assert isinstance(statement, Assignment)
         nodes = walk(statement.body, *statement.subscripts, *filter(None, [statement.finaliser]))
         names = [node.tensor.name for node in nodes if isinstance(node, Load) and node is not REDUCED_VALUE]
         names += [statement.target] if statement.operator != ":=" or statement.keeps else []

@@ -179,7 +179,8 @@ def _stepped_rows(step: Stepped) -> Iterator[Row]:
         ", ".join([each.name for each in part])
         for part in (body.inputs[len(body.inputs) - count :], body.outputs[count:])
     ]
-    text = f"for {body.inputs[0].name} in {'reversed(' * stepping.is_reversed}range({length}){')' * stepping.is_reversed}"
+    steps = f"reversed(range({length}))" if stepping.is_reversed else f"range({length})"
+    text = f"for {body.inputs[0].name} in {steps}"
     notes = [f"{verb} {listed}" for verb, listed in zip(("carries", "saves"), names, strict=True) if listed]
     notes += ["may stop early"] * stepping.is_limited + ["a stretch of steps at a time"] * stepping.recomputes
     yield Row("steps", 0, sum(map(costs.bytes_of, step.results)), f"{text}:   # {'; '.join(notes)}")

@@ -113,7 +113,8 @@ def _lines(statements: Sequence[SourceStatement]) -> list[str]:
         if not isinstance(statement, For):
             lines.append(_statement(statement))
             continue
-        steps = rf"{_word('range')}\left({', '.join(map(_Writer(statement.header).text, statement.bounds))}\right)"
+        bounds = ", ".join(map(_Writer(statement.header).text, statement.bounds))
+        steps = rf"{_word('range')}\left({bounds}\right)"
         steps = rf"{_word('reversed')}\left({steps}\right)" if statement.is_reversed else steps
         lines += [
             rf"&\textbf{{for }} {_name(statement.variable)} \in {steps}:",

@@ -82,8 +82,8 @@ _REAL = [
     "G[i,j] := (i == j)*i + sin({a}[i]*{a}[j])/n/4; w[k], U[i,k] := eigh(G[i,j]); {b}[i] := U[i,k]^2*w[k]/n",
 ]
 _RANGES = [
-    "range({m})", "range(T)", "range(1, T)", "reversed(range(T))", "range({m}, 0, -2)", "range(0, size(X, 0) - 2, 3)",
-    "reversed(range(1, {m}, 2))", "range(T)",
+    "range({m})", "range(T)", "range(1, T)", "reversed(range(T))", "range({m}, 0, -2)",
+    "range(0, size(X, 0) - 2, 3)", "reversed(range(1, {m}, 2))", "range(T)",
 ]  # fmt: skip
 _INNER_RANGES = [
     "range({outer})",
@@ -202,7 +202,11 @@ def generate(seed, width=None):
     }
     inputs = floats | whole
     templates = _SMOOTH + _REAL * (not is_complex)
-    loops = [_loop(random, templates, []) for _ in range(random.choice([1, 1, 2]))]
+    while True:
+        loops = [_loop(random, templates, []) for _ in range(random.choice([1, 1, 2]))]
+        # No shape may depend on where a loop stops, and R is transposed.
+        if not all(words in "".join(_looped(loops)) for words in ("break", "R[i,j] := sin")):
+            break
     given = f"given {', '.join(inputs)}\n"
     opening = _OPENING.format(s=random.choice(["0", "0.5", "x[0]"])) + "K[0,i] := y[i]"
     body = re.sub(r"<(\w)>", r"\1", "\n".join(_looped(loops)))

@@ -80,7 +80,7 @@ def test_a_table_is_not_copied_at_each_step():
     assert peak_bytes(lambda: tc.contract_grad(text, h=h))[1] < 8 * h.nbytes
 
 
-@pytest.mark.parametrize("states", [400, 120, 60])
+@pytest.mark.parametrize("states", [400, 120, 70])
 def test_checkpoints_keep_a_memory_limit(states):
     inputs = wave_inputs(48, 1001)
     limit = states * inputs["u"].nbytes

@@ -106,7 +106,7 @@ def test_small_programs(text, expected):
 
 def test_types_are_promoted_along_the_way():
     text = "for t in range(n):\n    a := b; b := c; c := c + z"
-    kinds = [tc.contract(text + "\nreturn a", n=n, a=1, b=2, c=3, z=1j).dtype.kind for n in (1, 2, 3, 500)]
+    kinds = [tc.contract(text + "\nreturn a", n=n, b=2, c=3, z=1j).dtype.kind for n in (1, 2, 3, 500)]
     assert kinds == ["i", "i", "c", "c"]
 
 
@@ -165,11 +165,11 @@ def test_a_likelihood_that_is_summed_after_its_loop():
         ("x[mod(i+1),mod(j-2)]", {"mode": "wrap"}),
         ("x[clamp(i+1),clamp(j-2)]", {"mode": "edge"}),
         ("x[pad(i+1),pad(j-2)]", {}),
-        ("x[pad(i+1),pad(j-2, fill=3)]", {"constant_values": 3}),
+        ("x[pad(i+1),pad(j-2, value=3)]", {"constant_values": 3}),
     ],
 )
 def test_stencils_that_overwrite_the_older_of_two_states(shape, read, options):
-    text = f"for t in range(9):\n  w[i,j] := x[i,j]/2 + {read}/3 - y[i,j]\n  y[i,j] := x[i,j]\n  x[i,j] := w[i,j]"
+    text = f"for t in range(9): w[i,j] := x[i,j]/2 + {read}/3 - y[i,j]; y[i,j] := x[i,j]; x[i,j] := w[i,j]"
     x, y = inputs = sample(*shape), sample(*shape, seed=1)
     for _ in range(9):
         x, y = x / 2 + np.pad(x, 2, **options)[3:-1, :-4] / 3 - y, x

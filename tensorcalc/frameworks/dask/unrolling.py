@@ -60,10 +60,10 @@ def _write_out(
     fixed, carried = operands[: len(operands) - count], operands[len(operands) - count :]
     length = bodies.get(carried[0]) if stepping.is_limited else stepping.length
     if breaks_off(recurrence) or not isinstance(length, Constant):
-        cause = "a loop with `break` cannot run on Dask's chunks, since the graph is built before any value is known"
+        cause = "a loop with `break` cannot run on Dask's chunks, whose graph is fixed beforehand"
         raise InputError(cause, stepping.origin.location, _ONE_CHUNK)
     if len(block.statements) + whole(length) * len(body.statements) > MOST_UNROLLED:
-        cause = f"on Dask's chunks each step is a part of the graph, and this loop comes to more than {MOST_UNROLLED:,} statements"
+        cause = f"written out as Dask's graph, this loop has more than {MOST_UNROLLED:,} statements"
         raise LimitError(cause, stepping.origin.location, _ONE_CHUNK)
     entries: dict[int, Sequence[Tensor]] = {}
     for number in range(whole(length))[:: -1 if stepping.is_reversed else 1]:

@@ -26,7 +26,7 @@ def scanned(
     stacks: Sequence[Tensor],
     requirements: list[Requirement],
 ) -> list[Array]:
-    """The results. For each requirement of the body, the first step that fails it is added to `requirements`."""
+    """The results. `requirements` gets, for each of the body's, the first step that fails it."""
     count, outside, zero = len(carried), len(requirements), jnp.zeros((), canonical(INTEGER))
     trees: list[Any] = []
 

@@ -69,7 +69,7 @@ def _with_sum_apart(statement: Statement, block: Block) -> Statement:
 
 
 def computed_once(items: Iterable[Item]) -> frozenset[Tensor]:
-    """Contested values, recurrences, and factors: computed again, the vectors of equal values could be other ones."""
+    """Contested values, recurrences, and factors: computed again, equal values could get other vectors."""
     statements = {item.target: item for item in items if not isinstance(item, Iteration)}
     sources = upstream(contested_tensors(statements.values()), statements)
     rounded = [tensor for tensor in sources if is_rounded(statements[tensor])]

@@ -29,7 +29,7 @@ StepRunner = Callable[[Array, list[Array]], list[Array]]
 
 @dataclass(frozen=True)
 class Library(Target):
-    """Any namespace that follows the array API standard, on one device. Only what a plan owns is ever overwritten."""
+    """A namespace of the array API standard, on one device. Only what a plan owns is ever overwritten."""
 
     xp: Any
     #: The standard asks only that devices can be compared, and not that they can be hashed.

@@ -191,7 +191,7 @@ class _Running:
         return self.call(self.words, self.frame, self.arrays)
 
     def watched(self, steps: int) -> None:
-        """Do all of a run that has recurrences in one other thread, since each step may come back to Python."""
+        """Do a whole run with recurrences in one other thread, since each step may come back to Python."""
         is_shown, shown = progress.is_shown(), 0
         with progress.bar("steps", steps) as advance:
 

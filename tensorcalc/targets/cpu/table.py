@@ -12,8 +12,8 @@ and an offset in bytes. Lengths and steps may be formulas in the sizes, to be fi
 | VIEW     | slot, place, the place of a position, bytes for each position |
 | SKIP_IF  | words, the place of a boolean |
 | REPEAT   | the slot of a position, what to add to it, its end, words to go back until then |
-| STEP     | words to skip at the end, the place of the number of steps, the slots of how many were taken and of |
-|          | this one's number, whether they count down, whether they count for the progress bar |
+| STEP     | words to skip at the end, the place of the number of steps, the slots of how many were taken |
+|          | and of this one's number, whether they count down, whether they count for the progress bar |
 | SWAP     | two slots |
 """
 
@@ -85,7 +85,7 @@ class Table:
         self.callbacks: list[Callback] = []
         self.code: list[object] = []  # kept alive
         self.start = Buffer(TABLE)
-        #: The recurrences that are being written, each with the slot of its step; and the rows round each loop.
+        #: The open recurrences, each with the slot of its step; and the rows round each loop.
         self.steps: list[tuple[Origin, int]] = []
         self.outer_rows: list[list[Operation]] = []
         # The constants come first, behind an operation that skips them. The first is that one's `true`.
@@ -128,7 +128,7 @@ class Table:
         self.steps.pop()
 
     def view(self, buffer: Buffer, offset: int, position: Buffer, place: int, step: int) -> Buffer:
-        """The buffer from `offset` on, and from `step` bytes further for each that the number at `place` counts."""
+        """The buffer from `offset` on, moved by `step` bytes times the number at `place`."""
         self.add(VIEW, slot := self.new_slot(), buffer, offset, position, place, step)
         return Buffer(slot, viewed=buffer)
 

@@ -1,4 +1,4 @@
-"""`solve` and `logdet` of a small matrix, by Gaussian elimination with partial pivoting on rows in registers."""
+"""`solve` and `logdet` of a small matrix, by Gaussian elimination with pivoting, on rows in registers."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def _triangular(rows: list[list[Any]]) -> list[list[Any]]:
         for other in range(column + 1, len(rows)):
             # Below a pivot of 0 all is 0, and the determinant stays 0.
             ratio = complexes.select(pivot == 0, pivot, _entry(rows[other][0], column) / pivot)
-            rows[other] = [(-ratio).fma(*pair) for pair in zip(rows[column], rows[other], strict=True)]  # type: ignore[arg-type]
+            rows[other] = [(-ratio).fma(*pair) for pair in zip(rows[column], rows[other], strict=True)]
     return rows
 
 

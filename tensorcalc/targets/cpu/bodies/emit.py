@@ -1,7 +1,7 @@
 """Writes the LLVM module of a `Compiled` step. It is called like any kernel, with one task.
 
-The first of its arrays is a report of whole numbers: whether all went well, and if not, which refusal applies,
-two numbers for it, and the step of each recurrence round it.
+The first of its arrays is a report of whole numbers: whether all went well, and if not, which refusal
+applies, two numbers for it, and the step of each recurrence round it.
 """
 
 from __future__ import annotations
@@ -203,7 +203,7 @@ class _PlanWriter:
             draft.copy(result, home, outer[result])
 
     def _hand_on(self, afters: Sequence[tuple[Tensor, Site]], homes: Sequence[Site]) -> None:
-        """Copy the carried values for the next step. One that lies in another's home is first moved out of it."""
+        """Copy the carried values for the next step. One that lies in another's home moves out first."""
         moved = []
         for (tensor, site), home in zip(afters, homes, strict=True):
             is_in_the_way = site.pointer != home.pointer and site.pointer in [each.pointer for each in homes]

@@ -170,7 +170,7 @@ class Draft:
         self.builder.branch(condition.operand, [], written, list)
 
     def module(self) -> str:
-        """A kernel that calls the function. Told that no two parameters overlap, LLVM keeps values in registers."""
+        """A kernel that calls the function. Its parameters never overlap, so values stay in registers."""
         names = [f"%a{number}" for number in range(len(self.parameters))]
         lines = [
             f"%p{number} = getelementptr ptr, ptr %arrays, i64 {number}\n{name} = load ptr, ptr %p{number}"

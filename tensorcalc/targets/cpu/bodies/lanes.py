@@ -22,12 +22,12 @@ _MOST_REGISTERS = 4
 
 
 class Piece(NamedTuple):
-    """A part of an index's range: `passes` times `count` registers of `lanes` entries, from `start` on."""
+    """A part of an index's range: `passes` times `registers` of `lanes` entries, from `start` on."""
 
     start: int
     passes: int
     lanes: int
-    count: int
+    registers: int
 
 
 @dataclass(slots=True)

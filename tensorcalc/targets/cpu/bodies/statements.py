@@ -65,7 +65,7 @@ class _Spot:
         return _Spot({**self.positions, index: position}, self.vector, self.shape, known)
 
     def along(self, index: Index, piece: Piece) -> _Spot:
-        return _Spot(self.positions, index, (piece.lanes, piece.count))
+        return _Spot(self.positions, index, (piece.lanes, piece.registers))
 
 
 def write_statement(statement: Define | Scatter, draft: Draft, sites: Mapping[Tensor, Site]) -> None:
@@ -106,7 +106,9 @@ class _Statement:
             assert vector
             self._store(
                 statement,
-                spot.at(vector, number[0] * (piece.lanes * piece.count) + self.draft.integer(piece.start)),
+                spot.at(
+                    vector, number[0] * (piece.lanes * piece.registers) + self.draft.integer(piece.start)
+                ),
             )
 
         self.draft.for_each([index.length for index in outer], one_row)
@@ -116,9 +118,10 @@ class _Statement:
         run = self.entries(place, spot)
 
         def store() -> None:
-            combines = isinstance(statement, Scatter) and statement.combine != "set"
             own = complexes.astype(value, place.dtype)
-            run.write(joined(statement.combine, own, run.read(pure=False)) if combines else own)  # type: ignore[union-attr]
+            if isinstance(statement, Scatter) and statement.combine != "set":
+                own = joined(statement.combine, own, run.read(pure=False))
+            run.write(own)
 
         if any(map(is_padded, place.subscripts)):
             self.draft.only_if(self._real(inside(place.subscripts, place.tensor.shape), spot), store)
@@ -174,7 +177,7 @@ class _Statement:
         return sum(terms, self.draft.integer(form.offset))
 
     def entries(self, load: Load, spot: _Spot) -> Run:
-        """The entries of a load in which no boundary acts along the lanes, and no index array varies along them."""
+        """The entries of a load that has no boundary and no index array along the lanes."""
         site, positions, move = self.sites[load.tensor], [], 0
         for subscript, length, stride in zip(load.subscripts, load.tensor.shape, site.strides, strict=True):
             if linear(subscript).is_checked or spot.vector in subscript.free:
@@ -283,7 +286,7 @@ class _Statement:
         """The terms at all the points of `loops`, joined lane by lane."""
         draft, ways = self.draft, max(1, _TOTALS // spot.shape[1])
         *outer, (index, piece) = sorted(loops, key=lambda loop: draft.exact(loop[1].passes) != 1)
-        passes, step = draft.exact(piece.passes), piece.lanes * piece.count
+        passes, step = draft.exact(piece.passes), piece.lanes * piece.registers
         per_pass = self.lanes.instructions(node.body, None) * spot.shape[1]
         is_unrolled = not is_symbolic(passes) and passes * per_pass <= _MOST_UNROLLED
 
@@ -359,7 +362,7 @@ class _Statement:
 
 
 def _held(subscript: Expression, length: Expression) -> Expression:
-    """The position that a subscript reaches. An index array was checked, but another thread may have changed it."""
+    """The position that a subscript reaches. Another thread may have changed a checked index array."""
     is_safe = isinstance(subscript, Boundary) or linear(subscript).is_checked
     return resolved(subscript if is_safe else Boundary("clamp", subscript), length)
 

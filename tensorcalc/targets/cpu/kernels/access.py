@@ -152,7 +152,7 @@ def _prefetch(load: Load, point: Point) -> None:
 
 
 def prefetch_stream(load: Load, point: Point) -> None:
-    """Ask early for the next page of an array that is read in order. The hardware stops guessing at its start."""
+    """Ask early for more of an array that is read in order. The hardware stops guessing at each page."""
     if not is_gathered(load, point.vector) and (run := locate(load, point).run).move == 1:
         replace(run, pointer=run.advanced(_BYTES_AHEAD // load.dtype.itemsize)).prefetch()
 
