@@ -1,7 +1,5 @@
 """Long loops can be watched and stopped, and other array libraries run them in their own way."""
 
-import signal
-
 import dask.array as da
 import jax
 import jax.numpy as jnp
@@ -11,7 +9,7 @@ import pytest
 import tensorcalc as tc
 from tests.loops.test_meaning import LINEAR, linear
 from tests.support import assert_close, sample
-from tests.targets.test_threads import posix_only, python
+from tests.targets.test_threads import output_after_ctrl_c, posix_only
 
 
 @posix_only
@@ -28,13 +26,7 @@ def test_ctrl_c_stops_a_loop_that_would_take_years(length):
         except KeyboardInterrupt:
             print("stopped", tc.contract(text, x=x, n=200)[0].round(6))
     """
-    with python(script) as process:
-        try:
-            assert process.stdout.readline() == "running\n"
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=60)[0] == "stopped 0.739085\n"
-        finally:
-            process.kill()
+    assert output_after_ctrl_c(script) == "stopped 0.739085\n"
 
 
 @pytest.mark.usefixtures("either_route")

@@ -98,6 +98,16 @@ def test_a_forked_child_runs_old_and_new_kernels():
     assert output_of(script) == ["True", "1999999.0"]
 
 
+def output_after_ctrl_c(script):
+    with python(script) as process:
+        try:
+            assert process.stdout.readline() == "running\n"
+            process.send_signal(signal.SIGINT)
+            return process.communicate(timeout=60)[0]
+        finally:
+            process.kill()
+
+
 @posix_only
 def test_ctrl_c_stops_a_call_that_would_take_hours():
     script = """
@@ -110,13 +120,7 @@ def test_ctrl_c_stops_a_call_that_would_take_hours():
         except KeyboardInterrupt:
             print("stopped", tc.contract("s := abs(x[i] - x[i]) + x[i]^0", x=x))
     """
-    with python(script) as process:
-        try:
-            assert process.stdout.readline() == "running\n"
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=60)[0] == "stopped 3000000.0\n"
-        finally:
-            process.kill()
+    assert output_after_ctrl_c(script) == "stopped 3000000.0\n"
 
 
 def test_without_llvmlite_the_array_executor_takes_over_with_one_warning():
