@@ -9,14 +9,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tensorcalc.binding.environment import Environment, Variable
-from tensorcalc.binding.promotion import Typed, common_type
+from tensorcalc.binding.promotion import Typed, common_type, extremes
+from tensorcalc.binding.steps import unclamped
 from tensorcalc.binding.tables import grown, is_within
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import Location, ShapeError, TensorCalcError
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Constant, DType, Expression, Load, Size
+from tensorcalc.language.expressions import (
+    INTEGER,
+    REAL,
+    Constant,
+    DType,
+    Expression,
+    Index,
+    Load,
+    Size,
+    Tensor,
+)
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import STEP, is_step, linear, whole
+from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Routine, all_statements, axis_indices, is_ellipsis_extent
 from tensorcalc.language.syntax import (
     Assignment,
@@ -130,34 +142,52 @@ def rising_by(environment: Environment, loop: For, outline: Outline) -> dict[str
     return rises
 
 
-def may_outgrow_integers(
+def outgrowing_integers(
     outer: Environment, inner: Environment, entering: Mapping[str, Variable], before: Mapping[str, Variable]
-) -> bool:
-    """Whether a Python integer may double at each step. Written out, it becomes a float where int64 wraps."""
-    afters = [
-        after.tensor
+) -> list[str]:
+    """The Python integers that may double at each step. Written out, they become floats where int64 wraps."""
+    afters = {
+        name: after.tensor
         for name, variable in entering.items()
         if variable.weak and variable.tensor in outer.known and before[name].tensor not in inner.known
         if (after := inner.variables[name]).weak
         and after.tensor.dtype == INTEGER
         and after.tensor not in inner.known
-    ]
-    if not afters or outer.symbolic:
-        return False
-    needed = without_dead_statements(Routine((), tuple(inner.block.statements), tuple(afters)))
+    }
 
     def varying(node: Expression) -> int:
         own = isinstance(node, Load) and node.tensor not in inner.known and node.tensor.name[0] != STEP
         counts = [varying(child) for child in node.children if child.dtype == INTEGER]
         return own + (max(counts, default=0) if build.is_call(node, "where", "min", "max") else sum(counts))
 
-    return any(
-        varying(node) > (0 if build.is_call(node, "multiply", "power", "abs2") else 1)
-        for statement in all_statements(needed.statements)
-        if not build.is_call(statement.body, "remainder")
-        for node in statement.nodes
-        if loads(node) and node.dtype == INTEGER
-    )
+    def may_double(after: Tensor) -> bool:
+        needed = without_dead_statements(Routine((), tuple(inner.block.statements), (after,)))
+        return any(
+            varying(node) > (0 if build.is_call(node, "multiply", "power", "abs2") else 1)
+            for statement in all_statements(needed.statements)
+            if not _is_safely_modular(statement.body, inner)
+            for node in statement.nodes
+            if loads(node) and node.dtype == INTEGER
+        )
+
+    return [name for name, after in afters.items() if not outer.symbolic and may_double(after)]
+
+
+def _is_safely_modular(formula: Expression, environment: Environment) -> bool:
+    """Whether it is a remainder of something that fits in 64 bits, if what varies is below the modulus."""
+    if not build.is_call(formula, "remainder"):
+        return False
+    dividend, modulus = map(environment.with_known_scalars, formula.arguments)
+    if not isinstance(modulus, Constant):
+        # As in Euclid's algorithm, which only ever shrinks its numbers.
+        return isinstance(dividend, Load)
+    below = Index("#residue", build.integer(abs(int(whole(modulus)))))
+    ends = extremes(rewrite(dividend, lambda node: below if isinstance(node, Load) else None))
+    return ends is not None and max(map(abs, ends)) < 2**63 - 1
+
+
+def in_floats(environment: Environment, names: Sequence[str]) -> dict[str, Variable]:
+    return {name: _converted(environment, environment.variables[name], REAL, True) for name in names}
 
 
 def have_one_type(one: Variable, two: Variable, environment: Environment) -> bool:
@@ -169,6 +199,8 @@ def _have_one_shape(one: Sequence[Expression], two: Sequence[Expression], enviro
     def agree(first: Expression, second: Expression) -> bool:
         if isinstance(first, Constant) and isinstance(second, Constant):
             return whole(first) == whole(second)
+        if unclamped(first) is unclamped(second):
+            return True
         found, count = {first}, 0
         while count < len(found):
             count = len(found)

@@ -17,7 +17,8 @@ from tensorcalc.binding.carrying import (
     adapted,
     carry,
     have_one_type,
-    may_outgrow_integers,
+    in_floats,
+    outgrowing_integers,
     outline_of,
     rising_by,
 )
@@ -315,8 +316,12 @@ class _LoopBinder:
                 self._step(
                     inner, steps.at(tidy(build.add(build.multiply(period, step), offset))), self.loop.body
                 )
-            if not is_stoppable and may_outgrow_integers(outer, inner, entering, before):
-                return False
+            if outgrowing := outgrowing_integers(outer, inner, entering, before):
+                if not is_stoppable:
+                    return False
+                if floats := self._as_floats(outer, steps, outgrowing):
+                    outer.variables.update(floats)
+                    continue
             if symbolic:
                 # Lengths that have to agree in a second step are those that stay as they are.
                 again = inner.branch(inner.block.apart())
@@ -341,6 +346,19 @@ class _LoopBinder:
         environment.assumed += inner.assumed
         self._close(environment, inner, step, steps, period, entering, before, surely_runs)
         return True
+
+    def _as_floats(self, outer: Environment, steps: _Steps, names: Sequence[str]) -> dict[str, Variable]:
+        """In a loop that may stop, these are floats from the start, unless they serve as positions."""
+        floats = in_floats(outer, names)
+        trial = outer.branch(outer.block.apart())
+        trial.variables.update(floats)
+        step = _new_step(trial, self.loop.variable, steps.count)
+        for name in {*self.outline.live, self.stopped}.intersection(trial.variables):
+            carry(trial, name, trial.variables[name], self.outline)
+        with suppress(TensorCalcError):
+            self._step(trial, steps.at(step), self.loop.body)
+            return floats
+        return {}
 
     def _close(
         self,

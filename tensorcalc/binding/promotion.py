@@ -144,7 +144,8 @@ def extremes(value: Expression) -> tuple[float, float] | None:
         case "floor_divide":
             return (0, high) if min(ends) >= 0 else (-max(-low, high), max(-low, high))
         case "power" if high >= -low and ends[3] < 64:
-            return (0 if low >= 0 else -(high ** ends[3])), max(1, high ** ends[3])
+            greatest = high ** int(ends[3])
+            return (0 if low >= 0 else -greatest), max(1, greatest)
         case "cast" | "where" | "stop_gradient":
             return min(ends), max(ends)
     # Sums and other powers stay below 64 bits, as they would in int64, and keep their terms' sign.

@@ -139,6 +139,14 @@ def outgrows_integers(formula: Expression, in_floats: Expression, levels: Sequen
     ends = _linear_bounds(formula, levels) or extremes(over_indices(formula, levels))
     if ends and ends[0] > -(2**62) and ends[1] < 2**62:
         return False
+    if all([isinstance(each.length, Constant) for each in levels]) and any(
+        [whole(each.length) > _MOST_LISTED // 64 for each in levels]
+    ):
+        # Of too many steps to look at each, those from about the first that is too large on use floats.
+        at_first = _evaluated(in_floats, {each.step: np.asarray(0) for each in levels})
+        if abs(at_first) < 2.0**61:
+            raise Varies
+        return True
     return not holds_throughout(build.call("less", build.call("abs", in_floats), 2.0**63), levels)
 
 
@@ -160,7 +168,7 @@ def highest(expression: Expression, levels: Sequence[Level], symbolic: bool) -> 
             )
         if step in walk(expression):
             first, last = (at_step(expression, step, each) for each in (build.ZERO, build.subtract(count, 1)))
-            slope = linear(_unclamped(expression)).terms.get(step, 0)
+            slope = linear(unclamped(expression)).terms.get(step, 0)
             expression = last if slope > 0 else first if slope < 0 else build.call("max", first, last)
     return expression
 
@@ -169,18 +177,18 @@ def at_step(expression: Expression, step: Load, value: Expression) -> Expression
     return tidy(rewrite(expression, lambda node: value if node is step else None))
 
 
-def _unclamped(length: Expression) -> Expression:
+def unclamped(length: Expression) -> Expression:
     is_clamped = build.is_call(length, "max") and length.children[1] is build.ZERO
     return tidy(length.children[0]) if is_clamped else length
 
 
 def longer(one: Expression, two: Expression) -> Expression:
     """The greater of two lengths, which is `one` itself if that shows."""
-    if _unclamped(two) in map(_unclamped, _operands_of_maxima(one)) or two is build.ZERO:
+    if unclamped(two) in map(unclamped, _operands_of_maxima(one)) or two is build.ZERO:
         return one
     if isinstance(one, Constant) and isinstance(two, Constant):
         return one if whole(one) >= whole(two) else two
-    return two if one is build.ZERO else build.call("max", one, _unclamped(two))
+    return two if one is build.ZERO else build.call("max", one, unclamped(two))
 
 
 def _operands_of_maxima(length: Expression) -> list[Expression]:

@@ -30,7 +30,7 @@ from tensorcalc.binding.promotion import (
     working_type,
 )
 from tensorcalc.binding.scopes import written_name
-from tensorcalc.binding.steps import Varies, bounds, holds_throughout, outgrows_integers, over_indices, steady
+from tensorcalc.binding.steps import Varies, bounds, outgrows_integers, over_indices, steady
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -287,7 +287,10 @@ class Typer:
         """Whether a power of integers is a float: with a minus sign, or as in Python among scalars."""
         known = self.environment.before_the_run(exponent.value) if weak else None
         if known and self.environment.moves(known) and not _is_negated(exponent.value):
-            return holds_throughout(build.call("less", known, 0), self.environment.levels)
+            lowest, highest = bounds(known, self.environment.levels)
+            if lowest < 0 <= highest:
+                raise Varies
+            return lowest < 0
         return _is_negated(known if isinstance(known, Constant) else exponent.value)
 
     def _compare(self, function: str, operands: Sequence[Typed], dtype: DType) -> Expression:

@@ -25,6 +25,7 @@ from tensorcalc.notation.indentation import too_many_loops
 from tensorcalc.notation.names import Line, check_constants, check_indices_against_scalars, find_inputs
 from tensorcalc.notation.refusals import Excess, Refusal, listing
 from tensorcalc.notation.scope import Formula, Mentions, Scope, Vocabulary, find_indices, tensor_name
+from tensorcalc.notation.seeds import with_seeds_kept
 from tensorcalc.notation.statements import read_bound, read_statement
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Declaration, Header, Item, Node, Statement
@@ -70,7 +71,7 @@ class Reader:
                     _read_break(item, scope) if isinstance(item, Header) else read_statement(item, scope)
                 )
                 self._note(Line(item, statements[-1], scope.usage), len(counters))
-        return tuple(statements)
+        return with_seeds_kept(statements)
 
     def _note(self, line: Line, loops: int) -> None:
         self.lines.append(line)

@@ -31,7 +31,7 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
     (
         r"\b(?:while|else|elif|continue)\b(?! *[-+*^:]?=|\[)[^:]*:?",
         "The only loop is `for`, and the only test is `if condition: break`.",
-        _WHERE,
+        "For `while`, write `for` with `break`. To choose between values, write `where(condition, a, b)`.",
         None,
     ),
     (r"\bfor\b", "`for` is reserved.", _FOR, None),
@@ -72,7 +72,9 @@ def explain_syntax(text: Text, offset: int) -> Refusal:
     statement = text.statement_at(offset)
     if header := _OPEN_HEADER.match(text.code, statement.start, statement.stop):
         where = Span(header.start(1), header.end())
-        if not re.search(r": *\Z|\) *:", header[0]) and not re.match(r"if.*[^=<>!]=(?!=)", text.at(where)):
+        if not re.search(r": *(?:break)? *\Z|\) *:", header[0]) and not re.match(
+            r"if.*[^=<>!]=(?!=)", text.at(where)
+        ):
             advice = {"for": _FOR, "def": _DEF, "if": "Write `if condition: break`."}[header[1]]
             return Refusal(f"This is not the form of `{header[1]}`, which ends with a colon.", where, advice)
     first, last = max(statement.start, offset - _NEARBY), min(statement.stop, offset + _NEARBY)

@@ -44,7 +44,8 @@ class Check:
         return (least >= start - self.lowest) & (greatest < stop - self.highest)
 
     def refusal(self, least: Any, greatest: Any) -> InputError:
-        arrays = ", ".join({load.tensor.name: None for load in loads(self.position)}) or "an index array"
+        names = {load.tensor.name: None for load in loads(self.position) if not is_step(load)}
+        arrays = ", ".join(names) or "an index array"
         if self.scale:
             return InputError(
                 f"{arrays} holds a value so large that the position in {self.tensor} would overflow"

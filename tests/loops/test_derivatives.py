@@ -60,6 +60,18 @@ def test_derived_text_is_a_reversed_loop_and_can_be_derived_again():
         assert_close(tc.contract(text, ones, x=2.0, a=1.1, n=7), 2 * falling * 1.1 ** (7 - order))
 
 
+def test_derive_sees_that_a_table_of_each_layer_keeps_its_length():
+    text = """
+        def layer(X):
+            for t in range(size(X, 0)): O[t] := tanh(X[t])
+            return O
+        for l in range(n): x := layer(x)
+    """
+    x = sample(5)
+    slopes = tc.derive(text)(x=x, n=2, dx=np.ones(5))
+    assert_close(slopes, (1 - np.tanh(x) ** 2) * (1 - np.tanh(np.tanh(x)) ** 2))
+
+
 def test_the_gradient_is_that_of_the_steps_that_ran():
     (value, gradients), peak = peak_bytes(lambda: tc.value_and_grad(ROOT, a=2.0))
     assert_close((value, gradients["a"]), (2**0.5, 2**-1.5))

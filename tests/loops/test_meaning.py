@@ -93,6 +93,25 @@ def test_definitions_in_a_loop(contract):
         ("s := 0\nfor t in range(10^15):\n  s += t\n  if s > 100: break", 105),
         ("s := 0\nfor t in range(9):\n  if t == 4: break\n  s += t", 6),
         ("s := 0\nfor t in range(3):\n  for k in range(99):\n    if k > t: break\n    s += 1", 6),
+        ("F[0] := 1\nF[1] := 1\nfor t in range(2, 6): F[t] := F[t-1] + F[t-2]", [1, 1, 2, 3, 5, 8]),
+        ("F := zeros(4); F[0] := 1\nfor t in range(1, 3): F[t] := 2*F[t-1]\nF[0] := 7", [7, 2, 4, 0]),
+        (
+            "for t in range(4): F[t] := 2\ns := F[3]; F[0] := s\nfor t in range(1, 2): F[t] := 5",
+            [2, 5],
+        ),
+        (
+            "D[0,j] := j (j in range(3)); D[i,0] := i (i in range(2))\n"
+            "for t in range(1, 3): D[1,t] := D[0,t]^2",
+            [[0, 1, 2], [1, 1, 4]],
+        ),
+        (
+            "f := 1; s := 1\nfor t in range(1, 99):\n  f *= t; s += 9.0^t/f\n  if 9.0^t < f/1e15: break",
+            np.exp(9),
+        ),
+        ("k := 1; x[i] := i (i in range(99))\nfor t in range(9):\n  k := 2*k\n  if x[$k] > 20: break", 32),
+        ("s := 1\nfor t in range(10^5): s := 16807*s % 2147483647", pow(16807, 10**5, 2**31 - 1)),
+        ("n := 5; s := 0\nfor t in range(n): s += 1/2^t", 1.9375),
+        ("s := 0.0\nfor t in range(10^12):\n  s += t*t*t + 1/2^t\n  if s > 4: break", 10.75),
         ("sin(x) := 2*x\ns := sin(4)", 8),
         ("def f(x):\n  x += 1\n  return x\nx := 1\ny := f(x)\ns := 10*x + y", 12),
         ("f(x) := x + 1\ns := sum[x](f(x)) (x in range(3))", 6),
@@ -165,7 +184,7 @@ def test_a_likelihood_that_is_summed_after_its_loop():
         ("x[mod(i+1),mod(j-2)]", {"mode": "wrap"}),
         ("x[clamp(i+1),clamp(j-2)]", {"mode": "edge"}),
         ("x[pad(i+1),pad(j-2)]", {}),
-        ("x[pad(i+1),pad(j-2, value=3)]", {"constant_values": 3}),
+        ("x[pad(i+1, value=3),pad(j-2, value=3)]", {"constant_values": 3}),
     ],
 )
 def test_stencils_that_overwrite_the_older_of_two_states(shape, read, options):

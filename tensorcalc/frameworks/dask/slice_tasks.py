@@ -21,7 +21,7 @@ from tensorcalc.targets.cpu.target import CPU, strides_in
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class SlicedTensor:
     """A tensor as it was laid out in the plan, and the slices of it that outer loops have taken."""
 
     tensor: Tensor
@@ -48,7 +48,7 @@ def _unpacked(packed: bytes) -> Iteration[Runner]:
     return loop.with_bodies(lambda body: target.prepare(body)(()))
 
 
-def run_slices(packed: bytes, starts: range, views: Sequence[View], *blocks: Array) -> list[Array]:
+def run_slices(packed: bytes, starts: range, views: Sequence[SlicedTensor], *blocks: Array) -> list[Array]:
     """What the slices at `starts` of a pickled loop give together, for each of its `writes`."""
     step, arrays = _unpacked(packed), [view.of(block) for view, block in zip(views, blocks, strict=True)]
     results: list[list[Array]] = [[] for _ in step.writes]

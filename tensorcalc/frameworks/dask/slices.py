@@ -16,7 +16,7 @@ from dask.base import get_scheduler
 from tensorcalc import pipeline
 from tensorcalc.frameworks.dask import slice_tasks, tasks
 from tensorcalc.frameworks.dask.layers import Chunked, Key, Layer, picked, whole
-from tensorcalc.frameworks.dask.slice_tasks import View
+from tensorcalc.frameworks.dask.slice_tasks import SlicedTensor
 from tensorcalc.frameworks.dask.tasks import Work, for_workers, packed_job
 from tensorcalc.language.expressions import INTEGER, REAL, Tensor
 from tensorcalc.language.statements import Iteration, Port, Scan
@@ -29,7 +29,7 @@ from tensorcalc.targets.cpu.target import CPU
 _LEAST_TASKS = 64
 _TASKS_PER_THREAD = 4
 
-_Value = tuple[Key, View]
+_Value = tuple[Key, SlicedTensor]
 
 
 def by_slices(job: Job, inputs: Sequence[Array]) -> list[Array]:
@@ -38,7 +38,10 @@ def by_slices(job: Job, inputs: Sequence[Array]) -> list[Array]:
     layer = Layer(sources, job.routine, job.budget, for_workers(job.options), plan, wanted)
     reads = [layer.chunk(source, [0] * len(source.cuts)) for source in sources]
     if plan:
-        values = [(key, View(each, plan.strides[each])) for key, each in zip(reads, plan.inputs, strict=True)]
+        values = [
+            (key, SlicedTensor(each, plan.strides[each]))
+            for key, each in zip(reads, plan.inputs, strict=True)
+        ]
         outputs = _Spreader(layer).plan(plan, values, wanted)
         key = layer.add("results", slice_tasks.listed, reads=outputs)
     else:
@@ -106,7 +109,10 @@ class _Spreader:
             goes_deeper = 1 < step.count < wanted and all(map(_is_sliced, step.bodies.values()))
             results = (self._flattened if goes_deeper else self._batches)(step, reads, wanted)
             for port, parts in zip(step.writes, zip(*results, strict=True), strict=True):
-                values[port.tensor] = self._joined(port, parts), View(port.tensor, plan.strides[port.tensor])
+                values[port.tensor] = (
+                    self._joined(port, parts),
+                    SlicedTensor(port.tensor, plan.strides[port.tensor]),
+                )
         return [values[output][0] for output in plan.outputs]
 
     def _batches(self, step: Iteration[Plan], reads: Sequence[_Value], wanted: int) -> list[list[Key]]:
@@ -139,7 +145,7 @@ class _Spreader:
             ]
             position = (
                 self.layer.add("start", np.array, start, INTEGER),
-                View(Tensor("start", (), INTEGER), ()),
+                SlicedTensor(Tensor("start", (), INTEGER), ()),
             )
             results.append(
                 self.plan(step.bodies[stop - start], [*pieces, position], -(-wanted // step.count))
