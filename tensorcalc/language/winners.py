@@ -16,7 +16,7 @@ from tensorcalc.language.expressions import Call, Expression, Load, Reduce, Tens
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Block, Opaque, Routine, Scatter, Statement
+from tensorcalc.language.statements import Block, Opaque, Routine, Scatter, Statement, all_statements
 from tensorcalc.language.traversal import loads, may_round_differently
 
 
@@ -40,6 +40,17 @@ def contestants(statement: Statement) -> Expression | None:
     if isinstance(statement, Scatter):
         return body if statement.combine in ("max", "min") else None
     return body.body if isinstance(body, Reduce) and body.reduction in ("max", "min") else None
+
+
+def may_have_contests(routine: Routine) -> bool:
+    """Whether a fused routine takes a maximum or a minimum of floats, or may ask for the winners of one."""
+    return any(
+        (isinstance(statement, Scatter) and statement.combine in ("max", "min"))
+        or (isinstance(node, Reduce) and node.reduction in ("max", "min") and node.dtype.kind == "f")
+        or (build.is_call(node, "equal", "not_equal") and node.children[0].dtype.kind == "f")
+        for statement in all_statements(routine.statements)
+        for node in statement.nodes
+    )
 
 
 def with_stored_contestants(routine: Routine) -> Routine:

@@ -30,6 +30,7 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.language.tables import with_early_reads
 from tensorcalc.language.verifier import verified
+from tensorcalc.language.winners import may_have_contests
 from tensorcalc.planning import costs, routes
 from tensorcalc.planning.blocks import in_blocks
 from tensorcalc.planning.checks import Check, checks_for
@@ -69,6 +70,8 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     donated = routine.inputs[len(routine.inputs) - carried :]
     if placing.target.compiles and not placing.repeats:
         routine = verified(with_wavefronts(routine), "with_wavefronts")
+        if any([isinstance(each, Scan) for each in routine.statements]) and may_have_contests(routine):
+            placing = replace(placing, is_uncontested=False)
     if placing.repeats:
         routine = with_products_in_order(with_early_reads(with_late_results(routine), donated))
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
@@ -81,7 +84,8 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     layouts.fixed.update(set(routine.inputs).difference(donated) if placing.repeats else ())
     for group in grouped(routine, placing):
         if isinstance(group, Routine):
-            layouts.steps.append(Compiled(inlined_plan(group, strides, layouts.fixed)))
+            inlined = inlined_plan(group, strides, layouts.fixed)
+            layouts.steps.append(Compiled(replace(inlined, fuses=placing.is_uncontested)))
         else:
             layouts.add_all(with_windows(group, layouts.block) if placing.repeats else group)
     outputs: list[Tensor] = []

@@ -51,6 +51,17 @@ class InPlace(Pointwise):
 
 
 @dataclass(frozen=True, slots=True)
+class Overwriting(Pointwise):
+    """A statement that replaces an operand entry by entry, within one piece of machine code."""
+
+    operand: Tensor
+
+    @property
+    def takeovers(self) -> Mapping[Tensor, Tensor]:
+        return {self.statements[0].target: self.operand}
+
+
+@dataclass(frozen=True, slots=True)
 class View(Pointwise):
     """A window on a fixed operand of a recurrence, which takes no memory of its own."""
 
@@ -142,6 +153,8 @@ class Plan:
     is_repeated: bool = False
     #: Whether all its steps become one piece of machine code.
     is_inlined: bool = False
+    #: Whether that code may round the `a*h + b` of a carried scalar once, which halves the wait for it.
+    fuses: bool = False
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:

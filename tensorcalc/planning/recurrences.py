@@ -39,7 +39,7 @@ from tensorcalc.planning.plan import (
     dense_strides,
 )
 from tensorcalc.planning.sharing import with_shared_work
-from tensorcalc.planning.takeovers import with_takeovers
+from tensorcalc.planning.takeovers import with_late_results, with_takeovers
 from tensorcalc.planning.target import Placing
 from tensorcalc.planning.turning import with_turned_matrices
 from tensorcalc.planning.windows import is_moving_window, window_strides
@@ -197,5 +197,9 @@ def _inlined_body(routine: Routine, input_strides: Sequence[Strides], *, carried
     """Here an output may be any tensor, since each is copied to where it goes."""
     donated = routine.inputs[len(routine.inputs) - carried :]
     strides = dict(zip(routine.inputs, input_strides, strict=True))
-    plan = inlined_plan(with_early_reads(routine, donated), strides, set(routine.inputs).difference(donated))
+    plan = inlined_plan(
+        with_early_reads(with_late_results(routine), donated),
+        strides,
+        set(routine.inputs).difference(donated),
+    )
     return with_takeovers(replace(plan, donated=donated))

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.expressions import Load, Reduce, Tensor
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.language.tables import sees_its_own_update, updated_by
+from tensorcalc.language.traversal import loads
 from tensorcalc.planning.plan import (
     Compiled,
     InPlace,
+    Overwriting,
     Plan,
     Pointwise,
     Step,
     Stepped,
+    Strides,
     View,
     reads_of,
     takeovers_of,
@@ -68,7 +71,31 @@ def _taking(step: Step, dying: Collection[Tensor], plan: Plan) -> Step:
             if can_take(statement.target, statement.base) and not sees_its_own_update(statement)
             else step
         )
+    if type(step) is Pointwise and plan.is_inlined:
+        operand = entrywise_operand(step.statements[0], dying, plan.strides)
+        return Overwriting(step.statements, operand.tensor) if operand else step
     return step
+
+
+def entrywise_operand(
+    statement: Statement, dying: Collection[Tensor], strides: Mapping[Tensor, Strides]
+) -> Load | None:
+    """An operand that the result can replace, which leaves one array less for the cache to hold."""
+    target = statement.target
+    if not isinstance(statement, Define) or target.dtype.kind not in "fc":
+        return None
+    in_subscripts = loads(*[each for load in statement.loads for each in load.subscripts])
+    reduced = loads(*[node for node in statement.nodes if isinstance(node, Reduce)])
+    for tensor in dying:
+        own = Load(tensor, statement.indices)
+        if (
+            (tensor.shape, tensor.dtype) == (target.shape, target.dtype)
+            and {load for load in statement.loads if load.tensor is tensor} == {own}
+            and own not in (*in_subscripts, *reduced)
+            and all(map(same, strides[tensor], strides[target]))
+        ):
+            return own
+    return None
 
 
 def first_owners(plan: Plan) -> dict[Tensor, Tensor]:

@@ -71,6 +71,8 @@ class Placing:
     cuts_targets: bool = False
     #: In the body of a recurrence: roughly how often it runs in all.
     repeats: int = 0
+    #: Whether no maximum in the whole routine needs a value to round alike wherever it is computed.
+    is_uncontested: bool = True
 
 
 def strides_of(tensors: Sequence[Tensor], layouts: Sequence[Layout], first_size: int) -> list[Strides]:

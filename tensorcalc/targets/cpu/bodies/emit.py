@@ -8,17 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Reduce, Tensor
 from tensorcalc.language.positions import whole
-from tensorcalc.language.statements import Define, Origin, Scatter
+from tensorcalc.language.sizes import same
+from tensorcalc.language.statements import Define, Origin, Scatter, size
 from tensorcalc.language.tables import needs_no_work
 from tensorcalc.planning.checks import Check
+from tensorcalc.planning.costs import points
 from tensorcalc.planning.plan import (
     Factorisation,
     Plan,
+    Pointwise,
     Step,
     Stepped,
     View,
@@ -32,10 +36,12 @@ from tensorcalc.targets.cpu.bodies.elimination import write_elimination
 from tensorcalc.targets.cpu.bodies.function import Draft, Site
 from tensorcalc.targets.cpu.bodies.statements import window_site, write_statement
 from tensorcalc.targets.cpu.kernels.builder import Operand
+from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 from tensorcalc.targets.cpu.table import STEPS_DONE
 
 _FIRST_STEP = 4
+_STEPS_BETWEEN_LOOKS = 1024
 
 
 class Failure(NamedTuple):
@@ -59,7 +65,7 @@ def write_plan(plan: Plan, vector_bytes: int, counts_steps: bool) -> Written:
     """With `counts_steps`, the outermost recurrences add their steps to the count behind the progress bar."""
     draft = Draft(vector_bytes)
     draft.fix(_lengths(plan))
-    writer = _PlanWriter(draft, Site(draft.parameter(0), ()), counts_steps)
+    writer = _PlanWriter(draft, Site(draft.parameter(0), ()), counts_steps, plan.fuses)
     writer.report(0, draft.integer(1))
     sites = {each: Site(draft.parameter(each), plan.strides[each]) for each in plan.inputs}
     firsts = first_owners(plan)
@@ -89,6 +95,7 @@ class _PlanWriter:
     draft: Draft
     reported: Site
     counts_steps: bool
+    fuses: bool
     failures: list[Failure] = field(default_factory=list)
 
     def report(self, place: int, value: Vector) -> None:
@@ -166,12 +173,24 @@ class _PlanWriter:
         def limit() -> Vector:
             return self._number(homes[0]) if stepping.is_limited else draft.integer(whole(stepping.length))
 
-        def one_step(operands: list[Operand]) -> tuple[Operand, list[Operand]]:
+        def some_steps(operands: list[Operand]) -> tuple[Operand, list[Operand]]:
+            stop = builder.ordered("load volatile i64, ptr %state")
+            builder.leave_if(builder.ordered(f"icmp ne i64 {stop}, 0"))
+            first = Vector(builder, INTEGER, 1, (operands[0],))
+            if all([isinstance(each, Pointwise) and _is_scalar(each, draft) for each in body.steps]):
+                # Looking for Ctrl-C would be a large part of so short a step.
+                run = partial(one_step, first + _STEPS_BETWEEN_LOOKS)
+                (taken,) = builder.repeat([("i64", first.operand)], run)
+            else:
+                (taken,) = one_step(first, operands)[1]
+            following = Vector(builder, INTEGER, 1, (taken,))
+            if before is not None:
+                builder.effect(f"store volatile i64 {(before + following).operand}, ptr {done.pointer}")
+            return (following < limit()).operand, [taken]
+
+        def one_step(end: Vector, operands: list[Operand]) -> tuple[Operand, list[Operand]]:
             taken = Vector(builder, INTEGER, 1, (operands[0],))
             number = limit() - 1 - taken if stepping.is_reversed else taken
-            builder.leave_if(
-                builder.ordered(f"icmp ne i64 {builder.ordered('load volatile i64, ptr %state')}, 0")
-            )
             draft.run(counter, INTEGER).write(number)
             stacked = [
                 (
@@ -192,13 +211,13 @@ class _PlanWriter:
                 draft.copy(entry, sites[entry], site)
             self._hand_on([(each, sites[each]) for each in body.outputs[:count]], homes)
             following = Vector(builder, INTEGER, 1, (builder.ordered(f"add nsw i64 {operands[0]}, 1"),))
-            if before is not None:
-                builder.effect(f"store volatile i64 {(before + following).operand}, ptr {done.pointer}")
-            return (following < limit()).operand, [following.operand]
+            return (following < XP.minimum(limit(), end)).operand, [following.operand]
 
-        around, draft.moving = draft.moving, (body.inputs[0], -1 if stepping.is_reversed else 1)
-        draft.only_if(limit() > 0, lambda: builder.repeat([("i64", "0")], one_step))
-        draft.moving = around
+        around = draft.moving, draft.fusable
+        draft.moving = body.inputs[0], -1 if stepping.is_reversed else 1
+        draft.fusable = [each for each in body.donated if self.fuses and same(draft.exact(size(each)), 1)]
+        draft.only_if(limit() > 0, lambda: builder.repeat([("i64", "0")], some_steps))
+        draft.moving, draft.fusable = around
         for result, home in zip(results, homes, strict=True):
             draft.copy(result, home, outer[result])
 
@@ -211,6 +230,10 @@ class _PlanWriter:
             self.draft.copy(tensor, site, moved[-1])
         for (tensor, _), site, home in zip(afters, moved, homes, strict=True):
             self.draft.copy(tensor, site, home)
+
+
+def _is_scalar(step: Pointwise, draft: Draft) -> bool:
+    return same(draft.exact(points(step.statements[0])), 1)
 
 
 class _Bound(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ class Draft:
     parameters: list[Tensor | int] = field(default_factory=list)
     #: The step of the innermost recurrence that is being written, and 1 or -1 for the way that it counts.
     moving: tuple[Tensor, int] | None = None
+    #: The carried scalars whose product with something may be fused with a sum.
+    fusable: Collection[Tensor] = ()
     _lengths: dict[str, int] = field(default_factory=dict)
     _sizes: dict[int, int] = field(default_factory=dict)
 

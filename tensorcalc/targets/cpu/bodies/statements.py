@@ -157,11 +157,29 @@ class _Statement:
                 return self._search(node, spot) if is_search(node) else self._reduced(node, spot)
             case Call("cast", (argument,)):
                 return complexes.astype(self._value(argument, spot), node.dtype)
+            case Call("add", terms) if node.dtype.kind == "f":
+                # Of two products that cancel, one would keep its rounding error.
+                products = [each for each in terms if not isinstance(each, Load | Constant)]
+                is_lone = len(products) == 1 and build.is_call(products[0], "multiply")
+                if is_lone and (fused := self._fused(products[0], terms, spot)) is not None:
+                    return fused
         assert isinstance(node, Call)
         result: Value = FUNCTIONS[node.function].evaluate(
             XP, *[self._value(each, spot) for each in node.arguments]
         )
         return result
+
+    def _fused(self, product: Expression, terms: Sequence[Expression], spot: _Spot) -> Vector | None:
+        """The sum of the terms, if the product has a carried factor: that is then only one operation away."""
+        factors, others = list(product.children), list(terms)
+        carried = [each for each in factors if isinstance(each, Load) and each.tensor in self.draft.fusable]
+        if not carried:
+            return None
+        factors.remove(carried[0])
+        others.remove(product)
+        scale = reduce(operator.mul, [self._real(each, spot) for each in factors])
+        rest = reduce(operator.add, [self._real(each, spot) for each in others])
+        return scale.fma(self._real(carried[0], spot), rest)
 
     def _lane_numbers(self, spot: _Spot) -> Vector:
         lanes, count = spot.shape

@@ -23,7 +23,6 @@ from tensorcalc.language.statements import (
     volume,
     with_tensors,
 )
-from tensorcalc.language.traversal import loads
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import is_copy, points
 from tensorcalc.planning.plan import (
@@ -39,6 +38,7 @@ from tensorcalc.planning.plan import (
     reads_of,
     statements_of,
 )
+from tensorcalc.planning.takeovers import entrywise_operand
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
 from tensorcalc.targets.cpu.kernels.estimates import CONFLICTING_STRIDE, Workload, is_contiguous
@@ -211,8 +211,12 @@ class _Scheduler:
                 after.append(finishing)
             else:
                 inside.append(self._in_place(output, reusable))
-        may_overwrite = self.is_repeated and len(inside) == 1 and not (without_nan or tiling.panels)
-        overwritten = self._overwritten(work.outputs[0], dying) if may_overwrite else None
+        may_overwrite = (
+            self.is_repeated
+            and len(inside) == 1
+            and not (without_nan or tiling.panels or work.outputs[0].combine)
+        )
+        overwritten = entrywise_operand(inside[0], dying, self.strides) if may_overwrite else None
         cold = {
             each.load.tensor: each.load
             for each in (*work.reads, *work.writes)
@@ -225,23 +229,6 @@ class _Scheduler:
         )
         for statement in after:
             self._add(statement)
-
-    def _overwritten(self, output: Output, dying: Sequence[Tensor]) -> Load | None:
-        """An operand that the result can replace, which leaves one array less for the cache to hold."""
-        statement, target = output.statement, output.place.tensor
-        if output.combine or not isinstance(statement, Define) or target.dtype.kind not in "fc":
-            return None
-        in_subscripts = loads(*[each for load in statement.loads for each in load.subscripts])
-        for tensor in dying:
-            own = Load(tensor, statement.indices)
-            if (
-                (tensor.shape, tensor.dtype) == (target.shape, target.dtype)
-                and {load for load in statement.loads if load.tensor is tensor} == {own}
-                and own not in in_subscripts
-                and all(map(same, self.strides[tensor], self.strides[target]))
-            ):
-                return own
-        return None
 
     def _packed(self, load: Load, tiling: Tiling) -> Load:
         """A copy of what `load` reads, contiguous along the vector axis."""
