@@ -1,12 +1,15 @@
 """Every way that a program with loops can run, and the check of one case on one of them."""
 
+import re
+from functools import partial
+
 import numpy as np
 
 import tensorcalc as tc
 from tests.fuzz import executors
 from tests.fuzz.executors import patched
 from tests.reference import differences, interpret
-from tests.support import assert_close, reference_loss
+from tests.support import assert_close
 
 
 def driver(case):
@@ -98,5 +101,7 @@ def check_higher_orders(case):
 def check_differences(case):
     """The value against the loop interpreter, and the gradients against its finite differences."""
     value, gradients = tc.value_and_grad(case.text, case.inputs, cotangent=case.cotangent, wrt=case.names)
-    assert_close(value, interpret(case.unrolled, **case.inputs), 1e-9)
-    differences.check_gradients(reference_loss(case.unrolled, case.cotangent), case.inputs, gradients)
+    # The interpreter has no matrix functions, so those programs get the values of their written-out text.
+    run = partial(tc.contract if re.search(r"solve|logdet", case.unrolled) else interpret, case.unrolled)
+    assert_close(value, run(**case.inputs), 1e-9)
+    differences.check_gradients(differences.loss_of(run, case.cotangent), case.inputs, gradients)
