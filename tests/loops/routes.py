@@ -102,6 +102,8 @@ def check_differences(case):
     """The value against the loop interpreter, and the gradients against its finite differences."""
     value, gradients = tc.value_and_grad(case.text, case.inputs, cotangent=case.cotangent, wrt=case.names)
     # The interpreter has no matrix functions, so those programs get the values of their written-out text.
-    run = partial(tc.contract if re.search(r"solve|logdet", case.unrolled) else interpret, case.unrolled)
+    run = partial(
+        tc.contract if re.search(r"solve|logdet|eigh|qr|svd", case.unrolled) else interpret, case.unrolled
+    )
     assert_close(value, run(**case.inputs), 1e-9)
     differences.check_gradients(differences.loss_of(run, case.cotangent), case.inputs, gradients)
