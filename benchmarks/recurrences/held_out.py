@@ -1,4 +1,4 @@
-"""Recurrences that the compiler was not tuned on."""
+"""Further recurrences, to show how far the gains carry over."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Recurrences that the compiler was not tuned on, against the same peers as `recurrences`."""
+"""Five more recurrences, against the same peers as `recurrences`."""
 
 from argparse import Namespace
 from collections.abc import Iterator
