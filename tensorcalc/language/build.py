@@ -85,6 +85,8 @@ def cast(expression: Expression, dtype: DType) -> Expression:
     if isinstance(expression, Constant):
         if dtype.kind in "fc" and is_symbolic(expression.value):
             return Call("cast", (constant(expression.value, INTEGER),), dtype)
+        if dtype == INTEGER and isinstance(expression.value, float) and not abs(expression.value) < 2**63:
+            return Call("cast", (expression,), dtype)  # the run will refuse it
         keeps_imaginary = dtype.kind in "cb"
         return constant(expression.value if keeps_imaginary else expression.value.real, dtype)
     if expression.dtype == dtype:

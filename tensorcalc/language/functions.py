@@ -141,6 +141,10 @@ _ROWS = (
     Function("sigmoid", 1, "inexact", ("r*sigmoid(0.0 - x)",), _sigmoid, real_only=True, cost=30),
     Function("softplus", 1, "inexact", ("sigmoid(x)",), _softplus, real_only=True, cost=45),
     Function("stop_gradient", 1, "selection", formula=lambda xp, x: x, keeps_zero=True, cost=0),
+    # A conversion is bound as a `cast`. These stand in where types are not known, for `derive` to print.
+    Function("int", 1, "selection", formula=lambda xp, x: xp.trunc(x), real_only=True),
+    Function("float32", 1, "selection", ("g",), lambda xp, x: x.astype("f").astype(x.dtype), real_only=True),
+    Function("float64", 1, "selection", ("g",), lambda xp, x: x, real_only=True),
     # A value that must have the same bits wherever it is read. winners.py explains.
     Function("contested", 1, "selection", ("g",), lambda xp, x: x, cost=0, operator=True),
     # The whole body of a table whose entries will all be set before any is read.
