@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tensorcalc.binding.dependent import bind_dependent
 from tensorcalc.binding.environment import Environment, Variable
 from tensorcalc.binding.overflow import check_reach
 from tensorcalc.binding.promotion import Typed, common_type
@@ -18,6 +19,7 @@ from tensorcalc.binding.tables import make_room
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
+from tensorcalc.language.along import RUNNING, as_along
 from tensorcalc.language.expressions import (
     INTEGER,
     Constant,
@@ -67,6 +69,8 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
     # All statements of a gradient promote alike, or a maximum would not equal the term that it came from.
     widens = not exact if environment.is_gradient else _widens(statement)
     typer = Typer(environment, statement, widens, indices, exact)
+    dependent = [clause for clause in statement.clauses if clause.needs]
+    ranges = {**settled.ranges, **bind_dependent(typer, dependent, settled.axes)}
     subscripts = tuple(
         indices[axis.subscript.free[0]][0] if axis.from_first else typer.subscript(axis.subscript, length)
         for axis, length in zip(statement.axes, settled.shape, strict=True)
@@ -83,7 +87,7 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
         if old.callers:
             environment.updates[statement.target] = variable.tensor
     environment.variables[statement.target] = variable
-    return {indices[index][0].name: span for index, span in settled.ranges.items()}
+    return {indices[index][0].name: span for index, span in ranges.items()}
 
 
 def _taking_integers(typer: Typer, old: Variable) -> Variable:
@@ -121,7 +125,11 @@ def _widens(statement: Assignment) -> bool:
         node = pending.pop()
         if isinstance(node, Index) or (isinstance(node, Reduce) and node.reduction in _WIDENING):
             return True
-        if not isinstance(node, Load) and node not in seen:
+        if along := as_along(node):
+            if RUNNING.get(along.function) in _WIDENING:
+                return True
+            pending += along.values
+        elif not isinstance(node, Load) and node not in seen:
             seen.add(node)
             pending += node.children
     return False
@@ -190,8 +198,9 @@ def _combined(typer: Typer, target: _Target) -> Typed:
         base: Tensor | Sequence[Expression] = target.shape
         indices = [*target.indices, *reduced]
         if combine == "sum":
-            indices, body = list(target.indices), build.reduce("sum", reduced, body)
+            indices, body = list(target.indices), typer.reduced("sum", reduced, body)
         else:
+            body = typer.masked(combine, reduced, body)
             base = block.define("t", entry, build.identity(combine, dtype))
         return Load(block.scatter("t", base, target.subscripts, indices, body, combine), entry)
 
@@ -229,6 +238,7 @@ def _update(typer: Typer, target: _Target, old: Variable) -> Tensor:
             # The old entry and every term enter one contest, so that a tie is split evenly among them all.
             indices = (*target.indices, *[typer.indices[index][0] for index in statement.reduced])
             base, body = _as_type(block, old.tensor, target, value.dtype), typer.convert(term, value.dtype)
+            body = typer.masked(reduction, indices, body)
             winners = block.scatter(target.name, base, target.subscripts, indices, body, reduction)
             return _as_type(block, winners, target, dtype)
     dense = target.is_covered and len(target.indices) == len(target.shape)

@@ -19,7 +19,7 @@ from tensorcalc.language.expressions import REAL, Constant, DType, Expression, G
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS, MatrixFunction
 from tensorcalc.language.positions import tidy, whole
 from tensorcalc.language.statements import Block, axis_indices
-from tensorcalc.language.syntax import Assignment, Axis, Decomposition
+from tensorcalc.language.syntax import Assignment, Axis, Decomposition, Rearrangement
 
 _Indices = tuple[Index, ...]
 
@@ -53,7 +53,7 @@ def bind_decomposition(environment: Environment, written: Decomposition) -> dict
     else:
         entries = _entries(row, factors, batch, _position(rows), _position(columns), _position(further))
     bound: dict[Index, _Indices] = {Index(index.name): (index,) for index in (*rows, *columns, *further)}
-    bound.update(_spread(roles.batch, batch))
+    bound.update(spread(roles.batch, batch))
     for target, entry in zip(written.targets, entries, strict=True):
         indices = [index for subscript in target.free for index in bound[subscript]]
         own = dtype if entry.dtype.kind == dtype.kind else build.real_type(dtype)
@@ -82,7 +82,7 @@ def _batch_indices(shape: Sequence[Expression], written: Decomposition) -> _Indi
     )
 
 
-def _spread(written: _Indices, bound: _Indices) -> dict[Index, _Indices]:
+def spread(written: _Indices, bound: _Indices) -> dict[Index, _Indices]:
     """The bound indices that each written one stands for: one, or for `...` all that are left."""
     spread, start = {}, 0
     for index in written:
@@ -120,7 +120,7 @@ def _check_shapes(
             raise ShapeError(
                 f"`...` covers different numbers of axes of {first} and {others[0]}", written.location
             )
-        for index, places in _spread((*written.roles.batch, *written.roles.rows), axis_indices(one)).items():
+        for index, places in spread((*written.roles.batch, *written.roles.rows), axis_indices(one)).items():
             for place in map(axis_indices(one).index, places):
                 cause = f"index {index.name} has two lengths: {first} has {{}}, but {others[0]} has {{}}"
                 agree(one[place], two[place], cause)
@@ -164,6 +164,18 @@ def _entries(
     ]
 
 
+def kept_count(
+    environment: Environment, written: Decomposition | Rearrangement, available: Expression
+) -> Expression:
+    if not written.count:
+        return available
+    check_reach(environment, written.outlines[0], {})
+    count = Typer(environment, written.outlines[0]).bound(written.count)
+    if isinstance(count, Constant) and whole(count) < 0:
+        raise InputError(f"{written.selection}={count.value} is negative", written.location)
+    return build.call("min", count, available)
+
+
 def _kept(
     environment: Environment,
     written: Decomposition,
@@ -174,13 +186,8 @@ def _kept(
 ) -> tuple[_Indices, list[Expression]]:
     """The new index, and each factor's entry at it."""
     row = MATRIX_FUNCTIONS[written.function]
-    available = count = factors[0].shape[-1]
-    if written.count:
-        check_reach(environment, written.outlines[0], {})
-        count = Typer(environment, written.outlines[0]).bound(written.count)
-        if isinstance(count, Constant) and whole(count) < 0:
-            raise InputError(f"{written.selection}={count.value} is negative", written.location)
-        count = build.call("min", count, available)
+    available = factors[0].shape[-1]
+    count = kept_count(environment, written, available)
     new = Index(written.roles.further[0].name, count)
 
     def at(position: Expression) -> list[Expression]:

@@ -15,7 +15,7 @@ from tensorcalc.language.expressions import (
     Load,
     Reduce,
 )
-from tensorcalc.language.syntax import Assignment, Axis
+from tensorcalc.language.syntax import Assignment, Axis, Clause
 
 _Scope = Mapping[Index, tuple[Index, ...]]
 
@@ -26,9 +26,14 @@ def written_name(index: Index) -> str:
 
 
 def separate_scopes(statement: Assignment, ellipsis_rank: int | None) -> Assignment:
-    """Rename local indices apart, and replace `...` by `ellipsis_rank` indices unless that is None."""
+    """Rename local indices apart, and replace `...` by `ellipsis_rank` indices unless that is None.
+
+    A range that depends on other indices gets a clause for each index that it binds.
+    """
     locations = dict(statement.locations)
     reductions = 0
+    dependent = {clause.index: clause for clause in statement.clauses if clause.needs}
+    clauses = [each for each in statement.clauses if not each.needs or each.index in statement.reduced]
 
     def spell(index: Index, suffix: str) -> tuple[Index, ...]:
         if index is ELLIPSIS and ellipsis_rank is not None:
@@ -63,6 +68,9 @@ def separate_scopes(statement: Assignment, ellipsis_rank: int | None) -> Assignm
             case Reduce(reduction, local, body):
                 reductions += 1
                 inner = {**scope, **{index: spell(index, f"#{reductions}") for index in local}}
+                for clause in [dependent[index] for index in local if index in dependent]:
+                    ends = visit(clause.start, inner), visit(clause.stop, inner)
+                    clauses.append(Clause(inner[clause.index][0], *ends))
                 return Reduce(reduction, indices(local, inner), visit(body, inner))
         return node
 
@@ -76,5 +84,6 @@ def separate_scopes(statement: Assignment, ellipsis_rank: int | None) -> Assignm
         body=visit(statement.body, outer),
         reduced=indices(statement.reduced, outer),
         finaliser=statement.finaliser and visit(statement.finaliser, outer),
+        clauses=tuple(clauses),
         locations=locations,
     )

@@ -13,6 +13,7 @@ from tensorcalc.binding.steps import Level, Varies, depends_on_steps, highest, l
 from tensorcalc.binding.values import Typer, count_axes
 from tensorcalc.errors import ShapeError
 from tensorcalc.language import build
+from tensorcalc.language.along import as_along
 from tensorcalc.language.build import ONE, ZERO
 from tensorcalc.language.expressions import (
     ELLIPSIS,
@@ -28,7 +29,7 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.positions import tidy, whole
 from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
-from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause
+from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause, tells_ranges
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation import format_statement
 from tensorcalc.notation.einsum import advice_on_words
@@ -38,8 +39,10 @@ from tensorcalc.notation.hints import RECURRENCE
 @dataclass(frozen=True, slots=True)
 class Settled:
     statement: Assignment  # with its scopes separated
-    ranges: Mapping[Index, Range]
+    ranges: Mapping[Index, Range]  # those that depend on other indices are `range(1)` here
     shape: tuple[Expression, ...]  # of the target
+    #: For the indices whose ranges depend on others: the length of an axis that each subscripts, if any does.
+    axes: Mapping[Index, Expression]
 
 
 class _Inferred(NamedTuple):
@@ -48,6 +51,7 @@ class _Inferred(NamedTuple):
     uses: Sequence[Use]
     ranges: Mapping[Index, Range]
     clauses: Mapping[Index, Range]
+    axes: Mapping[Index, Expression]
 
 
 def _infer(
@@ -67,10 +71,20 @@ def _infer(
     stated = {
         clause.index.name: Range(typer.moving_bound(clause.start), typer.moving_bound(clause.stop))
         for clause in statement.clauses
+        if not clause.needs
     }
     clauses = {index: stated[written_name(index)] for index in indices if written_name(index) in stated}
+    dependent = {clause.index: Range(ZERO, ONE) for clause in statement.clauses if clause.needs}
+    clauses |= dependent
     loads = [node for node in nodes if isinstance(node, Load) and node.subscripts]
     uses = [use for load in loads for use in _uses(typer, load, _lengths(environment, load))]
+    axes = {use.subscript: use.allowed.stop for use in uses[::-1] if isinstance(use.subscript, Index)}
+    for use in uses:
+        if isinstance(use.subscript, Group) and not dependent.keys().isdisjoint(use.indices):
+            cause = "a group cannot hold an index whose range depends on other indices"
+            raise ShapeError(cause, use.location, "Write the position in full, like 3*i+j.")
+    uses = [use for use in uses if dependent.keys().isdisjoint(use.subscript.free)]
+    uses += filter(None, [_use_by_stack(statement, node) for node in nodes])
     ranges = infer_ranges(uses, clauses, environment.equal)
     if not updating and any(index not in ranges for index in indices):
         # A stated length gives a range only to an index that has no other.
@@ -86,7 +100,18 @@ def _infer(
         ranges = {
             index: _of_one_length(span, index in clauses, environment) for index, span in ranges.items()
         }
-    return _Inferred(typer, loads, uses, ranges, clauses)
+    return _Inferred(typer, loads, uses, ranges, clauses, axes)
+
+
+def _use_by_stack(statement: Assignment, node: Expression) -> Use | None:
+    along = as_along(node)
+    if not along or along.function != "stack":
+        return None
+    if any([clause.needs and clause.index in along.indices for clause in statement.clauses]):
+        cause = "the index of a stack cannot have a range that depends on other indices"
+        raise ShapeError(cause, statement.location, "Make the stack in an earlier statement.")
+    allowed = Range(ZERO, build.integer(len(along.values)))
+    return Use(Load(Tensor("the stack"), along.indices), 0, allowed, None, statement.location)
 
 
 def _of_one_length(span: Range, is_stated: bool, environment: Environment) -> Range:
@@ -99,7 +124,7 @@ def _of_one_length(span: Range, is_stated: bool, environment: Environment) -> Ra
 
 def needed_shape(environment: Environment, written: Assignment, old: Tensor | None) -> tuple[Expression, ...]:
     """For a target that keeps every step: what its axes need, and no less than those of `old` have."""
-    typer, _, uses, ranges, clauses = _infer(environment, written, False, old)
+    typer, _, uses, ranges, clauses, _ = _infer(environment, written, False, old)
     axes, shape = typer.statement.axes, []
     if old and len(old.shape) != len(axes):
         return old.shape  # the update will say what is wrong
@@ -116,7 +141,7 @@ def needed_shape(environment: Environment, written: Assignment, old: Tensor | No
 
 
 def settle(environment: Environment, written: Assignment, updating: bool) -> Settled:
-    typer, loads, uses, ranges, clauses = _infer(environment, written, updating)
+    typer, loads, uses, ranges, clauses, axes = _infer(environment, written, updating)
     statement, levels = typer.statement, () if environment.symbolic else environment.levels
     _check_starts(written, statement, uses, ranges, clauses, updating)
     for use in uses:
@@ -130,7 +155,7 @@ def settle(environment: Environment, written: Assignment, updating: bool) -> Set
         shape = _new_shape(typer, ranges, levels)
     if levels and _slides(statement, ranges, uses, updating):
         raise Varies
-    return Settled(statement, ranges, shape)
+    return Settled(statement, ranges, shape, axes)
 
 
 def _slides(
@@ -148,7 +173,8 @@ def _slides(
 def _nodes(statement: Assignment, updating: bool) -> list[Expression]:
     target = [Load(Tensor(statement.target), statement.subscripts)] if updating else statement.subscripts
     finaliser = [statement.finaliser] if statement.finaliser else []
-    return walk(*target, statement.body, *finaliser)
+    ends = [end for clause in statement.clauses if clause.needs for end in (clause.start, clause.stop)]
+    return walk(*target, statement.body, *finaliser, *ends)
 
 
 def _lengths(environment: Environment, load: Load) -> tuple[Expression, ...]:
@@ -219,20 +245,23 @@ def _uses(typer: Typer, load: Load, lengths: Sequence[Expression | None]) -> lis
             subscript = subscript.position
         elif typer.is_fixed(subscript):
             allowed = Range(build.negative(length), length)
-        if form := _affine(typer, subscript):
+        if form := _form(typer, subscript):
             uses.append(Use(load, axis, allowed, form, location))
     return uses
 
 
+def _form(typer: Typer, position: Expression) -> Affine | None:
+    """The affine form of a written position; None if it is computed, or reads the contents of an array."""
+    return _affine(typer, position) if tells_ranges(position) else None
+
+
 def _affine(typer: Typer, node: Expression) -> Affine | None:
-    """The affine form of a written position; None if it reads the contents of an array."""
     if isinstance(node, Index):
         return Affine({node: ONE}, ZERO)
     if not node.free:
-        offset = None if isinstance(node, Load) and node.subscripts else typer.static(node)
+        offset = typer.static(node, may_be_boolean=True)
         return Affine({}, offset) if offset else None
-    if not isinstance(node, Call):
-        return None
+    assert isinstance(node, Call)
     parts = [part for argument in node.arguments if (part := _affine(typer, argument))]
     if len(parts) != len(node.arguments):
         return None
@@ -257,8 +286,8 @@ def _is_empty(statement: Assignment, indices: Sequence[Index], ranges: Mapping[I
 def _no_range(written: Assignment, index: Index) -> ShapeError:
     name = written_name(index)
     advice = (
-        "An index takes its range from the axes that it subscripts; mod, clamp, an endless pad and index "
-        f"arrays tell nothing about it. State it in a clause after the statement: ({name} in range(n))."
+        "An index takes its range from the axes that it subscripts. Boundaries, computed positions and "
+        f"other indices' ranges tell nothing. State it in a clause after the statement: ({name} in range(n))."
     )
     groups = [node for node in walk(written.body) if isinstance(node, Group)]
     if any(Index(name) in group.indices for group in groups):
@@ -330,9 +359,10 @@ def _bad_start(written: Assignment, index: Index, span: Range, is_axis: bool, st
 def _check_boundaries(typer: Typer, load: Load, ranges: Mapping[Index, Range]) -> None:
     lengths = _lengths(typer.environment, load)
     for axis, (subscript, length) in enumerate(zip(load.subscripts, lengths, strict=True)):
-        folds = isinstance(subscript, Boundary) and subscript.kind != "pad"
-        if folds and length is ZERO and not _is_empty(typer.statement, load.free, ranges):
-            cause = f"axis {axis} of {load.tensor.name} is empty, so mod and clamp have nothing to reach"
+        if not isinstance(subscript, Boundary) or subscript.kind == "pad":
+            continue
+        if length is ZERO and not _is_empty(typer.statement, load.free, ranges):
+            cause = f"axis {axis} of {load.tensor.name} is empty, so {subscript.kind} has nothing to reach"
             raise ShapeError(cause, typer.statement.locate(load))
 
 
@@ -368,11 +398,11 @@ def _new_length(typer: Typer, axis: Axis, ranges: Mapping[Index, Range]) -> Expr
             for index in (subscript.indices if isinstance(subscript, Group) else [subscript])
         ]
         return extents[0] if len(extents) == 1 else build.multiply(*extents)
-    form = _affine(typer, subscript)
+    form = _form(typer, subscript)
     if form is None:
         cause = f"{statement.target} is a new array, and an axis of it has no stated length"
         if isinstance(subscript, Boundary):
-            advice = f"mod, clamp and pad need an array that exists: pass {statement.target} by keyword."
+            advice = f"{subscript.kind} needs an array that exists: pass {statement.target} by keyword."
         else:
             advice = f"Write the subscript as `… in range(n)`, or pass {statement.target} by keyword."
         raise ShapeError(cause, statement.location, advice)

@@ -151,7 +151,7 @@ class Speller:
         """A scalar that is also used as a value may be typed as complex, but here it is an integer."""
         if build.is_call(node, "cast", "real"):
             return self.whole_number(node.arguments[0])
-        if isinstance(node, Call):
+        if isinstance(node, Call) and node.function != "int":
             return Call(node.function, tuple(map(self.whole_number, node.arguments)))
         return self.value(node)
 
@@ -212,7 +212,9 @@ class Speller:
                 return Call(function, tuple(map(self.subscript, arguments)))
             case Index() | Constant() | Load():
                 return self.value(node)
-        # A subscript takes no `size` or `max`, so such an offset gets a name.
+        if node.free or any([isinstance(each, Load) and each.subscripts for each in walk(node)]):
+            return self.whole_number(node)
+        # An offset with a name keeps the subscript short.
         spelling = self.spelling
         if node not in spelling.offsets:
             spelling.offsets[node] = Load(Tensor(spelling.spare_names.name("n")))

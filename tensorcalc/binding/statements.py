@@ -10,6 +10,7 @@ from tensorcalc.binding.decompositions import bind_decomposition
 from tensorcalc.binding.environment import Environment, Variable
 from tensorcalc.binding.loops import bind_loop
 from tensorcalc.binding.overflow import check_reach
+from tensorcalc.binding.rearrangements import bind_rearrangement
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, Location, ShapeError, TensorCalcError, add_context
 from tensorcalc.language.expressions import REAL, Constant
@@ -19,6 +20,7 @@ from tensorcalc.language.syntax import (
     Assignment,
     Decomposition,
     For,
+    Rearrangement,
     SourceStatement,
     Zeros,
     ZerosLike,
@@ -35,12 +37,13 @@ def bind_statement(environment: Environment, statement: SourceStatement) -> None
         outlines = [statement.header] if isinstance(statement, For) else outlined(statement)
         read = [name for each in outlines for name in names_read(each)]
         check_assigned(environment, read, statement.location)
-    if isinstance(statement, Assignment | Decomposition):
-        ranges = (
-            bind_assignment(environment, statement)
-            if isinstance(statement, Assignment)
-            else bind_decomposition(environment, statement)
-        )
+    if isinstance(statement, Assignment | Decomposition | Rearrangement):
+        if isinstance(statement, Assignment):
+            ranges = bind_assignment(environment, statement)
+        elif isinstance(statement, Decomposition):
+            ranges = bind_decomposition(environment, statement)
+        else:
+            ranges = bind_rearrangement(environment, statement)
         environment.ranges[id(statement)] = target_names(statement), ranges if target_names(statement) else {}
     elif isinstance(statement, ZerosLike):
         model = variables[statement.model].tensor

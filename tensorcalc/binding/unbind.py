@@ -10,6 +10,7 @@ from tensorcalc.binding.spelling import Speller, Spelling, indices_of
 from tensorcalc.binding.steps import depends_on_steps
 from tensorcalc.binding.unfolding import Entry, Repetition, Unfolding, base_and_rest, statements_in
 from tensorcalc.language import build
+from tensorcalc.language.along import Along
 from tensorcalc.language.expressions import (
     Boundary,
     Constant,
@@ -27,6 +28,7 @@ from tensorcalc.language.statements import (
     Block,
     Define,
     Factor,
+    Lengthwise,
     Routine,
     Scatter,
     Statement,
@@ -43,6 +45,7 @@ from tensorcalc.language.syntax import (
     Decomposition,
     For,
     Operator,
+    Rearrangement,
     Source,
     SourceStatement,
     Zeros,
@@ -160,6 +163,8 @@ class _Unbinder:
                 self._write_loop(entry)
             elif isinstance(entry, Define | Scatter):
                 self.write(entry, entry.target in self.unfolding.updated)
+            elif isinstance(entry, Lengthwise) and entry.call in calls:
+                self.write_lengthwise(entry, calls.pop(entry.call))
             elif isinstance(entry, Factor) and entry.call in calls:
                 self.write_decomposition(calls.pop(entry.call))
 
@@ -205,8 +210,30 @@ class _Unbinder:
             self._assign(Define(target, entry, Load(base, entry)), ":=")
         self._assign(statement, _OPERATORS.get(statement.combine, "^="))
 
+    def write_lengthwise(self, first: Lengthwise, parts: Sequence[Factor]) -> None:
+        spelling, axis = self.spelling, first.axis
+        names = Block(spelling.scalars)
+        entry = [
+            Index(i.name if i.is_ellipsis else names.name(i.name)) for i in axis_indices(first.target.shape)
+        ]
+        values = tuple([Load(Tensor(spelling.name(each)), tuple(entry)) for each in first.operands])
+        if first.function != "sort":
+            body = Along(first.function, (entry[axis],), values, first.is_reversed).call
+            spelling.statements.append(
+                Assignment(spelling.name(first.target), tuple(map(Axis, entry)), ":=", body)
+            )
+            return
+        entry[axis] = new = Index(names.name("k"))
+        targets = tuple([Load(Tensor(spelling.name(each.target)), tuple(entry)) for each in parts])
+        count = first.target.shape[axis]
+        is_whole = count is first.operands[0].shape[axis] and not first.is_reversed
+        selection = None if is_whole else "highest" if first.is_reversed else "lowest"
+        kept = None if is_whole else Speller(spelling, {}, (), build.ZERO).whole_number(count)
+        function = "argsort" if first.part else "sort"
+        spelling.statements.append(Rearrangement(function, targets, values, new, selection, kept))
+
     def write_decomposition(self, factors: Sequence[Factor]) -> None:
-        function, operands = factors[0].call
+        function, operands = factors[0].function, factors[0].operands
         spelling, lengths = self.spelling, operands[0].shape[:-2]
         batch = [Index("..." if is_ellipsis_extent(each) else f"b{n}") for n, each in enumerate(lengths)]
         names = {factor.part: spelling.name(factor.target) for factor in factors}

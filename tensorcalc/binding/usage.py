@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from tensorcalc.errors import Location
 from tensorcalc.language.build import is_call
-from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
-from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.expressions import Boundary, Call, Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.syntax import (
+    WHOLE_FUNCTIONS,
     Application,
     Assignment,
     For,
@@ -18,6 +18,7 @@ from tensorcalc.language.syntax import (
     SourceStatement,
     ZerosLike,
     outlined,
+    tells_ranges,
 )
 from tensorcalc.language.traversal import loads, walk
 
@@ -120,18 +121,19 @@ def _survey_statement(statement: Assignment, usage: Usage, names: _Names) -> set
     """Record one statement. Returns the scalar inputs that it depends on, if it could be known early."""
     target = Load(Tensor(statement.target), statement.subscripts)
     values = [statement.body, *([statement.finaliser] if statement.finaliser else [])]
-    bounds = [bound for clause in statement.clauses for bound in (clause.start, clause.stop)]
+    bounds = [end for clause in statement.clauses for end in (clause.start, clause.stop)]
+    positions = [end for end in bounds if end.free]
     bounds += [axis.length for axis in statement.axes if axis.length]
     if statement.operator == ":=" and not statement.keeps:
-        bounds += statement.subscripts
+        positions += statement.subscripts
     else:
         values.insert(0, target)
-    for load in loads(*values, *bounds):
+    for load in loads(*values, *bounds, *positions):
         if names.is_input(load.tensor.name):
             usage.subscripts.setdefault(names.inputs[load.tensor.name], load.subscripts)
             usage.locations.setdefault(names.inputs[load.tensor.name], statement.locate(load))
     role = "boolean" if statement.reduction in ("any", "all") else "number"
-    for node, kind in _value_uses(values, role, bounds):
+    for node, kind in _value_uses(values, role, positions, bounds):
         if isinstance(node, Index):
             usage.positions.setdefault(node.name, statement.location)
         elif isinstance(node, Load) and names.is_input(node.tensor.name):
@@ -153,11 +155,33 @@ def _survey_statement(statement: Assignment, usage: Usage, names: _Names) -> set
 
 
 def _value_uses(
-    roots: list[Expression], role: str, bounds: list[Expression]
+    roots: list[Expression], role: str, positions: list[Expression], bounds: list[Expression]
 ) -> Iterator[tuple[Expression, str]]:
-    """The leaves that are used as values, each with its role. Positions met on the way go to `bounds`."""
+    """The leaves that are used as values, each with its role. The scalars of positions go to `bounds`."""
     pending = [(root, role) for root in roots]
     seen = set()
+
+    def add_position(node: Expression) -> None:
+        """What is under `int` or in a condition is a value, though it stands in a subscript."""
+        if is_call(node, "where"):
+            pending.append((node.arguments[0], "condition"))
+        if is_call(node, *WHOLE_FUNCTIONS) and not tells_ranges(node):
+            for argument in node.arguments[node.function == "where" :]:
+                add_position(argument)
+        elif isinstance(node, Call | Reduce) and not tells_ranges(node):
+            pending.append((node, "number"))
+        elif isinstance(node, Load) and node.subscripts:
+            for subscript in node.subscripts:
+                add_position(subscript)
+        elif isinstance(node, Boundary):
+            bounds.extend(node.margins)
+            pending.extend([(node.fill, "number")] if node.fill else [])
+            add_position(node.position)
+        else:
+            bounds.append(node)
+
+    for position in positions:
+        add_position(position)
     while pending:
         item = pending.pop()
         if item in seen:
@@ -167,15 +191,13 @@ def _value_uses(
             case Load(_, subscripts):
                 yield item
                 for subscript in subscripts:
-                    if isinstance(subscript, Boundary):
-                        bounds += [subscript.position, *subscript.margins]
-                        pending += [(subscript.fill, "number")] if subscript.fill else []
-                    else:
-                        bounds.append(subscript)
+                    add_position(subscript)
+            case Group():
+                pass
             case Call("where", (condition, *branches)):
                 pending += [(condition, "condition"), *[(branch, "number") for branch in branches]]
             case Call(function, arguments):
-                role = "boolean" if FUNCTIONS[function].typing == "logical" else "number"
+                role = "boolean" if function.startswith("logical_") else "number"
                 pending += [(argument, role) for argument in arguments]
             case Reduce(reduction, _, body):
                 pending.append((body, "boolean" if reduction in ("any", "all") else "number"))

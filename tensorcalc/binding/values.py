@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+from tensorcalc.binding.along import running, softmax, stacked
 from tensorcalc.binding.chains import (
     Part,
     as_scalars,
@@ -17,6 +18,7 @@ from tensorcalc.binding.chains import (
     joined,
     with_own_type,
 )
+from tensorcalc.binding.confinement import confined
 from tensorcalc.binding.environment import Environment
 from tensorcalc.binding.promotion import (
     UNSIGNED,
@@ -33,6 +35,7 @@ from tensorcalc.binding.scopes import written_name
 from tensorcalc.binding.steps import Varies, bounds, outgrows_integers, over_indices, steady
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
+from tensorcalc.language.along import RUNNING, Along, as_along
 from tensorcalc.language.expressions import (
     BOOLEAN,
     INTEGER,
@@ -47,14 +50,25 @@ from tensorcalc.language.expressions import (
     Load,
     Reduce,
     Size,
+    free_indices,
 )
 from tensorcalc.language.functions import FUNCTIONS
-from tensorcalc.language.positions import inside, is_padded, padding, tidy, whole, without_fill
+from tensorcalc.language.positions import (
+    disguised,
+    inside,
+    is_padded,
+    linear,
+    padding,
+    tidy,
+    unwrapped,
+    whole,
+    without_fill,
+)
 from tensorcalc.language.retyping import exactly
 from tensorcalc.language.sizes import is_symbolic
 from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
-from tensorcalc.language.syntax import REDUCED_VALUE, Assignment
-from tensorcalc.language.traversal import loads
+from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, tells_ranges
+from tensorcalc.language.traversal import loads, walk
 from tensorcalc.notation import format_expression
 
 
@@ -64,10 +78,12 @@ class Typer:
     statement: Assignment
     widens: bool = False
     #: For each written index: the bound index, which counts from 0, and the start of its range.
-    indices: Mapping[Index, tuple[Index, Expression]] = field(default_factory=dict)
+    indices: dict[Index, tuple[Index, Expression]] = field(default_factory=dict)
     #: Small integers are computed in 64 bits, though they promote as what they are.
     exact: bool = False
     reduced_value: Typed | None = None
+    #: For each bound index whose range depends on others: the conditions that its points meet.
+    masks: dict[Index, tuple[Expression, ...]] = field(default_factory=dict)
     _done: dict[Expression, Typed] = field(default_factory=dict)
 
     def value(self, node: Expression) -> Typed:
@@ -91,13 +107,80 @@ class Typer:
                 return self.reduce(reduction, indices, self.value(body))
             case Call("add" | "multiply" | "divide"):
                 return self._chain(node)
+            case Call("int" | "float32" | "float64" as function, (argument,)):
+                return self._converted(function, self.value(argument))
+        if along := as_along(node):
+            return self._along(along)
         assert isinstance(node, Call)
         return self.call(node.function, *[self.value(argument) for argument in node.arguments])
 
-    def static(self, node: Expression) -> Expression | None:
+    def _converted(self, function: str, operand: Typed) -> Typed:
+        dtype = self._require_real(function, operand.dtype)
+        value = build.cast(rounded(self.convert(operand, dtype), dtype), working_type(dtype))
+        wanted = INTEGER if function == "int" else np.dtype(function)
+        if self.environment.symbolic:
+            return Typed(build.cast(Call(function, (build.cast(value, REAL),), REAL), wanted), wanted, False)
+        if function == "int":
+            # Those of uint64 that do not fit are refused as floats are.
+            fits = build.call("less", value, 2**63) if dtype == UNSIGNED else None
+            value = build.call("stop_gradient", self._inside_masks(value, 0))
+            if fits:
+                excess = build.cast(build.where(fits, 0, build.cast(value, REAL)), INTEGER)
+                value = build.where(fits, build.cast(value, INTEGER), excess)
+            return Typed(build.cast(value, INTEGER), INTEGER, operand.weak)
+        if isinstance(value, Constant) and not is_symbolic(value.value):
+            with np.errstate(over="ignore"):
+                value = build.constant(float(wanted.type(value.value)), wanted)
+        return Typed(build.cast(value, wanted), wanted)
+
+    def _along(self, along: Along) -> Typed:
+        function, block, operands = (
+            along.function,
+            self.environment.block,
+            list(map(self.value, along.values)),
+        )
+        indices = [self.indices[index][0] for index in along.indices]
+        if function == "stack":
+            dtype, weak = self._common_type(operands, counting=False)
+            values = [self.convert(operand, self.computed_in(dtype)) for operand in operands]
+            return Typed(stacked(self.value(along.indices[0]).value, values), dtype, weak)
+        reduction = RUNNING.get(function, "logsumexp")
+        dtype, weak = self._common_type(operands, counting=True)
+        dtype = dtype if reduction in ("sum", "prod") else self._require_real(function, dtype)
+        dtype = REAL if reduction == "logsumexp" and dtype.kind in "iu" else self.computed_in(dtype)
+        term, *decay = [self.convert(operand, dtype) for operand in operands]
+        values = [
+            self.masked(reduction, indices, term),
+            *[self.masked("prod", indices, each) for each in decay],
+        ]
+        if function not in RUNNING:
+            return Typed(softmax(block, values[0], indices, function == "log_softmax"), dtype, weak)
+        value = running(block, function, values, indices[0], along.is_reversed)
+        if reduction in ("max", "min") and operands[0].dtype == BOOLEAN:
+            return Typed(build.cast(value, BOOLEAN), BOOLEAN)
+        return Typed(value, dtype, weak)
+
+    def mask_of(self, indices: Sequence[Index]) -> list[Expression]:
+        return list(dict.fromkeys([each for index in indices for each in self.masks.get(index, ())]))
+
+    def masked(self, reduction: str, indices: Sequence[Index], term: Expression) -> Expression:
+        """`term` where `indices` are in their ranges, and elsewhere what does nothing to `reduction`."""
+        mask = self.mask_of(indices)
+        if not mask:
+            return term
+        idle = build.identity(reduction.removeprefix("arg"), term.dtype)
+        return build.where(build.conjunction(mask), term, idle)
+
+    def _inside_masks(self, value: Expression, otherwise: int) -> Expression:
+        """For an operand that is checked: the points outside the ranges must not be refused."""
+        return build.where(build.conjunction(self.mask_of(value.free)), value, otherwise)
+
+    def static(self, node: Expression, may_be_boolean: bool = False) -> Expression | None:
         """A whole number that is known before the run; None if it depends on an array's contents."""
+        if any([isinstance(each, Reduce) for each in walk(node)]):
+            return None
         typed = Typer(self.environment, self.statement, widens=True).value(node)
-        self._require_whole(typed, node)
+        self._require_whole(typed, node, may_be_boolean)
         known = self.environment.before_the_run(typed.value)
         is_settled = known is None or isinstance(known, Constant) or self.environment.moves(known)
         known = known if known is None or is_settled else exactly(known)
@@ -116,6 +199,19 @@ class Typer:
         return value
 
     def subscript(self, node: Expression, length: Expression | None) -> Expression:
+        subscript = self._subscript(node, length)
+        position = unwrapped(subscript)
+        if length and any([index in self.masks for index in subscript.free]):
+            return confined(subscript, length, self.mask_of(subscript.free), self.environment)
+        if isinstance(node, Index | Group) or not linear(position).is_checked:
+            return subscript
+        # A computed position may turn out to be affine, as `max(i, i)` does. Nothing has checked it yet.
+        if isinstance(subscript, Boundary):
+            is_unchecked = subscript.margins and not tells_ranges(unwrapped(node))
+            return Boundary("pad", disguised(position), subscript.margins) if is_unchecked else subscript
+        return subscript if tells_ranges(node) else disguised(position)
+
+    def _subscript(self, node: Expression, length: Expression | None) -> Expression:
         match node:
             case Index():
                 index, start = self.indices[node]
@@ -123,8 +219,8 @@ class Typer:
             case Group(parts):
                 return Group(tuple(self.indices[part][0] for part in parts))
             case Boundary(kind, position, margins):
-                return Boundary(kind, tidy(self._position(position)), tuple(map(self.bound, margins)))
-        position = tidy(self._position(node))
+                return Boundary(kind, tidy(self.position(position)), tuple(map(self.bound, margins)))
+        position = tidy(self.position(node))
         if self.is_fixed(node) and isinstance(length, Constant):
             if self.environment.moves(position) and self.static(node):
                 lowest, highest = bounds(position, self.environment.levels)
@@ -144,20 +240,24 @@ class Typer:
             return self.environment.variables[subscript.tensor.name].formula is None
         return isinstance(subscript, Constant)
 
-    def _position(self, node: Expression) -> Expression:
-        if not node.free and (known := self.static(node)):
+    def position(self, node: Expression, may_be_boolean: bool = False) -> Expression:
+        if not node.free and (known := self.static(node, may_be_boolean)):
             return known
-        if isinstance(node, Call):
-            return build.call(node.function, *[self._position(argument) for argument in node.arguments])
-        typed = self.value(node)
-        self._require_whole(typed, node)
+        if build.is_call(node, "add", "multiply", "negative"):
+            return build.call(node.function, *[self.position(each, True) for each in node.arguments])
+        is_wide = self.widens or not isinstance(node, Call | Reduce)
+        typed = (self if is_wide else replace(self, widens=True, _done={})).value(node)
+        self._require_whole(typed, node, may_be_boolean)
         return build.cast(typed.value, INTEGER)
 
-    def _require_whole(self, typed: Typed, node: Expression) -> None:
-        if typed.dtype.kind not in "iu" and not self.environment.symbolic:
+    def _require_whole(self, typed: Typed, node: Expression, may_be_boolean: bool) -> None:
+        """Within a sum or a product, a comparison counts as 0 or 1. An array of booleans never does."""
+        is_counted = may_be_boolean and isinstance(node, Call) and typed.dtype == BOOLEAN
+        if typed.dtype.kind not in "iu" and not is_counted and not self.environment.symbolic:
             names = ", ".join(dict.fromkeys(load.tensor.name for load in loads(node)))
             cause = f"a position or a range needs integers, but {names or 'this'} gives {typed.dtype}"
-            advice = "A mask is not a position: use where(…)." if typed.dtype == BOOLEAN else ""
+            advice = "To round towards zero, put int(…) round it."
+            advice = "A mask is not a position: use where(…)." if typed.dtype == BOOLEAN else advice
             raise InputError(cause, self.statement.locate(node), advice)
 
     def _size(self, node: Size) -> Expression:
@@ -271,6 +371,8 @@ class Typer:
             return Typed(self._compare(function, operands, dtype), BOOLEAN, weak)
         if function == "power" and dtype.kind in "iu" and self._is_negative(operands[1], weak):
             dtype = REAL
+        if function == "power" and dtype.kind in "iu" and self.masks:
+            operands = (operands[0], replace(operands[1], value=self._inside_masks(operands[1].value, 0)))
         if row.typing == "inexact":
             dtype = inexact_type(self.computed_in(dtype))
         result = self._without_overflow(
@@ -316,16 +418,35 @@ class Typer:
             reduction == "max" and not self.environment.is_gradient
         ):
             for index, name in zip(indices, written, strict=True):
-                if index.extent is build.ZERO:
+                if index.extent is build.ZERO and index not in self.masks:
                     cause = f"index {written_name(name)} has an empty range, and so no {reduction}"
                     raise ShapeError(cause, self.statement.location)
         if reduction in ("argmax", "argmin"):
-            winner = build.reduce(reduction, indices, body.value)
-            return Typed(build.add(winner, self.indices[written[0]][1]), INTEGER)
-        value = build.reduce("sum" if reduction == "mean" else reduction, indices, body.value)
+            return Typed(self._winner(reduction, written[0], body.value), INTEGER)
+        value = self.reduced("sum" if reduction == "mean" else reduction, indices, body.value)
         if reduction == "mean":
-            value = build.call("divide", value, build.reduce("sum", indices, build.constant(1, value.dtype)))
+            value = build.call("divide", value, self.reduced("sum", indices, build.constant(1, value.dtype)))
         return Typed(value, body.dtype, body.weak)
+
+    def reduced(self, reduction: str, indices: Sequence[Index], term: Expression) -> Expression:
+        masking = free_indices(self.mask_of(indices))
+        if masking and reduction == "sum" and len(build.split_coefficient(term)[2]) > 2:
+            # Inside the mask, the planner can still choose the order of a long product.
+            term = build.reduce("sum", [index for index in indices if index not in masking], term)
+            indices = [index for index in indices if index in masking]
+        return build.reduce(reduction, indices, self.masked(reduction, indices, term))
+
+    def _winner(self, search: str, written: Index, term: Expression) -> Expression:
+        index, start = self.indices[written]
+        if index not in self.masks:
+            return build.add(build.reduce(search, [index], term), start)
+        if index.extent is build.ZERO:
+            return build.integer(-1)
+        # If no term beats the points outside the range, its first point wins. A range with none gives -1.
+        inside = build.conjunction(self.masks[index])
+        first = build.reduce("min", [index], build.where(inside, index, index.extent))
+        winner = build.call("max", self.reduced(search, [index], term), first)
+        return build.where(build.call("less", first, index.extent), build.add(winner, start), -1)
 
     def reducible(self, reduction: str, body: Typed) -> tuple[str, Typed]:
         """The reduction to use on `body`, and `body` in the type that it needs."""

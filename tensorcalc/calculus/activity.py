@@ -8,7 +8,7 @@ from functools import lru_cache
 from tensorcalc.calculus.chain_rule import active_nodes
 from tensorcalc.language.expressions import BOOLEAN, Reduce, Tensor
 from tensorcalc.language.flatten import flatten
-from tensorcalc.language.statements import Recurrence, Routine, Scan, Statement, whole_reads
+from tensorcalc.language.statements import Lengthwise, Recurrence, Routine, Scan, Statement, whole_reads
 
 
 def active_tensors(statements: Iterable[Statement], wrt: Collection[Tensor]) -> set[Tensor]:
@@ -23,6 +23,8 @@ def active_tensors(statements: Iterable[Statement], wrt: Collection[Tensor]) -> 
             if statement.part in _activity(statement.recurrence, places)[1]:
                 active.add(statement.target)
             continue
+        if isinstance(statement, Lengthwise) and statement.part:
+            continue  # the positions that a sort gives
         if isinstance(body, Reduce):
             if body.reduction in ("argmax", "argmin"):
                 continue

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 
+from tensorcalc.binding.along import finite_or_zero
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block, Define, Routine, Statement
-
-
-def finite_or_zero(peak: Expression) -> Expression:
-    """The shift for terms whose maximum is `peak`."""
-    return build.where(build.call("less", build.call("abs", peak), math.inf), peak, 0)
 
 
 def shifted_terms(node: Reduce, block: Block, is_derived: bool = False) -> tuple[Expression, Expression]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tensorcalc.binding.promotion import gradient_type, sum_type
 from tensorcalc.calculus.activity import active_tensors
 from tensorcalc.calculus.chain_rule import Cotangent, cotangents_of_loads
+from tensorcalc.calculus.lengthwise import cotangents_of_operands, product_of_colliding, with_sorts_as_gathers
 from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.calculus.matrices import cotangents_of_matrices
 from tensorcalc.calculus.recurrences import Seeds, Swept, reverse
@@ -22,16 +23,16 @@ from tensorcalc.language.expressions import (
     Load,
     Reduce,
     Tensor,
-    free_indices,
 )
 from tensorcalc.language.flatten import flatten, shallow
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
-from tensorcalc.language.positions import inside, is_padded, resolved, without_fill
+from tensorcalc.language.positions import is_padded, without_fill
 from tensorcalc.language.rewriting import fresh_indices, substitute
 from tensorcalc.language.statements import (
     Block,
     Define,
     Factor,
+    Lengthwise,
     Loop,
     Routine,
     Scan,
@@ -58,7 +59,7 @@ def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence
 
 def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds) -> Swept:
     """The routine's statements, and after them those of its backward pass."""
-    routine = with_stored_contestants(shallow(flatten(routine)))
+    routine = with_stored_contestants(shallow(with_sorts_as_gathers(flatten(routine))))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
     sweep = _Sweep(
         Block.beside(routine), active_tensors(routine.statements, wrt), constants, dict(seeds.sums)
@@ -75,7 +76,10 @@ def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds) -> Swept:
                 forward += reversed(sweep.through_scan(scans[statement.call], seeds.tables))
             continue
         forward.append(statement)
-        if isinstance(statement, Factor):
+        if isinstance(statement, Lengthwise):
+            if statement.target in sweep.sums:
+                sweep.through_running(statement)
+        elif isinstance(statement, Factor):
             if statement is factors[statement.call][0]:
                 sweep.through_factors(factors[statement.call])
         elif statement.target in sweep.sums:
@@ -150,8 +154,16 @@ class _Sweep:
         for tensor, parts in by_tensor.items():
             self._add(tensor, indices, parts)
 
+    def through_running(self, statement: Lengthwise) -> None:
+        entry = axis_indices(statement.target.shape)
+        cotangents = cotangents_of_operands(self.block, statement, self.sums[statement.target])
+        is_guarded = statement.target in self.guarded or statement.function in ("cummax", "cummin")
+        for operand, value in zip(statement.operands, cotangents, strict=True):
+            if operand in self.active:
+                self._add(operand, entry, [(Load(operand, entry), Cotangent(value, is_guarded))])
+
     def through_factors(self, statements: Sequence[Factor]) -> None:
-        function, operands = statements[0].call
+        function, operands = statements[0].function, statements[0].operands
         reached = [each.target for each in statements if each.target in self.sums]
         if not reached or any(length is build.ZERO for operand in operands for length in operand.shape):
             return
@@ -250,7 +262,9 @@ class _Sweep:
             assert base is not None
             ones = block.define("t", entry, build.constant(1, target.dtype))
             whole = whole.times(Load(block.scatter("t", ones, subscripts, indices, term, "prod"), entry))
-            cotangent = cotangent.times(build.multiply(Load(base, subscripts), _colliding_product(statement)))
+            cotangent = cotangent.times(
+                build.multiply(Load(base, subscripts), _colliding_product(statement, block))
+            )
         elif statement.combine == "set" and base in self.active:
             zero = build.constant(0, total.dtype)
             whole = Cotangent(
@@ -282,29 +296,22 @@ def _unless_beaten(reduction: str, term: Expression, result: Expression, share: 
     return Cotangent(build.where(beaten, 0, share), guarded=True)
 
 
-def _twins(indices: Sequence[Index], taken: Sequence[Index]) -> tuple[dict[Index, Expression], Expression]:
-    """A second copy of `indices`, and the condition that both copies are at one point."""
+def _refuse_ellipsis(indices: Sequence[Index]) -> None:
     if any(index.is_ellipsis for index in indices):
         advice = "Name those axes, or use contract_grad, which knows the shapes."
         raise InputError("derive cannot write the gradient of a product over `...`", advice=advice)
-    twins = dict(zip(indices, fresh_indices(indices, [*taken, *indices]), strict=True))
-    return {**twins}, build.conjunction(build.call("equal", twin, index) for index, twin in twins.items())
 
 
 def _product_of_others(term: Expression, indices: Sequence[Index], outer: Sequence[Index]) -> Expression:
-    twins, same = _twins(indices, outer)
-    return build.reduce("prod", free_indices(twins.values()), build.where(same, 1, substitute(term, twins)))
+    _refuse_ellipsis(indices)
+    twins = dict(zip(indices, fresh_indices(indices, [*outer, *indices]), strict=True))
+    same = build.conjunction(build.call("equal", twin, index) for index, twin in twins.items())
+    return build.reduce("prod", list(twins.values()), build.where(same, 1, substitute(term, twins)))
 
 
-def _colliding_product(statement: Scatter) -> Expression:
-    """For each point, the product of the terms at the other points that address its entry."""
-    subscripts, shape = statement.subscripts, statement.target.shape
-    twins, same = _twins([index for index in statement.indices if index not in subscripts], statement.indices)
-    places = [
-        resolved(*pair) for pair in zip(subscripts, shape, strict=True) if not isinstance(pair[0], Index)
-    ]
-    meetings = [build.call("equal", place, substitute(place, twins)) for place in places]
-    other = build.call("logical_not", same)
-    collides = build.conjunction([*meetings, substitute(inside(subscripts, shape), twins), other])
-    factor = build.where(collides, substitute(statement.body, twins), 1)
-    return build.reduce("prod", free_indices(twins.values()), factor)
+def _colliding_product(statement: Scatter, block: Block) -> Expression:
+    points = [index for index in statement.indices if index not in statement.subscripts]
+    _refuse_ellipsis(points)
+    return (
+        product_of_colliding(block, statement, points) if points else build.constant(1, statement.body.dtype)
+    )

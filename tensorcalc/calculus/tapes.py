@@ -9,7 +9,17 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Constant, Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Block, Define, Factor, Routine, Scan, Statement, size, volume
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Factor,
+    Lengthwise,
+    Routine,
+    Scan,
+    Statement,
+    size,
+    volume,
+)
 from tensorcalc.language.tables import is_little, with_loads_stored
 from tensorcalc.language.traversal import loads
 from tensorcalc.language.winners import compared_winners
@@ -75,6 +85,13 @@ def choose_tapes(
     # has to see that a variation is zero.
     never = {*compared_winners([*forward, *backward]), *log_sums(forward)}
     never.update([each.target for each in forward if build.is_call(each.body, "variation")])
+    never.update(
+        [
+            each.target
+            for each in forward
+            if isinstance(each, Lengthwise) and each.function in ("cummax", "cummin")
+        ]
+    )
     saved = {*fleeting, *[tensor for tensor in stacked if tensor in varying and tensor not in never]}
     is_symbolic = not all([isinstance(length, Constant) for tensor in varying for length in tensor.shape])
     if not recomputes:
@@ -84,7 +101,7 @@ def choose_tapes(
             [
                 each.target
                 for each in forward
-                if isinstance(each, Factor) and each.target in varying and not is_symbolic
+                if isinstance(each, Factor) and each.target in varying - never and not is_symbolic
             ]
         )
 

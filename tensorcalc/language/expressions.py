@@ -20,6 +20,7 @@ from tensorcalc.forks import INTERNING, cached_property
 
 DType: TypeAlias = np.dtype[Any]
 Number: TypeAlias = bool | int | float | complex
+BoundaryKind: TypeAlias = Literal["mod", "clamp", "reflect", "pad"]
 
 BOOLEAN: DType = np.dtype(np.bool_)
 INTEGER: DType = np.dtype(np.int64)
@@ -161,8 +162,7 @@ class Size(Expression):
 class Load(Expression):
     """An entry of a tensor; with no subscripts, a scalar.
 
-    A subscript is a `Group`, a `Boundary`, or an integer expression made of `add`, `multiply` and
-    `negative` over indices, constants, scalars and (in a gather) other loads.
+    A subscript is a `Group`, a `Boundary`, or any integer expression.
     """
 
     __match_args__ = ("tensor", "subscripts")
@@ -243,14 +243,14 @@ class Group(Expression):
 
 
 class Boundary(Expression):
-    """The subscript `mod(position)`, `clamp(position)` or `pad(position, *margins, value=fill)`.
+    """The subscript `mod(position)`, `clamp(…)`, `reflect(…)` or `pad(position, *margins, value=fill)`.
 
-    `margins` is `(before, after)`, or empty for `mod`, `clamp` and an endless `pad`. `fill` has no
-    free index; None means 0.
+    `margins` is `(before, after)`, or empty for all but a `pad` with an end. `fill` has no free index; None
+    means 0.
     """
 
     __match_args__ = ("kind", "position", "margins", "fill")
-    kind: Literal["mod", "clamp", "pad"]
+    kind: BoundaryKind
     position: Expression
     margins: tuple[Expression, ...]
     fill: Expression | None
@@ -258,7 +258,7 @@ class Boundary(Expression):
 
     def __new__(
         cls,
-        kind: Literal["mod", "clamp", "pad"],
+        kind: BoundaryKind,
         position: Expression,
         margins: tuple[Expression, ...] = (),
         fill: Expression | None = None,

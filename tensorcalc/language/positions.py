@@ -17,6 +17,7 @@ from tensorcalc.language.expressions import (
     Group,
     Index,
     Load,
+    Number,
 )
 from tensorcalc.limits import FARTHEST
 
@@ -127,7 +128,19 @@ def resolved(subscript: Expression, length: Expression) -> Expression:
         return position
     if subscript.kind == "mod":
         return build.call("remainder", position, length)
-    return build.call("min", build.call("max", position, 0), tidy(build.subtract(length, 1)))
+    last = tidy(build.subtract(length, 1))
+    if subscript.kind == "reflect":
+        period = build.call("max", tidy(build.multiply(2, last)), 1)
+        return build.subtract(
+            last, build.call("abs", build.subtract(build.call("remainder", position, period), last))
+        )
+    return build.call("min", build.call("max", position, 0), last)
+
+
+def neighbour(load: Load, index: Index, step: int, fill: Number) -> Load:
+    """The entry that is `step` further along `index`, or `fill` beyond the ends."""
+    moved = Boundary("pad", build.add(index, step), (), build.constant(fill, load.dtype) if fill else None)
+    return Load(load.tensor, tuple([moved if each is index else each for each in load.subscripts]))
 
 
 def is_padded(subscript: Expression) -> bool:
@@ -185,5 +198,10 @@ def still_checked(old: Expression, new: Expression, length: Expression) -> Expre
         start, stop = allowed_positions(new, whole(length)) or (-FARTHEST, FARTHEST)
         if start <= lowest <= highest < stop:
             return new
-    disguised = Call("max", (position, position), INTEGER)
-    return Boundary(new.kind, disguised, new.margins, new.fill) if isinstance(new, Boundary) else disguised
+    hidden = disguised(position)
+    return Boundary(new.kind, hidden, new.margins, new.fill) if isinstance(new, Boundary) else hidden
+
+
+def disguised(position: Expression) -> Expression:
+    """The same position in a form that is not affine, and so is checked on every call."""
+    return Call("max", (position, position), INTEGER)

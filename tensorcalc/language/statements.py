@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
@@ -17,6 +17,7 @@ from tensorcalc.errors import Location
 from tensorcalc.forks import cached_property
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
+    INTEGER,
     Constant,
     DType,
     Expression,
@@ -125,12 +126,30 @@ class Factor(Opaque):
     operands: tuple[Tensor, ...]
 
     @property
-    def call(self) -> tuple[str, tuple[Tensor, ...]]:
+    def call(self) -> tuple[Hashable, tuple[Tensor, ...]]:
         return self.function, self.operands
 
     @property
     def reads(self) -> tuple[Tensor, ...]:
         return tuple(dict.fromkeys(self.operands))
+
+
+@dataclass(frozen=True)
+class Lengthwise(Factor):
+    """A function that takes each row along one axis as a whole: a running reduction, or `sort`.
+
+    `cumsum` may have a second operand, by which it multiplies the total so far before it adds a term. `sort`
+    has two parts, the values and their positions, and keeps as many as the target has room for.
+    """
+
+    #: Counted from the end, so that a batch may be put in front.
+    axis: int
+    #: A running reduction then starts at the far end, and a sort at the highest value.
+    is_reversed: bool
+
+    @property
+    def call(self) -> tuple[Hashable, tuple[Tensor, ...]]:
+        return (self.function, self.axis, self.is_reversed, self.target.shape[self.axis]), self.operands
 
 
 class Port(NamedTuple):
@@ -307,8 +326,8 @@ def with_tensors(statement: Statement, tensors: Mapping[Tensor, Tensor]) -> Stat
     return replace(statement, target=target)
 
 
-def factors_by_call(statements: Iterable[Statement]) -> dict[tuple[str, tuple[Tensor, ...]], list[Factor]]:
-    calls: dict[tuple[str, tuple[Tensor, ...]], list[Factor]] = {}
+def factors_by_call(statements: Iterable[Statement]) -> dict[Hashable, list[Factor]]:
+    calls: dict[Hashable, list[Factor]] = {}
     for statement in statements:
         if isinstance(statement, Factor):
             calls.setdefault(statement.call, []).append(statement)
@@ -418,6 +437,26 @@ class Block:
             Factor(each, function, part, tuple(operands)) for part, each in enumerate(targets)
         ]
         return targets
+
+    def running(self, function: str, values: Sequence[Expression], index: Index, is_reversed: bool) -> Load:
+        """Add a running reduction of `values` along `index`, and read it back."""
+        entry = free_indices([*values, index])
+        operands = tuple([self.define("t", entry, value) for value in values])
+        target = self.tensor("running", operands[0].shape, operands[0].dtype)
+        axis = entry.index(index) - len(entry)
+        self.statements.append(Lengthwise(target, function, 0, operands, axis, is_reversed))
+        return Load(target, entry)
+
+    def sorted(self, keys: Expression, old: Index, new: Index, is_reversed: bool) -> tuple[Load, Load]:
+        """Add a sort along `old`, and read its values and their positions back along `new`."""
+        operand, axis = self.store(keys, "key").tensor, keys.free.index(old) - len(keys.free)
+        entry = tuple([new if index is old else index for index in keys.free])
+        shape = [index.extent for index in entry]
+        targets = self.tensor("sorted", shape, keys.dtype), self.tensor("order", shape, INTEGER)
+        self.statements += [
+            Lengthwise(each, "sort", part, (operand,), axis, is_reversed) for part, each in enumerate(targets)
+        ]
+        return Load(targets[0], entry), Load(targets[1], entry)
 
     def include(self, routine: Routine, inputs: Mapping[Tensor, Tensor] | None = None) -> list[Tensor]:
         """Add `routine`, with `inputs` replaced and with new names for its targets. Returns its outputs."""

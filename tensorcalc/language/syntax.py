@@ -16,6 +16,7 @@ from tensorcalc.language.expressions import (
     Group,
     Index,
     Load,
+    Reduce,
     Size,
     Tensor,
     free_indices,
@@ -45,6 +46,11 @@ class Clause:
     index: Index
     start: Expression
     stop: Expression
+
+    @property
+    def needs(self) -> tuple[Index, ...]:
+        """The indices that the range depends on."""
+        return free_indices([self.start, self.stop])
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,21 +166,48 @@ class Decomposition:
 
     @property
     def outlines(self) -> tuple[Assignment, ...]:
-        """For each target, an assignment that reads the same names. What it would compute means nothing."""
-        body = Call("add", self.arguments)
-        clauses = (Clause(self.roles.further[0], Constant(0), self.count),) if self.count else ()
-        return tuple(
-            Assignment(
-                target.tensor.name,
-                tuple(map(Axis, target.subscripts)),
-                ":=",
-                body,
-                clauses=clauses,
-                location=self.location,
-                locations=self.locations,
-            )
-            for target in self.targets
+        return _outlines(
+            self, (Clause(self.roles.further[0], Constant(0), self.count),) if self.count else ()
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Rearrangement:
+    """`targets := function(arguments, selection=count)` for `sort`, `argsort` and `concat`.
+
+    The targets' index `new` takes the place of the index that an argument does not share with them.
+    """
+
+    function: str
+    targets: tuple[Load, ...]
+    arguments: tuple[Expression, ...]
+    new: Index
+    selection: str | None = None  # "lowest" or "highest"
+    count: Expression | None = None
+    location: Location | None = field(default=None, compare=False)
+    locations: Mapping[Expression, Location] = field(default_factory=dict, compare=False)
+
+    @property
+    def outlines(self) -> tuple[Assignment, ...]:
+        return _outlines(self, (Clause(self.new, Constant(0), self.count),) if self.count else ())
+
+
+def _outlines(
+    statement: Decomposition | Rearrangement, clauses: tuple[Clause, ...]
+) -> tuple[Assignment, ...]:
+    """For each target, an assignment that reads the same names. What it would compute means nothing."""
+    return tuple(
+        Assignment(
+            target.tensor.name,
+            tuple(map(Axis, target.subscripts)),
+            ":=",
+            Call("add", statement.arguments),
+            clauses=clauses,
+            location=statement.location,
+            locations=statement.locations,
+        )
+        for target in statement.targets
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,7 +293,9 @@ class Application:
         return *self.preparations, *results
 
 
-SourceStatement: TypeAlias = Assignment | ZerosLike | Zeros | Decomposition | For | Break | Application
+SourceStatement: TypeAlias = (
+    Assignment | ZerosLike | Zeros | Decomposition | Rearrangement | For | Break | Application
+)
 
 
 def outlined(*statements: SourceStatement) -> list[Assignment | ZerosLike]:
@@ -317,5 +352,32 @@ def _told_apart(subscript: Expression) -> tuple[Index, ...]:
         return subscript.indices
     if isinstance(subscript, Boundary):
         return _told_apart(subscript.position) if subscript.kind == "pad" else ()
-    gathered = any(isinstance(node, Load) and node.free for node in walk(subscript))
-    return subscript.free if len(subscript.free) == 1 and not gathered else ()
+    return subscript.free if len(subscript.free) == 1 and is_affine(subscript) else ()
+
+
+def is_affine(position: Expression) -> bool:
+    """Whether a written position is a sum of indices with coefficients, and of terms that have no index."""
+    if isinstance(position, Index) or not position.free:
+        return True
+    if not (isinstance(position, Call) and position.function in ("add", "negative", "multiply")):
+        return False
+    varying = [argument for argument in position.arguments if argument.free]
+    return (position.function == "add" or len(varying) == 1) and all(map(is_affine, varying))
+
+
+def tells_ranges(position: Expression) -> bool:
+    """Whether a written position is affine, and made of nothing but indices, whole scalars and sizes."""
+    return is_affine(position) and not any(
+        isinstance(node, Reduce)
+        or (isinstance(node, Load) and node.subscripts)
+        or (isinstance(node, Call) and node.function not in WHOLE_FUNCTIONS)
+        for node in walk(position)
+    )
+
+
+#: The functions that give integers for integers, and are known before the run if their arguments are.
+WHOLE_FUNCTIONS = {
+    *("add", "negative", "multiply", "floor_divide", "remainder", "power", "abs", "min", "max", "where"),
+    *("logical_and", "logical_or", "logical_not"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+}

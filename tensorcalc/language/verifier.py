@@ -26,6 +26,7 @@ from tensorcalc.language.sizes import at_sizes, current_sizes
 from tensorcalc.language.statements import (
     Define,
     Factor,
+    Lengthwise,
     Loop,
     Port,
     Routine,
@@ -76,6 +77,15 @@ def _of_statement(statement: Statement, banned: Collection[str]) -> Iterator[str
         return
     if isinstance(statement, Scan):
         yield from _of_scan(statement, banned)
+        return
+    if isinstance(statement, Lengthwise):
+        for operand in statement.operands:
+            shape = list(operand.shape)
+            shape[statement.axis] = (target if statement.function == "sort" else operand).shape[
+                statement.axis
+            ]
+            if (target.shape, target.dtype) != (tuple(shape), INTEGER if statement.part else operand.dtype):
+                yield f"the target is not of the type that {statement.function} gives"
         return
     if isinstance(statement, Factor):
         if (target.shape, target.dtype) != factor_types(statement.function, statement.operands)[

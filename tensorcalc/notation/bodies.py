@@ -19,6 +19,7 @@ from tensorcalc.language.syntax import (
 )
 from tensorcalc.language.traversal import loads
 from tensorcalc.limits import DEEPEST_DEFINITION, DEEPEST_LOOP, MOST_STATEMENTS
+from tensorcalc.notation.clauses import read_bound
 from tensorcalc.notation.formatting import assigned_scalars, expressions_of
 from tensorcalc.notation.hints import square_brackets
 from tensorcalc.notation.indentation import too_many_loops
@@ -26,7 +27,7 @@ from tensorcalc.notation.names import Line, check_constants, check_indices_again
 from tensorcalc.notation.refusals import Excess, Refusal, listing
 from tensorcalc.notation.scope import Formula, Mentions, Scope, Vocabulary, find_indices, tensor_name
 from tensorcalc.notation.seeds import with_seeds_kept
-from tensorcalc.notation.statements import read_bound, read_statement
+from tensorcalc.notation.statements import read_statement
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Declaration, Header, Item, Node, Statement
 from tensorcalc.notation.values import check_size, read_value

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tensorcalc.language.expressions import ELLIPSIS, Index, Load, Tensor
+from collections.abc import Sequence
+
+from tensorcalc.language.expressions import ELLIPSIS, Expression, Index, Load, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import Decomposition
 from tensorcalc.notation.refusals import Refusal, brief, counted, listing
@@ -19,31 +21,18 @@ def read_decomposition(tree: Statement, scope: Scope) -> Decomposition:
     target_count, argument_count, known = len(row.factors), row.arity, row.keywords
     example = f"Write it like `{row.example}`."
     arguments = [node for node in call.children if node.kind != "keyword"]
-    keywords = [node for node in call.children if node.kind == "keyword"]
-    if not tree.is_plain:
-        raise Refusal(f"`{function}` takes `:=`, and no tag, prefix, finaliser or clause.", tree, example)
     if len(tree.targets) != target_count:
         cause = f"`{function}` has {counted(target_count, 'target')}, not {len(tree.targets)}."
         raise Refusal(cause, tree.targets[-1], example)
     if len(arguments) != argument_count:
         cause = f"`{function}` takes {counted(argument_count, 'tensor')}, not {len(arguments)}."
         raise Refusal(cause, call, example)
-    for node in keywords:
-        if node.word not in known:
-            advice = f"It takes {listing([f'`{each}=`' for each in known])}." if known else example
-            raise Refusal(f"`{function}` has no keyword `{brief(node.word)}`.", node, advice)
-    if len(keywords) > 1:
-        raise Refusal(f"`{function}` takes one keyword at most.", keywords[1], "Keep one of them.")
-    if len({node.word for node in tree.targets}) < target_count:
-        raise Refusal("Two targets have the same name.", tree.targets[-1], "Give each a name of its own.")
-    count = read_integer(keywords[0].children[0], scope, read_value, "A count") if keywords else None
-    if count:
-        check_size(count, keywords[0])
+    selection, count = read_count(tree, scope, known, example)
     statement = Decomposition(
         function,
-        tuple([_read_plain(node, Tensor(tensor_name(node)), scope) for node in tree.targets]),
+        tuple([read_plain(node, Tensor(tensor_name(node)), scope) for node in tree.targets]),
         tuple([_read_argument(node, function, scope) for node in arguments]),
-        keywords[0].word if keywords else None,
+        selection,
         count,
         scope.text.locate(tree),
         scope.usage.locations,
@@ -53,14 +42,37 @@ def read_decomposition(tree: Statement, scope: Scope) -> Decomposition:
     return statement
 
 
+def read_count(
+    tree: Statement, scope: Scope, known: Sequence[str], example: str
+) -> tuple[str | None, Expression | None]:
+    """The keyword of a function that is a whole statement, and its value. The statement has to be plain."""
+    call = tree.pipeline.children[0]
+    function, keywords = call.word, [node for node in call.children if node.kind == "keyword"]
+    if not tree.is_plain:
+        raise Refusal(f"`{function}` takes `:=`, and no tag, prefix, finaliser or clause.", tree, example)
+    for node in keywords:
+        if node.word not in known:
+            advice = f"It takes {listing([f'`{each}=`' for each in known])}." if known else example
+            raise Refusal(f"`{function}` has no keyword `{brief(node.word)}`.", node, advice)
+    if len(keywords) > 1:
+        raise Refusal(f"`{function}` takes one keyword at most.", keywords[1], "Keep one of them.")
+    if len({node.word for node in tree.targets}) < len(tree.targets):
+        raise Refusal("Two targets have the same name.", tree.targets[-1], "Give each a name of its own.")
+    if not keywords:
+        return None, None
+    count = read_integer(keywords[0].children[0], scope, read_value, "A count")
+    check_size(count, keywords[0])
+    return keywords[0].word, count
+
+
 def _read_argument(node: Node, function: str, scope: Scope) -> Load:
     if node.kind != "load" or not node.children:
         advice = "Compute anything else in an earlier statement."
         raise Refusal(f"`{function}` takes a tensor with its indices, such as `A[i,j]`.", node, advice)
-    return _read_plain(node, scope.read_tensor(node), scope)
+    return read_plain(node, scope.read_tensor(node), scope)
 
 
-def _read_plain(node: Node, tensor: Tensor, scope: Scope) -> Load:
+def read_plain(node: Node, tensor: Tensor, scope: Scope) -> Load:
     advice = "Take slices, diagonals and groups in a statement of their own."
     for child in node.children:
         if child.kind not in ("index", "ellipsis") or child.word in scope.counters:

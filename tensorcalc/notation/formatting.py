@@ -16,6 +16,7 @@ from tensorcalc.language.syntax import (
     Break,
     Decomposition,
     For,
+    Rearrangement,
     Source,
     SourceStatement,
     Zeros,
@@ -180,12 +181,12 @@ def _format(
     writer = Writer(frozenset(names - renamed.keys()), hidden, renamed, counters=counters)
     if isinstance(statement, Break):
         return f"if {writer.write(statement.condition)}: break"
-    if isinstance(statement, Decomposition):
+    if isinstance(statement, Decomposition | Rearrangement):
         return _write_decomposition(statement, writer)
     return _marks(statement, bool(idle)) + _write(statement, writer)
 
 
-def _write_decomposition(statement: Decomposition, writer: Writer) -> str:
+def _write_decomposition(statement: Decomposition | Rearrangement, writer: Writer) -> str:
     targets = [writer.write(load) if load.subscripts else load.tensor.name for load in statement.targets]
     arguments = [writer.write(load) for load in statement.arguments]
     arguments += [f"{statement.selection}={writer.write(statement.count)}"] if statement.count else []

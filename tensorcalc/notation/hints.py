@@ -180,6 +180,6 @@ def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
     if re.match(r"[\w($]", word) and re.match(r"[\w\])'.]", before[-1:]):
         return missing_operator(text, where, in_subscript)
     if in_subscript:
-        advice = "A subscript is a sum of indices, integers, `$` scalars and index arrays, like `2*i+k-1`."
+        advice = "A subscript is an integer formula, like `2*i+k-$n`, `i//2` or `int(u[i]/h)`."
         return Refusal(f"`{brief(word)}` cannot stand here in a subscript.", where, advice)
     return Refusal(f"`{brief(word)}` cannot stand here.", where, _SHAPE)

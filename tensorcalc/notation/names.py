@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tensorcalc.language.syntax import Application, Decomposition, Source, SourceStatement, target_names
+from tensorcalc.language.syntax import (
+    Application,
+    Decomposition,
+    Rearrangement,
+    Source,
+    SourceStatement,
+    target_names,
+)
 from tensorcalc.notation.formatting import assigned_scalars, hidden_constants
 from tensorcalc.notation.refusals import Refusal
 from tensorcalc.notation.scope import Mentions
@@ -31,7 +38,7 @@ def find_inputs(lines: Sequence[Line]) -> tuple[dict[str, Node], list[str]]:
         reads = sorted(usage.reads, key=lambda node: node.start)
         if isinstance(tree, Statement):
             target, operator = tree.targets[0], tree.operator.word
-            is_plain = not isinstance(statement, Decomposition | Application)
+            is_plain = not isinstance(statement, Decomposition | Rearrangement | Application)
             if operator not in (":=", "=") or (is_plain and any(node.word == target.word for node in reads)):
                 reads.insert(0, target)
             elif operator == "=" and target.word not in known:

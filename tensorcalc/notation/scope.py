@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tensorcalc.errors import Location
+from tensorcalc.language.along import ALONG
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.syntax import Definition
 from tensorcalc.notation.refusals import Offer, Refusal, Span
@@ -137,9 +138,7 @@ def split_count(node: Node) -> tuple[str, Node | None]:
     if not rest:
         return digits, None
     if "." in rest or rest[0] in "'_" or re.fullmatch(r"[eE][0-9]+", rest):
-        advice = (
-            "For a multiple of an index, write `2*i`. For other positions, use an index array: `x[I[i]]`."
-        )
+        advice = "For a multiple of an index, write `2*i`. To round a position, write `x[int(0.5*i)]`."
         raise Refusal("A number in a subscript must be an integer.", node, advice)
     return digits, Node("index", start, node.stop, read_name(rest, start))
 
@@ -156,7 +155,7 @@ def find_indices(roots: Iterable[Node], local_indices: set[str]) -> frozenset[st
             if node.word not in local:
                 outer.add(node.word)
         elif node.children:
-            if node.kind == "reduce":
+            if node.kind == "reduce" and node.word not in ALONG:
                 names = {child.word for child in node.children[:-1]}
                 local_indices |= names
                 local |= names

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from typing import cast
 
-from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Index, Load, Tensor, free_indices
+from tensorcalc.language.expressions import (
+    ELLIPSIS,
+    Call,
+    Constant,
+    Expression,
+    Index,
+    Load,
+    Tensor,
+    free_indices,
+)
 from tensorcalc.language.functions import ALIASES, REDUCTIONS
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
     Assignment,
     Axis,
-    Clause,
     Definition,
     Operator,
     SourceStatement,
@@ -21,13 +29,15 @@ from tensorcalc.language.syntax import (
 from tensorcalc.language.traversal import loads
 from tensorcalc.notation.ambiguity import find_doubts, sum_inside
 from tensorcalc.notation.applications import read_application
+from tensorcalc.notation.clauses import needed_indices, read_bound, read_clauses
 from tensorcalc.notation.decompositions import read_decomposition
 from tensorcalc.notation.formatting import format_statement
 from tensorcalc.notation.formulas import put_in_place, with_definitions_shown
 from tensorcalc.notation.readings import two_readings
+from tensorcalc.notation.rearrangements import read_rearrangement
 from tensorcalc.notation.refusals import Offer, Refusal, Span, brief, listing
 from tensorcalc.notation.scope import Scope, find_indices, tensor_name
-from tensorcalc.notation.subscripts import check_together, read_integer, read_subscript
+from tensorcalc.notation.subscripts import check_together, read_subscript
 from tensorcalc.notation.tree import Node, Statement
 from tensorcalc.notation.updates import check_target
 from tensorcalc.notation.values import (
@@ -37,7 +47,7 @@ from tensorcalc.notation.values import (
     unknown_function,
     unknown_reduction,
 )
-from tensorcalc.notation.words import CALLABLE, slip_for
+from tensorcalc.notation.words import CALLABLE, REARRANGEMENTS, slip_for
 
 _PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (row.prefix, row.name)}
 #: Julia's other macros that sum as one of ours does.
@@ -59,10 +69,12 @@ def read_statement(tree: Statement, scope: Scope) -> SourceStatement:
         return read_application(tree, definition, scope)
     if called in MATRIX_FUNCTIONS:
         return read_decomposition(tree, scope)
+    if called in REARRANGEMENTS:
+        return read_rearrangement(tree, scope)
     if len(tree.targets) > 1:
         if called and called not in (*CALLABLE, *REDUCTIONS):
             raise unknown_function(first, scope)
-        advice = "Write a statement for each. Only `svd`, `eigh`, `qr` and a `def` have several."
+        advice = "Write a statement for each. Only `svd`, `eigh`, `qr`, `sort` and a `def` have several."
         raise Refusal("A statement has one target.", tree.targets[1], advice)
     if called == "zeros_like":
         return _read_zeros_like(tree, scope)
@@ -118,15 +130,21 @@ def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
     check_size(body, right_side)
     check_size(written, target)
     finaliser = _read_finalisers(stages, scope, targeted)
-    clauses = _read_clauses(tree.clauses, scope)
+    clauses = read_clauses(tree.clauses, scope)
 
     says_how = tree.prefix is not None or tag == "@tullio"
     reduced = [index for index in body.free if index not in targeted]
     if clauses:
-        reduced += _only_in_clauses(tree, scope, (written, body), says_how and tag != "@tensor")
+        ends = [end for clause in clauses for end in (clause.start, clause.stop)]
+        reduced += _only_in_clauses(tree, scope, (written, body, *ends), says_how and tag != "@tensor")
     if tag == "@tensor":
         body, reduced = sum_inside(body, reduced), []
         check_size(body, right_side)
+    whole = Call("add", (body, *reduced))
+    reduced += needed_indices(tree.clauses, clauses, whole, {*targeted, *reduced}, scope.usage.local_indices)
+    if finaliser and (stray := needed_indices(tree.clauses, clauses, finaliser, targeted, ())):
+        cause = f"A finaliser can use only the target's indices, but a range in it needs {stray[0].name}."
+        raise Refusal(cause, stages[0], "Compute that reduction in a statement of its own.")
     statement = Assignment(
         name,
         axes,
@@ -198,12 +216,6 @@ def _read_axis(node: Node, scope: Scope) -> Axis:
     return Axis(subscript, read_bound(call.children[0], scope, "A length"))
 
 
-def read_bound(node: Node, scope: Scope, role: str) -> Expression:
-    bound = read_integer(node, scope, read_value, role)
-    check_size(bound, node)
-    return bound
-
-
 def _split_pipeline(pipeline: Node, scope: Scope) -> tuple[Node, tuple[Node, ...]]:
     """The right side, and its finalisers in the order that they apply."""
     parts, pipes = pipeline.children, [operator.word for operator in pipeline.operators]
@@ -249,24 +261,6 @@ def _read_finalisers(stages: tuple[Node, ...], scope: Scope, targeted: set[Index
 
 def _mentions_placeholder(node: Node) -> bool:
     return (node.kind, node.word) == ("name", "_") or any(map(_mentions_placeholder, node.children))
-
-
-def _read_clauses(nodes: tuple[Node, ...], scope: Scope) -> tuple[Clause, ...]:
-    clauses: dict[Index, Clause] = {}
-    for node in nodes:
-        name, call = node.children
-        index = scope.read_index(name)
-        if index in clauses:
-            raise Refusal(f"The index {index.name} is given two ranges.", node, "Keep one of them.")
-        if call.word != "range" or not call.children:
-            advice = "Write `range(stop)` or `range(start, stop)`. The length of an axis is `size(A, 0)`."
-            raise Refusal("A clause needs a `range`.", call, advice)
-        if len(call.children) > 2:
-            advice = f"Put the step in the subscripts instead, as in `x[2*{index.name}]`."
-            raise Refusal("A range has no step.", call.children[2], advice)
-        bounds = [read_bound(child, scope, "A range") for child in call.children]
-        clauses[index] = Clause(index, bounds[0] if len(bounds) == 2 else Constant(0), bounds[-1])
-    return tuple(clauses.values())
 
 
 def _only_in_clauses(

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias, cast
+from typing import TypeAlias, cast
 
+from tensorcalc.language.along import as_along
+from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import (
     ELLIPSIS,
     Boundary,
+    BoundaryKind,
     Call,
     Constant,
     Expression,
@@ -15,24 +18,19 @@ from tensorcalc.language.expressions import (
     Load,
     Reduce,
 )
+from tensorcalc.language.syntax import WHOLE_FUNCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation.operators import multiplied, negated, summed
 from tensorcalc.notation.refusals import Excess, Refusal
 from tensorcalc.notation.scope import Scope, split_count
 from tensorcalc.notation.tree import Node
-from tensorcalc.notation.words import BOUNDARIES, COMPARISONS, read_number
+from tensorcalc.notation.words import COMPARISONS, SUGAR, read_number
 
 #: Values hold subscripts, and margins and fills hold values, so the reader of values is passed in.
 ValueReader: TypeAlias = Callable[[Node, Scope], Expression]
 
-_INTEGER_FUNCTIONS = {
-    *("add", "negative", "multiply", "floor_divide", "remainder", "power", "abs", "min", "max", "where"),
-    *("logical_and", "logical_or", "logical_not", *COMPARISONS.values()),
-}
-_USE_AN_ARRAY = (
-    "Pass the positions as an index array of integers, and read `x[I[i]]`. "
-    "An earlier statement can compute them from integers, but not from floats: even `floor` gives a float."
-)
+#: Their results are floats, but whole ones, so as a position they need no `int`.
+_ROUNDING = ("floor", "ceil", "round", "trunc")
 
 
 def read_load(node: Node, scope: Scope, read_value: ValueReader) -> Load:
@@ -76,15 +74,15 @@ def read_subscript(node: Node, scope: Scope, read_value: ValueReader) -> Express
                     advice = "Write a group like `(i,j)`, or the position in full, like `3*i+j`."
                     raise Refusal("A group holds only bare indices.", child, advice)
             return Group(tuple([scope.read_index(child) for child in node.children]))
-        case "call" if node.word in BOUNDARIES:
+        case "boundary" if not _is_a_formula(node):
             return _read_boundary(node, scope, read_value)
         case "sized":
             advice = "To give an index a range, end the statement with a clause such as `(i in range(3))`."
             raise Refusal("Only an axis of a target can state its length.", node, advice)
-    return _read_position(node, scope, read_value)
+    return read_position(node, scope, read_value)
 
 
-def _read_position(node: Node, scope: Scope, read_value: ValueReader) -> Expression:
+def read_position(node: Node, scope: Scope, read_value: ValueReader) -> Expression:
     match node.kind:
         case "index":
             return scope.read_position(node)
@@ -104,52 +102,44 @@ def _read_position(node: Node, scope: Scope, read_value: ValueReader) -> Express
             )
         case "group":
             raise Refusal("A group must be a whole subscript.", node, "Write the position in full: `3*i+j`.")
-        case "call":
-            raise _misplaced_call(node, scope)
-    operands = [_read_position(child, scope, read_value) for child in node.children]
-    if node.kind == "unary":
-        return negated(operands[0]) if node.word == "-" else operands[0]
-    if node.kind == "sum":
-        return summed(node, operands)
-    for operator in node.operators:
-        if operator.word == "%":
-            raise Refusal("A subscript cannot hold `%`.", operator, "To wrap round the axis, write `mod(…)`.")
-        if operator.word != "*":
-            advice = f"To repeat entries, merge axes in the target: `y[(i,k)] := x[i]`. {_USE_AN_ARRAY}"
-            raise Refusal("A subscript cannot divide.", operator, advice)
-    if sum(map(_varies, operands)) > 1:
-        cause = f"{scope.text.quote(node)} is not affine: a coefficient must be an integer or a `$` scalar."
-        raise Refusal(cause, node, f"For a scalar n, write `$n`. {_USE_AN_ARRAY}")
+        case "boundary" if not _is_a_formula(node):
+            advice = f"Arithmetic can stand only inside it, as in `{node.word}(2*i+1)`."
+            raise Refusal(f"`{node.word}` must be the whole subscript.", node, advice)
+        case "call" | "reduce" | "boundary":
+            value = read_value(node, scope)
+            return Call("int", (value,)) if isinstance(value, Call) and value.function in _ROUNDING else value
+    operands = [read_position(child, scope, read_value) for child in node.children]
+    match node.kind:
+        case "unary":
+            return negated(operands[0]) if node.word == "-" else operands[0]
+        case "sum":
+            return summed(node, operands)
+        case "power":
+            return Call("power", tuple(operands))
+        case "comparison":
+            return Call(COMPARISONS[node.operators[0].word], tuple(operands))
+    if slashes := [(operator, "//") for operator in node.operators if operator.word == "/"]:
+        offers = [
+            scope.text.offer_all(slashes, "of integers, rounding down"),
+            scope.text.offer(node, f"int({scope.text.at(node)})", "of floats, towards zero"),
+        ]
+        raise Refusal("A position is an integer, but `/` gives a float.", slashes[0][0], offers=offers)
     return multiplied(node, operands)
 
 
-def _varies(factor: Expression) -> bool:
-    return bool(factor.free) or any(isinstance(part, Load) and part.subscripts for part in walk(factor))
-
-
-def _misplaced_call(node: Node, scope: Scope) -> Refusal:
-    if node.word in BOUNDARIES:
-        advice = f"Arithmetic can stand only inside it, as in `{node.word}(2*i+1)`."
-        return Refusal(f"`{node.word}` must be the whole subscript.", node, advice)
-    if node.word == "size":
-        name = scope.text.unused("n")
-        offer = scope.text.offer(node, f"${name}")
-        offer = offer._replace(
-            statement=f"{name} := {' '.join(scope.text.at(node).split())}; {offer.statement}"
-        )
-        return Refusal("A subscript cannot call `size`.", node, "Name the length first.", [offer])
-    advice = f"Only `mod`, `clamp` and `pad` can stand there. {_USE_AN_ARRAY}"
-    return Refusal(f"A subscript cannot call `{node.word}`.", node, advice)
+def _is_a_formula(boundary: Node) -> bool:
+    """Whether it is `mod(i, n)` or `clamp(i, low, high)`, which do not go by the length of the axis."""
+    return len(boundary.children) == SUGAR.get(boundary.word)
 
 
 def _read_boundary(node: Node, scope: Scope, read_value: ValueReader) -> Boundary:
-    position = _read_position(node.children[0], scope, read_value)
+    position = read_position(node.children[0], scope, read_value)
     rest = list(node.children[1:])
     if node.word != "pad":
         if rest:
             advice = f"It goes by the axis's own length: write `{node.word}(i)`."
             raise Refusal(f"`{node.word}` takes one argument.", node, advice)
-        return Boundary(cast("Literal['mod', 'clamp']", node.word), position)
+        return Boundary(cast("BoundaryKind", node.word), position)
     keyword = rest.pop() if rest and rest[-1].kind == "keyword" and rest[-1].word == "value" else None
     if len(rest) > 2 or any(argument.kind == "keyword" for argument in rest):
         advice = "Write `pad(i)`, `pad(i, p)` or `pad(i, before, after)`, and then `value=…` if it is not 0."
@@ -161,21 +151,29 @@ def _read_boundary(node: Node, scope: Scope, read_value: ValueReader) -> Boundar
     return Boundary("pad", position, margins * 2 if len(margins) == 1 else margins, fill)
 
 
-def read_integer(node: Node, scope: Scope, read_value: ValueReader, role: str) -> Expression:
-    """A bound, a margin or a length: known before any array's entries are read."""
-    expression = read_value(node, scope._replace(index_free=role, reduced_value=None))
-    for part in walk(expression):
+def read_integer(
+    node: Node, scope: Scope, read_value: ValueReader, role: str, may_vary: bool = False
+) -> Expression:
+    """A bound, a margin or a length. Unless it `may_vary`, it is known before any array is read."""
+    expression = read_value(node, scope._replace(index_free="" if may_vary else role, reduced_value=None))
+    parts = walk(expression)
+    converted = set(walk(*[part for part in parts if isinstance(part, Load) or is_call(part, "int")]))
+    for part in parts:
         where = scope.usage.nodes.get(part, node)
         if not node.start <= where.start < node.stop:
             where = node
-        if isinstance(part, Reduce) or (isinstance(part, Load) and part.subscripts):
+        if isinstance(part, Reduce) or as_along(part):
+            raise Refusal(f"{role} cannot hold a reduction.", where, "Compute it in an earlier statement.")
+        if isinstance(part, Load) and part.subscripts and not may_vary:
             advice = "Pass the number as a scalar input."
             raise Refusal(f"{role} cannot depend on the entries of an array.", where, advice)
-        if (isinstance(part, Constant) and not isinstance(part.value, int)) or (
-            isinstance(part, Call) and part.function not in _INTEGER_FUNCTIONS
+        if part not in converted and (
+            (isinstance(part, Constant) and not isinstance(part.value, int))
+            or (isinstance(part, Call) and part.function not in WHOLE_FUNCTIONS)
         ):
-            advice = "Use integers, scalars and `size`, with `+`, `-`, `*`, `//`, `min`, `max` and `where`."
+            advice = "Use integers, scalars and `size`, with `+`, `-`, `*`, `//`, `min`, `max` and `int`."
             slashes = [(operator, "//") for operator in where.operators if operator.word == "/"]
             offers = [scope.text.offer_all(slashes, "rounding down")] if slashes else []
+            offers.append(scope.text.offer(node, f"int({scope.text.at(node)})", "towards zero"))
             raise Refusal(f"{role} must be an integer expression.", where, advice, offers)
     return expression

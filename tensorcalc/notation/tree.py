@@ -159,7 +159,7 @@ def _applied(kind: str, parts: list[Any]) -> Node:
 class _Builder:
     """One method a rule. Lark calls them as it reduces, so no generic tree is ever built."""
 
-    expression = _chain("comparison")
+    expression = relation = _chain("comparison")
     disjunction = _chain("or")
     conjunction = _chain("and")
     sum = _chain("sum")
@@ -240,8 +240,13 @@ class _Builder:
     def call(self, parts: list[Any]) -> Node:
         return _applied("call", parts)
 
+    def boundary(self, parts: list[Any]) -> Node:
+        return _applied("boundary", parts)
+
     def reduce(self, parts: list[Any]) -> Node:
-        head, body, close = parts
+        head, *arguments, close = parts
+        several = _branch("arguments", arguments[0].start, arguments[-1].stop, "", arguments)
+        body = several if len(arguments) > 1 else arguments[0]
         return _branch("reduce", head.start, close.end_pos, head.word, [*head.children, body])
 
     def keyword(self, parts: list[Any]) -> Node:

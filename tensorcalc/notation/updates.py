@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Index, Load, Reduce
-from tensorcalc.language.syntax import Assignment
+from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Group, Index, Load, Reduce
+from tensorcalc.language.syntax import Assignment, is_affine
 from tensorcalc.language.traversal import loads
 from tensorcalc.notation.formatting import format_statement
 from tensorcalc.notation.hints import RECURRENCE
@@ -35,13 +35,16 @@ def _check_axes(statement: Assignment, tree: Statement, scope: Scope) -> None:
             if isinstance(axis.subscript, Boundary):
                 cause = f"`{axis.subscript.kind}` needs the length of an axis, and {name} is new."
                 raise Refusal(cause, node, f"Make {name} first, or pass it in, and update it with `+=`.")
-            if axis.length is None and any(load.subscripts for load in loads(axis.subscript)):
+            is_read = any(load.subscripts for load in loads(axis.subscript))
+            if axis.length is None and (
+                is_read or not (isinstance(axis.subscript, Group) or is_affine(axis.subscript))
+            ):
                 length = scope.text.unused("length")
                 offer = scope.text.offer(
                     Span(node.stop, node.stop), f" in range({length})", "a number or a scalar"
                 )
-                cause = (
-                    f"This axis of {name} needs a length, since a shape never depends on an array's entries."
+                cause = f"This axis of {name} needs a length, since a shape never depends on " + (
+                    "an array's entries." if is_read else "computed positions."
                 )
                 raise Refusal(cause, node, offers=[offer])
         elif operator != "=" and (axis.from_first or node.kind == "sized"):
@@ -167,7 +170,7 @@ def _terms(position: Expression) -> _Terms:
                 for product, coefficient in _terms(operand).items():
                     total[product] = total.get(product, 0) + coefficient
             return {product: coefficient for product, coefficient in total.items() if coefficient}
-        case Call("multiply", operands):
+        case Call("multiply", operands) if is_affine(position):
             # Factors with no index stay whole, so a product of sums is never multiplied out.
             scale: complex = 1
             for operand in operands:

@@ -5,24 +5,27 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size
+from tensorcalc.language.along import ALONG
+from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size, free_indices
 from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.limits import DEEPEST
+from tensorcalc.notation.along import read_along
 from tensorcalc.notation.formulas import put_in_place
 from tensorcalc.notation.hints import square_brackets
 from tensorcalc.notation.juxtaposition import trailing_condition
 from tensorcalc.notation.operators import multiplied, negated, nested, summed
 from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, listing, too_deep
 from tensorcalc.notation.scope import Scope, find_indices
-from tensorcalc.notation.subscripts import ValueReader, read_load
+from tensorcalc.notation.subscripts import ValueReader, read_load, read_position
 from tensorcalc.notation.tree import Node
 from tensorcalc.notation.words import (
     BOUNDARIES,
     CALLABLE,
     COMPARISONS,
     CONSTANTS,
+    REARRANGEMENTS,
     SUGAR,
     is_tensor_like,
     read_number,
@@ -36,30 +39,33 @@ _OTHER_NAMES = {
     "expit": "sigmoid",
     "sgn": "sign",
     "detach": "stop_gradient",
+    "swish": "silu",
+    "logsigmoid": "log_sigmoid",
+    "loggamma": "lgamma",
+    "psi": "digamma",
+    "float": "float64",
+    **dict.fromkeys(("concatenate", "cat"), "concat"),
 }
-_OTHER_REDUCTIONS = {"amax": "max", "maximum": "max", "amin": "min", "minimum": "min", "product": "prod"}
+_OTHER_REDUCTIONS = {
+    **{"amax": "max", "maximum": "max", "amin": "min", "minimum": "min", "product": "prod"},
+    **{"logsoftmax": "log_softmax", "cumulative_sum": "cumsum", "cumulative_prod": "cumprod"},
+}
 _INSTEAD = {
     **dict.fromkeys(("len", "length", "shape", "axes"), "The length of an axis is `size(A, 0)`."),
     **dict.fromkeys(("dot", "matmul", "einsum"), "A repeated index is summed: `A[i,j] * x[j]`."),
     **dict.fromkeys(("trace", "tr", "diag"), "Repeat the index: `A[i,i]`."),
     "transpose": "Swap the indices.",
     "norm": "Write `sqrt(sum[i](abs2(x[i])))`.",
-    "softmax": "Write `exp(x[i] - logsumexp[k](x[k]))`.",
-    "log_softmax": "Write `x[i] - logsumexp[k](x[k])`.",
-    "logaddexp": "Write `logsumexp[k](where(k == 0, a, b))`, and end the statement with `(k in range(2))`.",
     **dict.fromkeys(("delta", "δ", "eye"), "The Kronecker delta is a comparison: `(i == j)`."),
     "tril": "Mask by position: `where(j <= i, A[i,j], 0)`.",
     "triu": "Mask by position: `where(j >= i, A[i,j], 0)`.",
     "masked_fill": "Write `where(mask[i], value, x[i])`.",
-    "rsqrt": "Write `1 / sqrt(x)`.",
-    "exp2": "Write `2.0^x`.",
-    **dict.fromkeys(("silu", "swish"), "Write `x * sigmoid(x)`."),
-    **dict.fromkeys(("logsigmoid", "log_sigmoid"), "Write `-softplus(-x)`."),
-    "cumsum": "Write `y[i] := sum[j](where(j <= i, x[j], 0)) (i in range(size(x, 0)))`, in quadratic time.",
+    **dict.fromkeys(("topk", "partition"), "Write `v[k], I[k] := sort(x[i], highest=5)`."),
+    **dict.fromkeys(("gamma", "Γ"), "Write `exp(lgamma(x))`, for a positive x."),
+    "factorial": "Write `exp(lgamma(n + 1))`.",
     **dict.fromkeys(
         ("eig", "eigen", "eigvals"), "It is not available. `eigh` is for Hermitian matrices only."
     ),
-    "clip": "Write `min(max(x, low), high)`.",
     "inv": "For a reciprocal, write `1 / x`. For a matrix, write `x[j] := solve(A[i,j], b[i])`.",
     "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
     "zeros": "It must be a whole statement: `Z := zeros(n, m)`.",
@@ -100,25 +106,29 @@ def apply_function(name: str, arguments: list[Expression], node: Node) -> Expres
         cause = f"`{name}` takes {arity} argument{'' if arity == 1 else 's'}, not {len(arguments)}."
         if function == "atan" and len(arguments) == 2:
             raise Refusal(cause, node, "Write `atan2(y, x)`.")
-        example = "condition, a, b" if arity == 3 else "a, b" if arity == 2 else "x"
+        example = {1: "x", 2: "a, b"}.get(
+            arity or 0, "condition, a, b" if function == "where" else "x, low, high"
+        )
         base = " For another base, divide by the logarithm of that." if function == "log" else ""
         raise Refusal(cause, node, f"Its form is `{name}({example})`.{base}")
     if function == "negative":
         return negated(arguments[0])
     if function == "square":
         return Call("power", (arguments[0], Constant(2)))
-    return Call("power" if function == "pow" else function, tuple(arguments))
+    if function in ("clip", "clamp"):
+        return Call("min", (Call("max", tuple(arguments[:2])), arguments[2]))
+    return Call({"pow": "power", "mod": "remainder"}.get(function, function), tuple(arguments))
 
 
 def unknown_function(node: Node, scope: Scope) -> Refusal:
     name = node.word
-    if name in MATRIX_FUNCTIONS:
-        return Refusal(
-            f"`{name}` must be a whole statement.", node, f"Write it like `{MATRIX_FUNCTIONS[name].example}`."
-        )
+    if name in MATRIX_FUNCTIONS or name in REARRANGEMENTS:
+        example = REARRANGEMENTS.get(name) or MATRIX_FUNCTIONS[name].example
+        return Refusal(f"`{name}` must be a whole statement.", node, f"Write it like `{example}`.")
     if name in BOUNDARIES:
-        instead = {"mod": " A remainder is `a % b`.", "clamp": f" {_INSTEAD['clip']}"}.get(name, "")
-        return Refusal(f"`{name}` belongs in a subscript.", node, f"Write `x[{name}(i+1)]`.{instead}")
+        instead = {"mod": " A remainder is `a % b`.", "clamp": " For values, write `clip(x, low, high)`."}
+        advice = f"Write `x[{name}(i+1)]`.{instead.get(name, '')}"
+        return Refusal(f"`{name}` belongs in a subscript.", node, advice)
     cause = f"There is no function `{brief(name)}`."
     if re.search(rf"(?:\bdef +|[;\n] *){re.escape(name)} *\(", scope.text.code[node.stop :]):
         return Refusal(cause, node, "A definition has to come before its first use.")
@@ -131,7 +141,7 @@ def unknown_function(node: Node, scope: Scope) -> Refusal:
     if name in _OTHER_NAMES:
         offers = [scope.text.offer(name_of(node, scope), _OTHER_NAMES[name])]
         return Refusal(cause, node, f"Here it is called `{_OTHER_NAMES[name]}`.", offers)
-    if meant := slip_for(name, (*CALLABLE, *MATRIX_FUNCTIONS, *REDUCTIONS)):
+    if meant := slip_for(name, (*CALLABLE, *MATRIX_FUNCTIONS, *REARRANGEMENTS, *REDUCTIONS, *ALONG)):
         return Refusal(cause, node, f"Did you mean `{meant}`?")
     opener = name_of(node, scope).stop
     if scope.text.code.startswith(" (", opener) and (refusal := trailing_condition(scope.text, opener + 1)):
@@ -158,7 +168,7 @@ def unknown_reduction(name: str, cause: str, where: Spanned, scope: Scope, liste
     if name in _OTHER_REDUCTIONS:
         offers = [scope.text.offer(where, _OTHER_REDUCTIONS[name])]
         return Refusal(cause, where, f"Here it is called `{_OTHER_REDUCTIONS[name]}`.", offers)
-    meant = slip_for(name, REDUCTIONS)
+    meant = slip_for(name, (*REDUCTIONS, *ALONG))
     advice = f"Did you mean `{meant}`?" if meant else _INSTEAD.get(name, "It is not available.")
     return Refusal(cause, where, f"{advice} {listed}")
 
@@ -269,9 +279,9 @@ def _logic_in_comparison(node: Node, scope: Scope) -> Refusal:
 def _read_reduce(node: Node, scope: Scope) -> Expression:
     *heads, body = node.children
     name = node.word
-    if name in ("softmax", "log_softmax"):
-        raise _softmax(node, scope)
-    if name not in REDUCTIONS:
+    if name in REARRANGEMENTS:
+        raise unknown_function(node, scope)
+    if name not in REDUCTIONS and name not in ALONG:
         raise _not_a_reduction(node, scope)
     if scope.index_free:
         advice = "Compute it in an earlier statement."
@@ -283,6 +293,11 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
     indices = tuple([ELLIPSIS if head.kind == "ellipsis" else scope.read_index(head) for head in heads])
     if len(set(indices)) < len(indices):
         raise Refusal(f"`{name}` lists an index twice.", node, "List each once.")
+    if name in ALONG:
+        return read_along(node, indices, scope, read_value)
+    if body.kind == "arguments":
+        advice = "For a list of formulas, write `stack[c](a, b)` inside it."
+        raise Refusal(f"`{name}` takes one formula.", body.children[1], advice)
     if name in ("argmax", "argmin") and (len(indices) > 1 or indices[0] is ELLIPSIS):
         raise Refusal(
             f"`{name}` needs exactly one index.", node, "Reduce the others first, or merge the axes."
@@ -299,7 +314,9 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
 def _not_a_reduction(node: Node, scope: Scope) -> Refusal:
     name, body = node.word, node.children[-1]
     opener = scope.text.code.rfind("(", node.start, body.start)
-    listed = f"The reductions are {', '.join(REDUCTIONS)}. For a product, write `*` before the bracket."
+    listed = (
+        f"The reductions are {', '.join([*REDUCTIONS, *ALONG])}. For a product, write `*` before the bracket."
+    )
     is_spaced = scope.text.code[opener - 1] == " "
     if is_tensor_like(name) or (is_spaced and not (name in _OTHER_REDUCTIONS or slip_for(name, REDUCTIONS))):
         cause = f"An operator is missing after {scope.text.quote(Span(name_of(node, scope).start, opener))}."
@@ -309,27 +326,16 @@ def _not_a_reduction(node: Node, scope: Scope) -> Refusal:
     )
 
 
-def _softmax(node: Node, scope: Scope) -> Refusal:
-    """The reductions that are spelled most like it, `max` and `logsumexp`, mean something else."""
-    *heads, body = node.children
-    indices, scores = ",".join([scope.text.at(head) for head in heads]), scope.text.at(body)
-    minuend = scores if body.kind == "load" else f"({scores})"
-    function = "exp" if node.word == "softmax" else ""
-    offer = scope.text.offer(node, f"{function}({minuend} - logsumexp[{indices}]({scores}))")
-    # An implied sum in the scores would end up outside the exponential.
-    known = {*scope.targeted, *scope.local, *[head.word for head in heads]}
-    offers = [offer] if find_indices([body], set()) <= known else []
-    return Refusal(f"There is no reduction `{node.word}`.", node, _INSTEAD[node.word], offers)
-
-
 def _read_call(node: Node, scope: Scope) -> Expression:
     name = node.word
     if name in scope.vocabulary.meanings:
         return put_in_place(node, _operands(node, scope), scope)
     reduction = ALIASES.get(name, name)
+    if name in ALONG:
+        raise _along_without_index(node, scope)
     if reduction in REDUCTIONS and (name not in CALLABLE or _positional(node) < 2):
         raise _reduction_without_indices(node, reduction, scope)
-    if name not in CALLABLE:
+    if name not in CALLABLE or (name in BOUNDARIES and len(node.children) == 1):
         raise unknown_function(node, scope)
     if name == "size":
         return _read_size(node, scope)
@@ -350,6 +356,30 @@ def _reduction_without_indices(node: Node, reduction: str, scope: Scope) -> Refu
             offers.append(scope.text.offer(name_of(node, scope), named, f"over {listing(names)}"))
     advice = f"Name them in square brackets, as in `{reduction}[j](A[i,j])`."
     return Refusal(f"`{node.word}` does not say which indices it reduces.", node, advice, offers)
+
+
+def _along_without_index(node: Node, scope: Scope) -> Refusal:
+    name, formulas = node.word, [child for child in node.children if child.kind != "keyword"]
+    free = [index.name for index in free_indices([read_value(each, scope) for each in formulas])]
+    if name == "stack":
+        names = sorted(scope.targeted.difference(free))
+    else:
+        names = [each for each in free[::-1] if each in scope.targeted] + [
+            each for each in free[::-1] if each not in scope.targeted
+        ]
+    arguments = ", ".join(map(scope.text.at, formulas))
+    offers = [scope.text.offer(node, f"{name}[{each}]({arguments})", f"along {each}") for each in names]
+    advice = f"Name it in square brackets, as in `{name}[j](…)`."
+    # A keyword such as `axis=0` has no place in the offers, but any other must not be lost.
+    is_complete = all([child.word in ("axis", "dim", "dims") for child in node.children[len(formulas) :]])
+    return Refusal(f"`{name}` does not say which index it runs along.", node, advice, offers * is_complete)
+
+
+def _read_boundary(node: Node, scope: Scope) -> Expression:
+    """`mod(i, n)` or `clamp(i, low, high)` in a subscript."""
+    first, *others = node.children
+    arguments = [read_position(first, scope, read_value), *[read_value(each, scope) for each in others]]
+    return apply_function(node.word, arguments, node)
 
 
 def _read_size(node: Node, scope: Scope) -> Expression:
@@ -383,5 +413,6 @@ _READERS: dict[str, ValueReader] = {
     "comparison": _read_comparison,
     "reduce": _read_reduce,
     "call": _read_call,
+    "boundary": _read_boundary,
     "keyword": _refuse_keyword,
 }

@@ -21,10 +21,16 @@ CONSTANTS: dict[str, Number] = {
     "False": False,
 }
 
-#: NumPy's names for operators, with how many arguments they take.
-SUGAR = {"power": 2, "pow": 2, "square": 1, "negative": 1}
+#: Names for what other operations say, with how many arguments they take.
+SUGAR = {"power": 2, "pow": 2, "square": 1, "negative": 1, "mod": 2, "clip": 3, "clamp": 3}
 CALLABLE = (*(name for name, row in FUNCTIONS.items() if not row.operator), *ALIASES, *SUGAR, "size")
-BOUNDARIES = ("mod", "clamp", "pad")
+BOUNDARIES = ("mod", "clamp", "reflect", "pad")
+#: Each with an example.
+REARRANGEMENTS = {
+    "sort": "v[n,k], I[n,k] := sort(D[n,m], lowest=5)",
+    "argsort": "I[n,k] := argsort(D[n,m])",
+    "concat": "z[n,k] := concat(a[n,i], b[n,j])",
+}
 
 COMPARISONS = {
     "==": "equal",
@@ -73,7 +79,21 @@ _SIGNS = {"÷": "/` or `//", "√": "sqrt(…)", "∑": "sum[j](…)", "∏": "p
 
 #: Functions of other libraries that would pass for a slip.
 _LOOKALIKES = {
-    *("arcsinh", "arccosh", "arctanh", "arcosh", "arcsine", "arccot", "arcsind", "arccosd", "arctand"),
+    *(
+        "arcosh",
+        "erfcx",
+        "erfcinv",
+        "erfi",
+        "ndtri",
+        "gamma",
+        "beta",
+        "cummean",
+        "arcsine",
+        "arccot",
+        "arcsind",
+        "arccosd",
+        "arctand",
+    ),
     *("exp1", "logsubexp", "rq", "rrelu", "sd", "sgn", "slogdet"),
 }
 

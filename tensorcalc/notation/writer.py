@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import TypeAlias
 
+from tensorcalc.language.along import Along, as_along
 from tensorcalc.language.expressions import (
     Boundary,
     Call,
@@ -47,6 +48,17 @@ _BINARY = {
     "logical_and": ("&", _Level.AND, _Level.AND, _Level.SUM),
     "power": ("^", _Level.POWER, _Level.ATOM, _Level.UNARY),
 }
+#: The operations that the grammar of subscripts has.
+_IN_POSITIONS = {
+    "add",
+    "multiply",
+    "negative",
+    "floor_divide",
+    "remainder",
+    "power",
+    "cast",
+    *COMPARISONS.values(),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,14 +95,21 @@ class Writer:
                 return f"{tensor.name}[{self._subscripts(subscripts)}]", _Level.ATOM
             case Index():
                 return self.subscript(node), _Level.ATOM
+            case Call(function) if self.in_position and function not in _IN_POSITIONS:
+                # Only the arguments of a function are values, in which everything can be said.
+                text, level = replace(self, in_position=False)._piece(node)
+                return text if level == _Level.ATOM else f"int({text})", _Level.ATOM
+            case Call(function) if self.in_position and function in COMPARISONS.values():
+                return f"({self._call(node)[0]})", _Level.ATOM
             case Call():
-                return self._call(node)
+                return self._along(along) if (along := as_along(node)) else self._call(node)
             case Constant():
                 return self._constant(node)
             case Reduce(_, (), body):
                 return self._piece(body)
             case Reduce(reduction, indices, body):
-                return f"{reduction}[{self._subscripts(indices)}]({self.write(body)})", _Level.ATOM
+                term = replace(self, in_position=False).write(body)
+                return f"{reduction}[{self._subscripts(indices)}]({term})", _Level.ATOM
             case Size(tensor, axis):
                 return f"size({tensor.name},{self.space}{'...' if axis is None else axis})", _Level.ATOM
             case Group(indices):
@@ -106,6 +125,13 @@ class Writer:
 
     def _spaced(self, sign: str) -> str:
         return sign if sign == "^" else f"{self.space}{sign}{self.space}"
+
+    def _along(self, along: Along) -> _Piece:
+        parts = [self.write(value) for value in along.values]
+        if along.function == "cumsum" and len(parts) == 2:
+            parts[1] = f"decay={parts[1]}"
+        arguments = f",{self.space}".join(parts + ["reverse=True"] * along.is_reversed)
+        return f"{along.function}[{self._subscripts(along.indices)}]({arguments})", _Level.ATOM
 
     def _call(self, node: Call) -> _Piece:
         function, arguments = node.function, node.arguments

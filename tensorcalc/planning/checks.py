@@ -1,4 +1,4 @@
-"""Finds the positions that come from arrays, and so must be checked on every call."""
+"""Finds the positions that are computed or come from arrays, and so must be checked on every call."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ class Check:
     #: If not 0, the check is only that `position` times this cannot overflow on the way to the real position.
     #: `allowed` then starts at 0 for an unsigned type, whose largest values have already wrapped.
     scale: int = 0
+    #: If set, `position` is 1 wherever `int` is given this, and it is no number that an int64 can hold.
+    converted: Expression | None = None
     #: Scalars that hold the least and the greatest value of `position`.
     extremes: tuple[Tensor, ...] = ()
 
@@ -45,7 +47,13 @@ class Check:
 
     def refusal(self, least: Any, greatest: Any) -> InputError:
         names = {load.tensor.name: None for load in loads(self.position) if not is_step(load)}
-        arrays = ", ".join(names) or "an index array"
+        arrays = ", ".join(names) or "a computed subscript"
+        if self.converted:
+            advice = "Every point is converted, in either branch of a where. Put the where inside the int."
+            return InputError(
+                f"int got NaN, an infinity or a value beyond 64 bits{f' from {arrays}' * bool(names)}",
+                advice=advice,
+            )
         if self.scale:
             return InputError(
                 f"{arrays} holds a value so large that the position in {self.tensor} would overflow"
@@ -61,6 +69,14 @@ class Check:
 
     def extreme(self, reduction: str) -> Expression:
         """A small integer is widened after the reduction, so that the index array is not copied."""
+        if self.converted and reduction == "min":
+            return build.ZERO
+        if is_call(self.position, "where") and build.is_constant(self.position.arguments[2], 0):
+            # In this form, a kernel leaves out the points that the mask does.
+            mask, inside, _ = self.position.arguments
+            term = build.where(mask, inside, build.identity(reduction, INTEGER))
+            if self.allowed[0] - self.lowest <= 0 < self.allowed[1] - self.highest:
+                return build.call(reduction, build.reduce(reduction, term.free, term), 0)
         inner = self.position.children[0] if is_call(self.position, "cast") else self.position
         inner = inner if np.can_cast(inner.dtype, INTEGER) and inner.dtype.kind != "b" else self.position
         return build.cast(build.reduce(reduction, inner.free, inner), INTEGER)
@@ -71,10 +87,26 @@ def negative_exponent() -> InputError:
     return InputError("an integer is raised to a negative integer power", advice=advice)
 
 
+def is_conversion(node: Expression) -> bool:
+    """Whether it is the `int` of a float."""
+    return is_call(node, "cast") and node.dtype.kind == "i" and node.arguments[0].dtype.kind == "f"
+
+
+def may_be_refused(node: Expression) -> bool:
+    """Whether it is an operation whose operands are checked: `int`, or a power of integers."""
+    return is_conversion(node) or (is_call(node, "power") and node.dtype.kind == "i")
+
+
 def checks_for(statement: Statement) -> Iterator[Check]:
     """The checks that `statement` needs, those of inner index arrays first."""
     if not volume(statement.indices):
         return
+    for node in filter(is_conversion, statement.nodes):
+        (value,) = node.children
+        fits = build.conjunction(
+            [build.call("greater_equal", value, -(2.0**63)), build.call("less", value, 2.0**63)]
+        )
+        yield Check(build.where(fits, build.ZERO, 1), 0, 0, (0, 1), "", 0, converted=value)
     accesses = list(statement.loads)
     if isinstance(statement, Scatter):
         accesses.append(Load(statement.target, statement.subscripts))

@@ -14,6 +14,7 @@ from tensorcalc.language.scans import breaks_off
 from tensorcalc.language.statements import (
     Define,
     Iteration,
+    Lengthwise,
     Port,
     Routine,
     Scan,
@@ -84,7 +85,9 @@ def flops(step: Step) -> int:
         counts = {step.chunk: step.length // step.chunk, step.length % step.chunk: 1}
         return sum(counts[count] * flops(each) for count, body in step.bodies.items() for each in body.steps)
     if isinstance(step, Factorisation):
-        function, operands = step.statements[0].call
+        function, operands = step.statements[0].function, step.statements[0].operands
+        if isinstance(step.statements[0], Lengthwise):
+            return sum(map(size, operands))
         side = min(operands[0].lengths[-2:])
         return (
             side
@@ -183,8 +186,12 @@ def _scratch_bytes(step: Step) -> int:
     if isinstance(step, Pointwise):
         return -taken if step.is_compiled or isinstance(step, View) else _temporary_bytes(step.statements[0])
     if isinstance(step, Factorisation):
+        function, operands = step.statements[0].function, step.statements[0].operands
+        if isinstance(first := step.statements[0], Lengthwise):
+            # A sort has keys, positions and values; a running reduction has a total for each row.
+            rows = size(operands[0]) // max(1, operands[0].lengths[first.axis])
+            return 32 * size(operands[0]) if function == "sort" else 16 * rows
         # NumPy factorises in double precision.
-        function, operands = step.statements[0].call
         wide = np.result_type(operands[0].dtype, np.float64)
         return MATRIX_FUNCTIONS[function].workspace * sum(map(size, operands)) * wide.itemsize
     if isinstance(step, OthersProduct):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Constant, Expression, Load, Tensor
 from tensorcalc.language.positions import linear, unwrapped
 from tensorcalc.language.rewriting import rebuild
@@ -23,6 +22,7 @@ from tensorcalc.language.statements import (
     volume,
 )
 from tensorcalc.language.traversal import loads, walk
+from tensorcalc.planning.checks import may_be_refused
 from tensorcalc.planning.fusion import ALWAYS_STORABLE, COSTLY, cost
 from tensorcalc.planning.stacking import with_products_after, with_products_before
 
@@ -83,7 +83,6 @@ def _is_modest(entries: int, read: Collection[Tensor]) -> bool:
 
 
 def _may_fail(nodes: Sequence[Expression]) -> bool:
-    """Whether it has an index array to check, or the exponent of an integer."""
+    """Whether it has a position to check, the argument of `int`, or the exponent of an integer."""
     positions = [unwrapped(each) for node in nodes if isinstance(node, Load) for each in node.subscripts]
-    powers = [node for node in nodes if build.is_call(node, "power") and node.dtype.kind == "i"]
-    return bool(powers) or not all([linear(each).is_checked for each in positions])
+    return any(map(may_be_refused, nodes)) or not all([linear(each).is_checked for each in positions])

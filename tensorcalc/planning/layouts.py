@@ -171,6 +171,8 @@ class _Layouts:
     #: In the body of a recurrence: the tensors that no step changes, and the views of them.
     fixed: set[Tensor] = field(default_factory=set)
     checked: set[Check] = field(default_factory=set)
+    #: The least and the greatest positions that checks have needed. `f[I[n]]` and `f[I[n]+1]` share theirs.
+    extremes: dict[Expression, Tensor] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
 
     def add_all(self, statements: Sequence[Statement]) -> None:
@@ -207,8 +209,7 @@ class _Layouts:
         for check in checks_for(statement):
             if check not in self.checked:
                 self.checked.add(check)
-                extremes = [self.block.define(name, (), check.extreme(name)) for name in ("min", "max")]
-                self.add_all(self.block.statements[-2:])
+                extremes = [self._extreme(check.extreme(name), name) for name in ("min", "max")]
                 self.steps.append(replace(check, extremes=tuple(extremes)))
         source = statement.body
         if (
@@ -224,6 +225,12 @@ class _Layouts:
             self.add_product(statement, pair)
         else:
             self.add_pointwise(statement)
+
+    def _extreme(self, value: Expression, name: str) -> Tensor:
+        if value not in self.extremes:
+            self.extremes[value] = self.block.define(name, (), value)
+            self.add_all(self.block.statements[-1:])
+        return self.extremes[value]
 
     def _loop(self, results: Sequence[Loop]) -> Iteration[Plan]:
         """Whatever comes out of a loop, or is carried by it, lies in C order."""

@@ -121,7 +121,7 @@ class Redo:
 
 @dataclass(frozen=True, slots=True)
 class Factorisation:
-    """The factors that are needed of one call of LAPACK. They are in C order."""
+    """What is needed of one call of LAPACK, a running reduction or a sort. It lies in C order."""
 
     statements: tuple[Factor, ...]
 

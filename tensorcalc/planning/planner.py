@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
@@ -23,9 +24,11 @@ from tensorcalc.planning.lowering import (
     lower_scattered_maxima,
     on_diagonals_alone,
 )
+from tensorcalc.planning.masking import along_bands, with_masks_shared
 from tensorcalc.planning.ordering import order_products, store_operands
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.rolling import with_rolled_tables
+from tensorcalc.planning.selections import with_selections_in_blocks
 from tensorcalc.planning.symmetry import symmetrise_factors
 from tensorcalc.planning.target import Target
 
@@ -54,6 +57,7 @@ def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Pa
     ordered = _through(
         routine,
         simplify,
+        along_bands,
         partial(with_bodies, change=in_bodies),
         partial(order_products, optimize=optimize, paths=paths),
         flatten,
@@ -108,4 +112,8 @@ def fused(routine: Routine, budget: int, target: Target) -> Routine:
         )
         if all([target.can_compile(each) for each in result.statements if repeats_a_contest(each)]):
             break
-    return result
+    if target.compiles:
+        result = _through(result, with_masks_shared)
+    # A library that unrolls loops gains nothing by blocks.
+    is_cut = target.block < sys.maxsize
+    return _through(result, partial(with_selections_in_blocks, budget=budget)) if is_cut else result

@@ -14,6 +14,7 @@ from tensorcalc.language.syntax import (
     Break,
     Decomposition,
     For,
+    Rearrangement,
     Source,
     SourceStatement,
     Zeros,
@@ -92,13 +93,14 @@ def _all_assigned(
 def _assigned(statement: SourceStatement, current: dict[str, Generation], backward: bool) -> list[Generation]:
     if isinstance(statement, Decomposition):
         names = [load.tensor.name for load in statement.arguments]
-    elif isinstance(statement, Application | Break | Zeros):
+    elif isinstance(statement, Application | Break | Zeros | Rearrangement):
         names = [name for each in statement.outlines for name in names_read(each)]
     elif isinstance(statement, ZerosLike):
         names = [statement.model]
     else:
         assert isinstance(statement, Assignment)
-        nodes = walk(statement.body, *statement.subscripts, *filter(None, [statement.finaliser]))
+        ends = [end for each in statement.clauses if each.needs for end in (each.start, each.stop)]
+        nodes = walk(statement.body, *statement.subscripts, *ends, *filter(None, [statement.finaliser]))
         names = [node.tensor.name for node in nodes if isinstance(node, Load) and node is not REDUCED_VALUE]
         names += [statement.target] if statement.operator != ":=" or statement.keeps else []
     reads = tuple({current[name]: None for name in names if name in current})

@@ -12,7 +12,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Load, Reduce
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.sizes import present
-from tensorcalc.language.statements import Define, Factor, Iteration, Scatter, Statement, size
+from tensorcalc.language.statements import Define, Factor, Iteration, Lengthwise, Scatter, Statement, size
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import Check
@@ -193,7 +193,7 @@ def _route(step: Step, statement: Statement) -> str:
         kinds = {"symmetric": step.is_symmetric, "mirrored": step.mirror, "looped": is_looped}
         return ", ".join(["matmul", *[kind for kind, holds in kinds.items() if holds][:1]])
     if isinstance(step, Factorisation):
-        return "LAPACK"
+        return "by rows" if isinstance(statement, Lengthwise) else "LAPACK"
     if isinstance(step, View):
         return "view"
     if isinstance(step, OthersProduct):

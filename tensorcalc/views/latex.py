@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tensorcalc.language import build
+from tensorcalc.language.along import as_along
 from tensorcalc.language.expressions import (
     Boundary,
     Call,
@@ -28,6 +29,7 @@ from tensorcalc.language.syntax import (
     Decomposition,
     Definition,
     For,
+    Rearrangement,
     Source,
     SourceStatement,
     Zeros,
@@ -136,7 +138,9 @@ def _word(name: str) -> str:
     return r"\operatorname{" + name.replace("_", r"\_") + "}"
 
 
-def _statement(statement: Assignment | ZerosLike | Zeros | Decomposition | Break | Application) -> str:
+def _statement(
+    statement: Assignment | ZerosLike | Zeros | Decomposition | Rearrangement | Break | Application,
+) -> str:
     if isinstance(statement, Break):
         return rf"&\textbf{{if }} {_Writer(statement.outlines[0]).right_side()}: \textbf{{break}}"
     if isinstance(statement, Zeros):
@@ -151,7 +155,7 @@ def _statement(statement: Assignment | ZerosLike | Zeros | Decomposition | Break
         return rf"{targets} &= {_word(statement.definition.name)}\left({', '.join(arguments)}\right)"
     if isinstance(statement, ZerosLike):
         return rf"{_name(statement.target)} &= {_word('zeros_like')}({_name(statement.model)})"
-    if isinstance(statement, Decomposition):
+    if isinstance(statement, Decomposition | Rearrangement):
         return _decomposition(statement)
     writer = _Writer(statement)
     target = writer.text(Load(Tensor(statement.target), statement.subscripts))
@@ -166,7 +170,7 @@ def _statement(statement: Assignment | ZerosLike | Zeros | Decomposition | Break
     return f"{target} &{operator} {right}" + (rf" \qquad \left({', '.join(notes)}\right)" if notes else "")
 
 
-def _decomposition(statement: Decomposition) -> str:
+def _decomposition(statement: Decomposition | Rearrangement) -> str:
     text = _Writer(statement.outlines[0]).text
     arguments = [*map(text, statement.arguments)]
     arguments += [f"{_word(statement.selection or '')} = {text(statement.count)}"] if statement.count else []
@@ -226,6 +230,9 @@ class _Writer:
                 return f"{_word(kind)}({self._list(node.children)})", _ATOM
             case Reduce(reduction, indices, body):
                 return self._reduction(reduction, indices, body)
+        if along := as_along(node):
+            arguments = self._list(along.values) + rf", {_word('reverse')}" * along.is_reversed
+            return rf"{_word(along.function)}_{{{self._list(along.indices)}}}\left({arguments}\right)", _ATOM
         assert isinstance(node, Call)
         return self._call(node.function, node.arguments)
 

@@ -51,6 +51,7 @@ def kernels(case):
         planning__costs__LEAST_COMPILED_POINTS=1,
         planning__costs__LEAST_COMPILED_COPY=1,
         targets__cpu__kernels__blocking__PARALLEL_CYCLES=200,
+        targets__cpu__kernels__narrowing__LEAST_NARROWED=1,
     ):
         return plain(case)
 

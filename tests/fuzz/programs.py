@@ -9,6 +9,7 @@ import time
 import traceback
 
 from tests.fuzz.executors import EXECUTORS
+from tests.generators import WITH_ROWS
 from tests.generators.cases import Case
 from tests.reference import differences
 from tests.support import as_tuple, assert_close, reference_loss
@@ -46,13 +47,14 @@ def main():
     options = parser.parse_args()
     executors = [each for each in EXECUTORS if not options.only or each.__name__ in options.only]
     end, found = time.monotonic() + 60 * options.minutes, 0
-    for seed in itertools.count(options.seed):
+    for number in itertools.count(options.seed):
+        seed = number + WITH_ROWS * (number < WITH_ROWS and number % 2)
         for name, report in faults(seed, executors):
             found += 1
             print(f"FAULT on {name}, seed {seed}\n{report}", flush=True)
         if time.monotonic() > end:
             break
-    print(f"{seed - options.seed + 1} programs from seed {options.seed}: {found} faults")
+    print(f"{number - options.seed + 1} programs from seed {options.seed}: {found} faults")
     sys.exit(bool(found))
 
 

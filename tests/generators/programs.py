@@ -3,9 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
-from tests.generators.layouts import LAYOUTS, with_layout
 from tests.generators.terms import (
     INDEX_NAMES,
     Array,
@@ -19,41 +16,18 @@ from tests.generators.terms import (
     reducible,
 )
 
-_PREFIXES = {"sum": "+", "prod": "*", "max": "max", "min": "min", "mean": "mean", "logsumexp": "logsumexp"}
+PREFIXES = {"sum": "+", "prod": "*", "max": "max", "min": "min", "mean": "mean", "logsumexp": "logsumexp"}
 
 
-def generate(seed, *, lengths=(1, 4), complex=None, layouts=False, statements=(1, 3), results=None):
-    """A valid program and inputs for it, as `(text, inputs)`.
-
-    `lengths` and `statements` are inclusive bounds. No statement has many more points than the longest
-    length to the fourth power. `complex` allows complex inputs and constants, and `results` is the most
-    results; None leaves either to the seed. `layouts` changes how the inputs lie in memory, and nothing else.
-
-    Every floating input can be differentiated; the integer ones stand only in subscripts. The program may
-    update its inputs, so generate it anew for each run.
-    """
-    writer = _ProgramWriter(seed, lengths, seed % 3 == 2 if complex is None else complex)
-    text = writer.program(writer.random.randint(*statements), results or (2 if seed % 4 == 3 else 1))
-    inputs = writer.inputs
-    if layouts:
-        inputs = {
-            name: with_layout(value, writer.random.choice(LAYOUTS))
-            if isinstance(value, np.ndarray)
-            else value
-            for name, value in inputs.items()
-        }
-    return text, inputs
-
-
-class _ProgramWriter(TermWriter):
+class ProgramWriter(TermWriter):
     def __init__(self, seed, lengths, allow_complex):
         super().__init__(seed, lengths, allow_complex)
         self.lines = []
         self.made = []
         self.needs_given = False
 
-    def program(self, count, results):
-        kinds = {
+    def kinds(self):
+        return {
             self.formula: 6,
             self.product: 3,
             self.scatter: 3,
@@ -61,7 +35,9 @@ class _ProgramWriter(TermWriter):
             self.stencil: 4,
             self.idiom: 2,
         }
-        latest = self.new_start()
+
+    def program(self, count, results):
+        kinds, latest = self.kinds(), self.new_start()
         for _ in range(count):
             (write,) = self.random.choices(list(kinds), list(kinds.values()))
             latest = write(latest)
@@ -126,7 +102,7 @@ class _ProgramWriter(TermWriter):
         return self.random.choice([0, 1, 1, 2, 2])
 
     def reduction(self, scope):
-        names = ["sum", *_PREFIXES]
+        names = ["sum", *PREFIXES]
         # `derive` refuses a product over `...`.
         return self.random.choice([name for name in names if name != "prod" or "..." not in scope.covers])
 
@@ -163,7 +139,7 @@ class _ProgramWriter(TermWriter):
         if len(kept) < len(scope.covers):
             reduction = self.reduction(scope)
             body, bound = reducible(reduction, body, scope.points // scope.only(kept).points)
-            prefix = "@tullio" if reduction == "sum" and self.chance(0.2) else f"({_PREFIXES[reduction]})"
+            prefix = "@tullio" if reduction == "sum" and self.chance(0.2) else f"({PREFIXES[reduction]})"
         result, tail = Term("_", bound, body.is_complex), ""
         if self.chance(0.3):
             result = self.function_of(result)
@@ -204,7 +180,7 @@ class _ProgramWriter(TermWriter):
         subscripts.insert(place, scattered)
         shape.insert(place, length)
         target = self.target(source, shape, max(bound, 1), body.is_complex)
-        return self.write(target, subscripts, body, f"({_PREFIXES[reduction]})", clauses=clauses)
+        return self.write(target, subscripts, body, f"({PREFIXES[reduction]})", clauses=clauses)
 
     def update(self, source):
         earlier = [name for name in self.made if name != source.name]
@@ -227,7 +203,7 @@ class _ProgramWriter(TermWriter):
         if old.name in self.inputs and not old.is_complex:
             body = real(body)
 
-        reductions = {"*=": ["prod"], "^=": ["max", "min"], "=": list(_PREFIXES)}.get(
+        reductions = {"*=": ["prod"], "^=": ["max", "min"], "=": list(PREFIXES)}.get(
             operator, ["sum", "sum", "mean"]
         )
         reduction = self.random.choice(reductions)
@@ -235,7 +211,7 @@ class _ProgramWriter(TermWriter):
         body, bound = reducible(reduction, body, scope.points // scope.only(bare).points)
         bound = old.bound * bound if operator == "*=" else old.bound + bound
         target = replace(old, bound=bound, is_complex=old.is_complex or body.is_complex)
-        return self.write(target, subscripts, body, f"({_PREFIXES[reduction]})", operator, clauses=clauses)
+        return self.write(target, subscripts, body, f"({PREFIXES[reduction]})", operator, clauses=clauses)
 
     def stencil(self, source):
         """A statement in which the range of one index has to be inferred."""

@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
-from tensorcalc.language.expressions import Boundary, Call, Constant, Group, Index, Load, Reduce, Size
-from tensorcalc.language.syntax import ZerosLike
+from tensorcalc.language.expressions import Boundary, Call, Constant, Group, Index, Load, Reduce, Size, Tensor
+from tensorcalc.language.syntax import Assignment, Axis, Rearrangement, ZerosLike
 from tensorcalc.notation import parse
+from tests.reference import rows
 from tests.reference.functions import FUNCTIONS, REDUCTIONS, promoted, unaddressed
 from tests.reference.ranges import Constraint, Refusal, corners, infer_ranges
 
@@ -26,6 +27,11 @@ def interpret(source_text, /, **inputs):
             if isinstance(statement, ZerosLike):
                 arrays[statement.target] = np.zeros_like(arrays[statement.model])
                 continue
+            if isinstance(statement, Rearrangement):
+                made = _rearranged(statement, arrays, from_contents)
+                arrays |= made
+                from_contents |= made.keys()
+                continue
             loops = _Loops(statement, arrays, from_contents)
             arrays[statement.target] = loops.run()
             if any(loops.reads_contents(root) for root in loops.roots):
@@ -34,6 +40,52 @@ def interpret(source_text, /, **inputs):
                 from_contents.discard(statement.target)
     results = tuple(arrays[name].copy() for name in source.outputs)
     return results[0] if len(results) == 1 else results
+
+
+def _rearranged(statement, arrays, from_contents):
+    """Only for arguments that have all of the target's other indices, and at most one of their own."""
+    targets, new = statement.targets, statement.new
+    shared = [index for index in targets[0].subscripts if index is not new]
+    pieces = []
+    for argument in statement.arguments:
+        own = [Axis(index) for index in argument.free if index not in shared] or [Axis(Constant(0))]
+        piece = Assignment("piece", (*map(Axis, shared), *own), ":=", argument)
+        pieces.append((loops := _Loops(piece, arrays, from_contents)).run())
+    if statement.function == "concat":
+        results = [np.concatenate(pieces, axis=-1)]
+    else:
+        (keys,) = pieces
+        count = min(keys.shape[-1], loops.value(statement.count, {})) if statement.count else keys.shape[-1]
+        order = np.zeros((*keys.shape[:-1], count), np.int64)
+        for row in np.ndindex(keys.shape[:-1]):
+            order[row] = rows.order_of(keys[row].tolist(), statement.selection, count)
+        results = [order] if statement.function == "argsort" else [np.take_along_axis(keys, order, -1), order]
+    made = {}
+    for target, result in zip(targets, results, strict=False):
+        copy = Assignment("t", tuple(map(Axis, target.subscripts)), ":=", Load(Tensor("t"), (*shared, new)))
+        made[target.tensor.name] = _Loops(copy, {"t": result}, set()).run().astype(result.dtype)
+    return made
+
+
+def _is_computed(position):
+    """Whether a subscript is more than a sum of multiples of indices."""
+    if isinstance(position, Reduce) or (isinstance(position, Call) and position.function == "int"):
+        return True
+    if not isinstance(position, Call):
+        return False
+    varying = [argument for argument in position.arguments if argument.free]
+    is_linear = position.function in ("add", "negative") or (
+        position.function == "multiply" and not varying[1:]
+    )
+    return any(map(_is_computed, position.arguments)) or bool(varying and not is_linear)
+
+
+def _converted(function, number):
+    if function != "int":
+        return float(np.dtype(function).type(number))
+    if not -(2**63) <= number < 2**63:
+        raise Refusal(f"{number} is no int64")
+    return int(number)
 
 
 def _widened(value):
@@ -97,6 +149,10 @@ class _Loops:
         self.kept = list({index: None for subscript in self.subscripts for index in subscript.free})
         self.reduced = [index for index in statement.reduced if index not in self.kept]
         self.ellipsis_shape = None
+        self.rows = {}
+        self.dependent = {
+            each.index.name: each for each in statement.clauses if each.start.free + each.stop.free
+        }
         self.ranges = self._find_ranges()
 
     def reads_contents(self, expression):
@@ -112,6 +168,12 @@ class _Loops:
         indices = [node for node in nodes if isinstance(node, Index)] + self.reduced
         indices += [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
 
+        nodes += [
+            node
+            for each in self.dependent.values()
+            for end in (each.start, each.stop)
+            for node in _nodes(end)
+        ]
         uses = [(node.tensor.name, node.subscripts) for node in nodes if isinstance(node, Load)]
         uses += [(self.statement.target, self.subscripts)] if self.is_update else []
         constraints = [
@@ -120,6 +182,17 @@ class _Loops:
             if name != "_"
             for constraint in self._constraints(name, subscripts)
         ]
+        constraints = [
+            each
+            for each in constraints
+            if not any(_written_name(index) in self.dependent for index in each.subscript.free)
+        ]
+        constraints += [
+            Constraint(node.arguments[0].indices[0], range(len(node.arguments) - 1), True)
+            for node in nodes
+            if isinstance(node, Call) and node.function == "stack"
+        ]
+        indices = [index for index in indices if _written_name(index) not in self.dependent]
         stated = [
             Constraint(axis.subscript, range(self.value(axis.length, {})))
             for axis in self.statement.axes
@@ -129,6 +202,7 @@ class _Loops:
         clauses = {
             clause.index.name: range(self.value(clause.start, {}), self.value(clause.stop, {}))
             for clause in self.statement.clauses
+            if clause.index.name not in self.dependent
         }
         settled = {
             index: clauses[_written_name(index)] for index in indices if _written_name(index) in clauses
@@ -155,12 +229,15 @@ class _Loops:
                 if self.ellipsis_shape not in (None, length):
                     raise Refusal("... has two shapes")
                 self.ellipsis_shape = length
-            elif self.reads_contents(subscript.position if isinstance(subscript, Boundary) else subscript):
+            elif self._tells_nothing(subscript.position if isinstance(subscript, Boundary) else subscript):
                 continue
             elif not isinstance(subscript, Boundary):
                 yield Constraint(subscript, range(length), isinstance(subscript, Index))
             elif subscript.margins:
                 yield Constraint(subscript.position, self._padded(subscript, length))
+
+    def _tells_nothing(self, position):
+        return self.reads_contents(position) or _is_computed(position)
 
     def _pair_with_axes(self, name, subscripts):
         """Each subscript with the length of its axis, and `...` with the shape that it covers."""
@@ -178,8 +255,25 @@ class _Loops:
         return range(-before, length + after)
 
     def _points(self, indices, outer):
-        for values in itertools.product(*[self.ranges[index] for index in indices]):
-            yield outer | dict(zip(indices, values, strict=True))
+        """Each index is taken after those that its range depends on."""
+        if not indices:
+            yield outer
+            return
+        waiting = set(map(_written_name, indices))
+        index = next(each for each in indices if waiting.isdisjoint(self._needs(each)))
+        for value in self._range(index, outer):
+            inner = {each: n for each, n in outer.items() if each is not index} | {index: value}
+            yield from self._points([each for each in indices if each is not index], inner)
+
+    def _needs(self, index):
+        clause = self.dependent.get(_written_name(index))
+        return [each.name for each in clause.start.free + clause.stop.free] if clause else []
+
+    def _range(self, index, point):
+        if not (clause := self.dependent.get(_written_name(index))):
+            return self.ranges[index]
+        innermost = {Index(_written_name(each)): value for each, value in point.items()}
+        return range(self.value(clause.start, innermost), self.value(clause.stop, innermost))
 
     # Right sides
 
@@ -189,6 +283,16 @@ class _Loops:
                 return point[expression]
             case Constant(number):
                 return number
+            case Call("stack", (Group((index,)), *formulas)):
+                return rows.picked([self.value(each, point) for each in formulas], point[index])
+            case Call(function, (Group(indices), *formulas)):
+                row = list(self._points(indices, point))
+                key = (expression, frozenset(row[0].items()), self.arrays.get("_", np.zeros(())).item())
+                if key not in self.rows:
+                    self.rows[key] = [[self.value(each, inner) for inner in row] for each in formulas]
+                return rows.along(function.split()[0], self.rows[key], row.index(point), " " in function)
+            case Call("int" | "float32" | "float64" as function, (argument,)):
+                return _converted(function, self.value(argument, point))
             case Call(function, arguments):
                 return FUNCTIONS[function](*[self.value(argument, point) for argument in arguments])
             case Load(tensor, subscripts):
@@ -202,16 +306,18 @@ class _Loops:
                 return self.arrays[tensor.name].shape[axis]
             case Reduce(reduction, indices, body):
                 terms = [self.value(body, inner) for inner in self._points(indices, point)]
-                return self._reduce(reduction, indices, terms)
+                return self._reduce(reduction, indices, terms, point)
         raise NotImplementedError(expression)
 
-    def _reduce(self, reduction, indices, terms):
+    def _reduce(self, reduction, indices, terms, point):
         if not terms and reduction in ("max", "min", "argmax", "argmin"):
+            if any(map(self._needs, indices)):
+                return {"max": -math.inf, "min": math.inf}.get(reduction, -1)
             raise Refusal(f"{reduction} of nothing")
         result = REDUCTIONS[reduction](terms)
         if reduction in ("argmax", "argmin"):
             (index,) = indices
-            return self.ranges[index][result]
+            return self._range(index, point)[result]
         return result
 
     def _entry(self, axes, point):
@@ -243,10 +349,15 @@ class _Loops:
                 return self.value(inner, point) % length
             case Boundary("clamp", inner):
                 return min(max(self.value(inner, point), 0), length - 1)
+            case Boundary("reflect", inner):
+                position = self.value(inner, point)
+                while length > 1 and position not in range(length):
+                    position = -position if position < 0 else 2 * (length - 1) - position
+                return position if length > 1 else 0
             case Boundary("pad", inner):
                 return self.value(inner, point)
         position = self.value(subscript, point)
-        if position < 0 and not subscript.free and not self.reads_contents(subscript):
+        if position < 0 and not subscript.free and not self._tells_nothing(subscript):
             return position + length
         return position
 
@@ -273,7 +384,9 @@ class _Loops:
         for entry, own in terms.items():
             # A lone boolean is copied as it is: only a sum that has something to add makes it a number.
             is_copy = statement.reduction == "sum" and not self.reduced and not self._is_scatter()
-            values[entry] = own[0] if is_copy else self._reduce(statement.reduction, self.reduced, own)
+            values[entry] = (
+                own[0] if is_copy else self._reduce(statement.reduction, self.reduced, own, last_point[entry])
+            )
             if self.finaliser:
                 self.arrays["_"] = np.asarray(values[entry])
                 values[entry] = self.value(self.finaliser, last_point[entry])
@@ -290,7 +403,11 @@ class _Loops:
 
     def _is_one_to_one(self, subscript):
         folds = isinstance(subscript, Boundary) and subscript.kind != "pad"
-        return len(subscript.free) == 1 and not folds and not self.reads_contents(subscript)
+        return (
+            len(subscript.free) == 1
+            and not folds
+            and not self._tells_nothing(getattr(subscript, "position", subscript))
+        )
 
     def _new_axis(self, axis):
         subscript = axis.subscript
@@ -302,7 +419,7 @@ class _Loops:
             return subscript, self.value(axis.length, {})
         if isinstance(subscript, Group):
             return subscript, math.prod(len(self.ranges[index]) for index in subscript.indices)
-        if self.reads_contents(subscript):
+        if self._tells_nothing(subscript):
             raise Refusal("a scattered axis must state its length")
         if not all(self.ranges[index] for index in subscript.free):
             return subscript, 0

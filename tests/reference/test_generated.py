@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tests.generators import seeds
+from tests import generators
 from tests.generators.cases import Case
 from tests.reference import differences, interpret
 from tests.support import (
@@ -19,6 +19,11 @@ from tests.support import (
 )
 
 TOLERANCE = 1e-10
+
+
+def seeds(count, family=0):
+    plain = generators.seeds(count, family)
+    return [*plain, *[generators.WITH_ROWS + seed for seed in plain[::2]]]
 
 
 @pytest.mark.parametrize("seed", seeds(150))

@@ -36,6 +36,7 @@ from tensorcalc.language.expressions import Index, Load, Tensor
 from tensorcalc.language.statements import (
     Define,
     Factor,
+    Lengthwise,
     Routine,
     Scatter,
     Statement,
@@ -181,38 +182,49 @@ def _too_large(construct: str, tensor: Tensor, axis: int, size: int) -> LimitErr
 
 
 def _factors(statements: Sequence[Factor], scene: _Scene) -> dict[Tensor, Chunked]:
-    """Each task factorises whole matrices, so only the batch is cut."""
-    operands, layer = statements[0].reads, scene.layer(statements[0], statements)
-    batch = [
-        common_cuts([cut for tensor in operands for cut in scene.arrays[tensor].cuts[axis]], length)
-        for axis, length in enumerate(operands[0].lengths[:-2])
-    ]
+    """Each task takes whole matrices or whole rows, so only the batch is cut."""
+    first, layer = statements[0], scene.layer(statements[0], statements)
+    operands, rank = first.reads, len(first.operands[0].shape)
+    uncut = [rank + first.axis] if isinstance(first, Lengthwise) else [rank - 2, rank - 1]
+    batch = {
+        axis: common_cuts([cut for tensor in operands for cut in scene.arrays[tensor].cuts[axis]], length)
+        for axis, length in enumerate(operands[0].lengths)
+        if axis not in uncut
+    }
     for tensor in operands:
-        size = math.prod([*map(longest, batch), *tensor.lengths[-2:], tensor.dtype.itemsize])
-        for axis in range(len(batch), len(tensor.shape)):
+        size = math.prod(
+            [*map(longest, batch.values()), *[tensor.lengths[n] for n in uncut], tensor.dtype.itemsize]
+        )
+        for axis in uncut:
             if size > scene.most_bytes and longest(scene.arrays[tensor].cuts[axis]) < tensor.lengths[axis]:
-                raise _too_large(statements[0].function, tensor, axis, size)
-    results = []
-    for place in places(batch):
-        region = region_at(batch, place)
+                raise _too_large(first.function, tensor, axis, size)
+    results, cuts = [], list(batch.values())
+    for place in places(cuts):
+        spans = dict(zip(batch, region_at(cuts, place), strict=True))
         windows = [
-            layer.window(scene.arrays[each], (*region, *whole(each.lengths[-2:]))) for each in operands
+            layer.window(
+                scene.arrays[each],
+                tuple([spans.get(n, (0, length)) for n, length in enumerate(each.lengths)]),
+            )
+            for each in operands
         ]
-        work = Work(scene.packed(_factor_routine(statements, region)), tuple([own for _, own in windows]))
+        work = Work(scene.packed(_factor_routine(statements, spans)), tuple([own for _, own in windows]))
         results.append(
             layer.add("block", tasks.run_all, work, reads=[k for keys, _ in windows for k in keys])
         )
-    together = layer.finish(results, batch, operands[0].dtype)
+    together = layer.finish(results, cuts, operands[0].dtype)
     return {
-        each.target: picked(together, number, each.target.lengths, each.target.dtype)
+        each.target: picked(together, number, list(batch), each.target.lengths, each.target.dtype)
         for number, each in enumerate(statements)
     }
 
 
-def _factor_routine(statements: Sequence[Factor], batch: Region) -> Routine:
+def _factor_routine(statements: Sequence[Factor], spans: Mapping[int, tuple[int, int]]) -> Routine:
     def cut(tensor: Tensor) -> Tensor:
-        shape = (*map(build.integer, shape_of(batch)), *tensor.shape[len(batch) :])
-        return Tensor(tensor.name, shape, tensor.dtype)
+        lengths = {axis: build.integer(stop - start) for axis, (start, stop) in spans.items()}
+        return Tensor(
+            tensor.name, tuple([lengths.get(*each) for each in enumerate(tensor.shape)]), tensor.dtype
+        )
 
     own = [
         replace(each, target=cut(each.target), operands=tuple(map(cut, each.operands))) for each in statements

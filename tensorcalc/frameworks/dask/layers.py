@@ -167,11 +167,12 @@ def tree(leaves: Sequence[Any], join: Callable[[Sequence[Any]], Any], node_bytes
     return join(leaves)
 
 
-def picked(lists: Chunked, number: int, shape: Shape, dtype: DType) -> Chunked:
-    """One of the arrays whose blocks were computed together, as lists. It may have further axes, uncut."""
+def picked(lists: Chunked, number: int, axes: Sequence[int], shape: Shape, dtype: DType) -> Chunked:
+    """One of the arrays whose blocks were computed together, as lists. Only its `axes` are cut."""
     layer = Layer([lists], number, shape, dtype)
     blocks = [
         layer.add("pick", itemgetter(number), reads=[layer.chunk(lists, place)])
         for place in places(lists.cuts)
     ]
-    return layer.finish(blocks, [*lists.cuts, *whole(shape[len(lists.cuts) :])], dtype)
+    cuts = dict(zip(axes, lists.cuts, strict=True))
+    return layer.finish(blocks, [cuts.get(*each) for each in enumerate(whole(shape))], dtype)

@@ -49,7 +49,9 @@ def by_slices(job: Job, inputs: Sequence[Array]) -> list[Array]:
         work = Work(packed_job(job.routine, job.budget, job.options), regions)
         key = layer.add("job", tasks.run_all, work, reads=reads)
     together = layer.finish([key], (), REAL)
-    return [picked(together, n, each.lengths, each.dtype).array for n, each in enumerate(job.routine.outputs)]
+    return [
+        picked(together, n, (), each.lengths, each.dtype).array for n, each in enumerate(job.routine.outputs)
+    ]
 
 
 @lru_cache(maxsize=256)

@@ -62,6 +62,14 @@ def window(axis: Reach, spans: Spans) -> Window:
         if highest - lowest >= axis.length:
             return Window(0, axis.length, origin % axis.length, overruns=True)
         return Window(lowest % axis.length, highest - lowest + 1, -below)
+    if isinstance(axis.subscript, Boundary) and axis.subscript.kind == "reflect":
+        last = axis.length - 1
+        if (lowest < 0 and highest > last) or max(-lowest, highest - last) > last:
+            return Window(0, axis.length, origin, overruns=True)
+        # The window holds the edge that the block goes over, and the mirror images of what lies beyond it.
+        first = 0 if lowest < 0 else min(lowest, 2 * last - highest)
+        stop = axis.length if highest > last else max(highest, -lowest) + 1
+        return Window(first, stop - first, origin - first, lowest < 0 or highest > last)
     # A block that lies wholly beyond an edge still gets the edge, which `clamp` reads.
     first, last = (min(max(each, 0), axis.length - 1) for each in (lowest, highest))
     return Window(first, last - first + 1, origin - first, (first, last) != (lowest, highest))

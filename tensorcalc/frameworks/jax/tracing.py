@@ -69,6 +69,9 @@ class JaxLibrary(Library):
                     partial(does_not_fit, "a uint32 array", result.dtype),
                     array.max(initial=0),
                 )
+            if dtype == INTEGER and result.dtype == np.int32 and jnp.issubdtype(array.dtype, jnp.floating):
+                largest = jnp.abs(array).max(initial=0)
+                self.require(~(largest >= 2.0**31), partial(does_not_fit, "int", result.dtype), largest)
             return result
 
         return convert

@@ -9,10 +9,11 @@ from operator import itemgetter
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS, MatrixFunction
-from tensorcalc.language.statements import Factor, axis_indices
+from tensorcalc.language.statements import Factor, Lengthwise, axis_indices
 from tensorcalc.planning.plan import Factorisation, axes_in_memory, dense_strides
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.expressions import record_expression
+from tensorcalc.targets.arrays.lengthwise import lengthwise
 from tensorcalc.targets.arrays.library import Library
 from tensorcalc.targets.arrays.values import Recorder, Stored, proper
 
@@ -24,7 +25,10 @@ def record_factorisation(recorder: Recorder, step: Factorisation) -> dict[Tensor
         entry = axis_indices(operand.shape)
         value = record_expression(recorder, Load(operand, entry), ())
         matrices.append(recorder.reshaped(value, proper(entry), operand.lengths))
-    factors = tape.call(partial(factors_of, library, step.statements), *matrices)
+    compute = (
+        partial(lengthwise, library, first) if isinstance(first, Lengthwise) else partial(factors_of, library)
+    )
+    factors = tape.call(partial(compute, step.statements), *matrices)
     stored = {}
     for place, statement in enumerate(step.statements):
         target = statement.target

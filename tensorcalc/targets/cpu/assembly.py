@@ -14,6 +14,7 @@ from tensorcalc.language.statements import (
     Define,
     Factor,
     Iteration,
+    Lengthwise,
     Port,
     Scatter,
     axis_indices,
@@ -41,6 +42,7 @@ from tensorcalc.targets.arrays.factorisations import factors_of
 from tensorcalc.targets.arrays.library import NUMPY, UFUNCS
 from tensorcalc.targets.cpu import operations, symmetric
 from tensorcalc.targets.cpu.expressions import Evaluation, Memory
+from tensorcalc.targets.cpu.lengthwise import write_lengthwise
 from tensorcalc.targets.cpu.machine_code import compiled
 from tensorcalc.targets.cpu.operations import Strided, apply, converted, copy, in_python, spread
 from tensorcalc.targets.cpu.recurrences import write_compiled, write_recurrence
@@ -117,7 +119,10 @@ class _Assembler:
         elif isinstance(step, Factorisation):
             for factor in step.statements:
                 memory.allocate(factor.target)
-            tensors = (*step.statements[0].operands, *writes_of(step))
+            if isinstance(first := step.statements[0], Lengthwise):
+                write_lengthwise(first, step.statements, memory)
+                return
+            tensors = (*first.operands, *writes_of(step))
             in_python(partial(_factorise, step.statements), *map(memory.as_written, tensors))
         elif isinstance(step, Pointwise) and step.is_compiled:
             self._kernel(step)

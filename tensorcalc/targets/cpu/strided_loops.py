@@ -95,6 +95,14 @@ def own_loop(name: str, *dtypes: DType) -> StridedLoop:
             builder.loop("0", length, "1", [("ptr", address) for address in addresses], body)
             return []
 
+        if name.split()[0] in ("running", "lowest", "highest") and depth == DEPTH - 1:
+            with LOADING:
+                from tensorcalc.targets.cpu.rows import Row, write_row
+
+            write_row(
+                name, length, [Row(builder, *each) for each in zip(dtypes, addresses, steps, strict=True)]
+            )
+            return []
         if name == "copy" and depth == DEPTH - 1:
             return _copy_row(builder, dtypes[0].itemsize, length, addresses, steps, one_by_one)
         return one_by_one()

@@ -119,6 +119,8 @@ def _resolved(subscript: Expression, point: Point, length: Vector, span: int) ->
     inside = (position >= lowest) & (position <= highest)
     if isinstance(subscript, Boundary) and span:
         return position, inside
+    if isinstance(subscript, Boundary) and subscript.kind == "reflect":
+        return _mirrored(position, length - 1), None
     if not is_mod:
         # Index arrays were checked, but another thread may have changed them since.
         position = XP.minimum(XP.maximum(position, position.like(lowest)), highest)
@@ -130,6 +132,11 @@ def _wrapped(position: Vector, length: Vector) -> Vector:
     return position.unless(
         position.binary("icmp uge", length, BOOLEAN), lambda: XP.remainder(position, length)
     )
+
+
+def _mirrored(position: Vector, last: Vector) -> Vector:
+    period = XP.maximum(last + last, last.like(1))
+    return last - abs(_wrapped(abs(position), period) - last)
 
 
 def _prefetch(load: Load, point: Point) -> None:
@@ -224,7 +231,7 @@ def _read_with_masks(located: _Located, point: Point, fill: Vector) -> Vector | 
     if (
         len(located.edges) > 1
         or not is_simple
-        or kind == "clamp"
+        or kind not in ("mod", "pad")
         or run.move != 1
         or run.lanes == 1
         or run.dtype.kind != "f"

@@ -7,15 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce
+from tensorcalc.language import build
+from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, free_indices
+from tensorcalc.language.masks import support
 from tensorcalc.language.positions import linear
 from tensorcalc.language.statements import volume
 from tensorcalc.planning.layouts import index_strides
-from tensorcalc.targets.cpu.kernels import complexes
+from tensorcalc.targets.cpu.kernels import complexes, narrowing
 from tensorcalc.targets.cpu.kernels.access import locate
 from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.memory import transposed
+from tensorcalc.targets.cpu.kernels.narrowing import limiting, stretches
+from tensorcalc.targets.cpu.kernels.nest import rough
 from tensorcalc.targets.cpu.kernels.points import Point, identity, takes_the_lead
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
@@ -80,7 +84,8 @@ def _reduction(node: Reduce, points: Sequence[Point]) -> list[Value]:
             for point, total in zip(here, totals, strict=True)
         ]
 
-    totals = _over(node.indices, points, totals, one_term)
+    idle = build.identity(node.reduction.removeprefix("arg"), node.body.dtype)
+    totals = _over(node.indices, support(node.body, idle), points, totals, one_term)
     return (
         totals[len(points) :] if finds_position else [complexes.astype(total, node.dtype) for total in totals]
     )
@@ -88,6 +93,7 @@ def _reduction(node: Reduce, points: Sequence[Point]) -> list[Value]:
 
 def _over(
     indices: Sequence[Index],
+    mask: Sequence[Expression],
     points: Sequence[Point],
     totals: list[Value],
     one_term: Callable[[Sequence[Point], list[Value]], list[Value]],
@@ -97,7 +103,7 @@ def _over(
     index, frame = indices[0], points[0].frame
 
     def at(position: tuple[Operand, int], totals: list[Value]) -> list[Value]:
-        return _over(indices[1:], [point.moved({index: position}) for point in points], totals, one_term)
+        return _over(indices[1:], mask, [each.moved({index: position}) for each in points], totals, one_term)
 
     if index.length <= SHORT and volume(indices) <= SHORT**2:
         for shift in range(index.length):
@@ -109,10 +115,19 @@ def _over(
             frame.poll()
         return complexes.operands(at((position, 0), complexes.from_registers(totals, carried)), totals)
 
-    stop = frame.arguments.number(index, index.length).operand
-    return complexes.from_registers(
-        totals, frame.arguments.builder.loop("0", stop, "1", complexes.registers(totals), body)
+    builder, before = frame.arguments.builder, complexes.registers(totals)
+    stop = frame.arguments.number(index, index.length)
+    settled = [each for each in free_indices(mask) if each not in indices]
+    if not ((margins := limiting(mask, index, settled)) and rough(index.length) >= narrowing.LEAST_NARROWED):
+        return complexes.from_registers(totals, builder.loop("0", stop.operand, "1", before, body))
+    start, stop, _, _ = stretches(margins, index, points, stop.like(0), stop)
+    after = builder.branch(
+        (start < stop).operand,
+        [kind for kind, _ in before],
+        lambda: builder.loop(start.operand, stop.operand, "1", before, body),
+        lambda: [operand for _, operand in before],
     )
+    return complexes.from_registers(totals, after)
 
 
 def _keep_winners(node: Reduce, points: Sequence[Point], totals: Sequence[Value]) -> list[Value]:

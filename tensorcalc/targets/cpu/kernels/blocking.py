@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 
 from tensorcalc.language.expressions import Index
+from tensorcalc.language.positions import linear
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import size
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.machine import cores
 from tensorcalc.targets.cpu.kernels.estimates import Workload, is_contiguous
+from tensorcalc.targets.cpu.kernels.narrowing import limiting, mask_of
 from tensorcalc.targets.cpu.kernels.nest import Blocking, Tiling, rough
 
 #: Less work than this is not worth waking a thread for.
@@ -29,7 +31,7 @@ _CORES = cores()
 
 def choose_blocking(work: Workload, tiling: Tiling, cycles: float, is_back_to_back: bool) -> Blocking:
     """`is_back_to_back` says that the threads will still be awake from the kernel before."""
-    sizes = {} if tiling.panels else _for_the_cache(work, tiling)
+    sizes = {} if tiling.panels or _is_banded(work, tiling) else _for_the_cache(work, tiling)
     innermost = tiling.loops[-1]
     longest = _LONGEST_LOOP * tiling.step(innermost)
     if sizes.get(innermost, tiling.lengths[innermost]) > longest:
@@ -64,6 +66,15 @@ def choose_blocking(work: Workload, tiling: Tiling, cycles: float, is_back_to_ba
     ):
         return private
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
+
+
+def _is_banded(work: Workload, tiling: Tiling) -> bool:
+    """Whether a mask bounds an index on both sides. Most blocks would then be empty."""
+    margins = mask_of(work.outputs[0])
+    return any(
+        len({linear(each).terms[index] > 0 for each in limiting(margins, index, tiling.loops)}) == 2
+        for index in tiling.loops
+    )
 
 
 def _rounded(length: int, step: int) -> int:

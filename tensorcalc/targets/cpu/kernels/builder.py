@@ -154,6 +154,7 @@ class Builder:
         kinds: Sequence[str],
         usual: Callable[[], list[Operand]],
         rare: Callable[[], list[Operand]],
+        is_biased: bool = True,
     ) -> list[Operand]:
         """The values, of types `kinds`, that `usual` writes if `condition` holds, and else `rare`."""
         after = self._name("b")
@@ -164,7 +165,8 @@ class Builder:
                 arrivals.append((write(), region.label))
             lines += [*region.lines, f"br label %{after}"]
         self._continue_at(
-            after, [f"br i1 {condition}, label %{heads[0]}, label %{heads[1]}, !prof !0", *lines]
+            after,
+            [f"br i1 {condition}, label %{heads[0]}, label %{heads[1]}{', !prof !0' * is_biased}", *lines],
         )
         return [
             self._phi(kind, [(values[n], label) for values, label in arrivals])

@@ -17,13 +17,13 @@ import numpy as np
 
 from tensorcalc.language import build
 from tensorcalc.language.build import real_type
-from tensorcalc.language.expressions import INTEGER, DType, Index, Reduce, Tensor
+from tensorcalc.language.expressions import INTEGER, DType, Expression, Index, Reduce, Tensor, free_indices
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Scatter
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.layouts import index_strides
 from tensorcalc.planning.plan import Strides
-from tensorcalc.targets.cpu.kernels import access, complexes
+from tensorcalc.targets.cpu.kernels import access, complexes, narrowing
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, prepare
 from tensorcalc.targets.cpu.kernels.builder import Builder, Operand
 from tensorcalc.targets.cpu.kernels.complexes import Value
@@ -197,7 +197,59 @@ class _Nest:
     def _loop(self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals) -> _Totals:
         tiling = self.kernel.tiling
         index = tiling.loops[depth]
-        start, stop = bounds[index]
+        settled = [*tiling.loops[:depth], *[each for each in tiling.copies if each not in tiling.loops]]
+        masks = [narrowing.mask_of(output) for output in self.outputs]
+        shared = [margin for margin in masks[0] if all([margin in each for each in masks])]
+        margins = narrowing.limiting(shared, index, settled)
+        if margins and tiling.rough[index] >= narrowing.LEAST_NARROWED:
+            return self._narrowed(depth, bounds, tile, totals, margins)
+        return self._tiles(depth, bounds, tile, *bounds[index], totals)
+
+    def _narrowed(
+        self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals, margins: Sequence[Expression]
+    ) -> _Totals:
+        """The loop in runs of tiles: those inside the mask, those outside it, and those on its edge."""
+        tiling, builder = self.kernel.tiling, self.frame.arguments.builder
+        index = tiling.loops[depth]
+        (start, stop), others = bounds[index], [each for each in free_indices(margins) if each is not index]
+        reach = narrowing.stretches(margins, index, unrolled(tile.point, tiling.copies, others), start, stop)
+        inside = replace(self, outputs=[narrowing.within(each, margins) for each in self.outputs])
+        outside = replace(self, outputs=list(map(narrowing.without, self.outputs)))
+        # Outside the mask there is nothing to do, unless entries are stored there for the first time.
+        skips = all(
+            each.combine and (isinstance(each.statement, Scatter) or tiling.level(each.place.free) <= depth)
+            for each in self.outputs
+        )
+        models = _flat(totals)
+        kinds = [kind for kind, _ in complexes.registers(models)]
+
+        def one_run(carried: list[Operand]) -> tuple[Operand, list[Operand]]:
+            first = self._integer(carried[0])
+            is_outside, is_inside, following = reach.run_from(first, stop, tiling.step(index), skips)
+
+            def run(nest: _Nest) -> list[Operand]:
+                before = _regrouped(totals, carried[1:])
+                after = nest._tiles(depth, bounds, tile, first, XP.minimum(following, stop), before)
+                return complexes.operands(_flat(after), models)
+
+            def with_terms() -> list[Operand]:
+                return builder.branch(is_inside.operand, kinds, lambda: run(inside), lambda: run(self), False)
+
+            results = builder.branch(
+                is_outside.operand, kinds, lambda: carried[1:] if skips else run(outside), with_terms, False
+            )
+            return (following < stop).operand, [following.operand, *results]
+
+        last = builder.repeat([("i64", start.operand), *complexes.registers(models)], one_run)
+        return _regrouped(totals, last[1:])
+
+    def _tiles(
+        self, depth: int, bounds: _Bounds, tile: _Tile, start: Vector, end: Vector, totals: _Totals
+    ) -> _Totals:
+        """The tiles that begin from `start` up to `end`."""
+        tiling = self.kernel.tiling
+        index = tiling.loops[depth]
+        stop = bounds[index][1]
         step, innermost = tiling.step(index), depth + 1 == len(tiling.loops)
 
         def one_tile(position: Vector, totals: _Totals) -> _Totals:
@@ -216,7 +268,7 @@ class _Nest:
 
         wide = [n for n, own in totals.items() if own[0].dtype != self.outputs[n].term.dtype]
         if not (innermost and wide):
-            return self._carrying(start, stop, step, totals, one_tile)
+            return self._carrying(start, end, step, totals, one_tile)
 
         copies = math.prod(
             n for each, n in tiling.copies.items() if any(each in self.outputs[w].reduced for w in wide)
@@ -225,14 +277,14 @@ class _Nest:
 
         def one_stretch(first: Vector, totals: _Totals) -> _Totals:
             narrow = {n: self._identities(self.outputs[n], self.outputs[n].term.dtype) for n in wide}
-            last = XP.minimum(first + stretch, stop)
+            last = XP.minimum(first + stretch, end)
             sums = self._carrying(first, last, step, {**totals, **narrow}, one_tile)
             for n in wide:
                 pairs = zip(sums[n], totals[n], strict=True)
                 sums[n] = [joined("sum", complexes.astype(part, total.dtype), total) for part, total in pairs]
             return sums
 
-        return self._carrying(start, stop, stretch, totals, one_stretch)
+        return self._carrying(start, end, stretch, totals, one_stretch)
 
     def _may_have_remainder(self, index: Index) -> bool:
         """Code for a remainder serves any length. A long kernel is worth a version that does without it."""
@@ -257,21 +309,14 @@ class _Nest:
         totals: _Totals,
         body: Callable[[Vector, _Totals], _Totals],
     ) -> _Totals:
-        def flat(each: _Totals) -> list[Value]:
-            return [value for number in totals for value in each[number]]
-
-        def regrouped(operands: Sequence[Operand]) -> _Totals:
-            values = iter(complexes.from_registers(models, operands))
-            return {number: [next(values) for _ in own] for number, own in totals.items()}
-
         def one_pass(position: Operand, carried: list[Operand]) -> list[Operand]:
-            return complexes.operands(flat(body(self._integer(position), regrouped(carried))), models)
+            after = body(self._integer(position), _regrouped(totals, carried))
+            return complexes.operands(_flat(after), models)
 
-        models = flat(totals)
+        models = _flat(totals)
         builder = self.frame.arguments.builder
-        return regrouped(
-            builder.loop(start.operand, stop.operand, str(step), complexes.registers(models), one_pass)
-        )
+        last = builder.loop(start.operand, stop.operand, str(step), complexes.registers(models), one_pass)
+        return _regrouped(totals, last)
 
     def _with_terms(self, output: Output, tile: _Tile, totals: list[Value] | None) -> list[Value]:
         copies, combine = self.kernel.tiling.copies, output.combine or ""
@@ -340,6 +385,15 @@ class _Nest:
                 kept = point.value(old) if old else identity(self.frame, combine or "", place.dtype)
                 value = complexes.select(is_new, value, kept)
             access.store(place, point, value, combine)
+
+
+def _flat(totals: _Totals) -> list[Value]:
+    return [value for number in sorted(totals) for value in totals[number]]
+
+
+def _regrouped(models: _Totals, operands: Sequence[Operand]) -> _Totals:
+    values = iter(complexes.from_registers(_flat(models), operands))
+    return {number: [next(values) for _ in models[number]] for number in sorted(models)}
 
 
 def _across_lanes(reduction: str, value: Value) -> Value:

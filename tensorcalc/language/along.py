@@ -1,0 +1,37 @@
+"""The functions that work along an index and leave it free, such as `softmax[j](…)` and `cumsum[j](…)`.
+
+As written, each is a `Call` whose first argument is the `Group` of its indices, so that they count as free.
+Binding turns it into ordinary statements and `Lengthwise` ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensorcalc.language.expressions import Call, Expression, Group, Index
+
+#: Each running reduction, and the reduction whose partial results it gives.
+RUNNING = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}
+ALONG = ("softmax", "log_softmax", *RUNNING, "stack")
+
+_REVERSED = " reversed"
+
+
+class Along(NamedTuple):
+    function: str
+    indices: tuple[Index, ...]
+    #: The formulas of a `stack`. Any other function has one, and `cumsum` may have its decay as a second.
+    values: Sequence[Expression]
+    is_reversed: bool = False
+
+    @property
+    def call(self) -> Call:
+        return Call(self.function + _REVERSED * self.is_reversed, (Group(self.indices), *self.values))
+
+
+def as_along(node: Expression) -> Along | None:
+    if not (isinstance(node, Call) and isinstance(group := node.arguments[0], Group)):
+        return None
+    function = node.function.removesuffix(_REVERSED)
+    return Along(function, group.indices, node.arguments[1:], function != node.function)
