@@ -257,7 +257,8 @@ class _Unbinder:
             self._assign(statement, ":=")
 
     def _zeros(self, target: Tensor) -> None:
-        if target.shape in self.models and target.dtype.kind in "fc":
+        # A real tensor must not become complex, since it may be compared.
+        if target.shape in self.models and target.dtype.kind in ("c", self.models[target.shape].dtype.kind):
             self.spelling.statements.append(
                 ZerosLike(self.spelling.name(target), self.models[target.shape].name)
             )

@@ -22,9 +22,9 @@ def read_bound(node: Node, scope: Scope, role: str) -> Expression:
 
 def read_clauses(nodes: Sequence[Node], scope: Scope) -> tuple[Clause, ...]:
     clauses: dict[Index, Clause] = {}
-    for node in nodes:
-        name, call = node.children
-        index = scope.read_index(name)
+    indices = [scope.read_index(node.children[0]) for node in nodes]
+    for node, index in zip(nodes, indices, strict=True):
+        call = node.children[1]
         if index in clauses:
             raise Refusal(f"The index {index.name} is given two ranges.", node, "Keep one of them.")
         if call.word != "range" or not call.children:
@@ -62,7 +62,8 @@ def _read_end(node: Node, index: Index, scope: Scope) -> Expression:
 
 def _mentions_an_index(node: Node, scope: Scope) -> bool:
     if node.kind in ("name", "index"):
-        return scope.has_index(node.word) and node.word not in scope.counters
+        is_scalar = node.word in scope.counters or scope.is_only_an_offset(node.word)
+        return scope.has_index(node.word) and not is_scalar
     children = node.children[1:] if (node.kind, node.word) == ("call", "size") else node.children
     return any([_mentions_an_index(child, scope) for child in children])
 

@@ -75,9 +75,8 @@ class Scope(NamedTuple):
             raise Refusal(f"{node.word} is a loop variable, but only an index can stand here.", node, advice)
         if self.index_free:
             offers = [self.text.offer(node, f"${node.word}", f"if {node.word} is also a scalar")]
-            uses = self.usage.indices.get(node.word)
-            if uses and node.word not in self.targeted and all(map(self._is_offset, uses)):
-                everywhere = [(use, f"${node.word}") for use in (*uses, node)]
+            if self.is_only_an_offset(node.word):
+                everywhere = [(use, f"${node.word}") for use in (*self.usage.indices[node.word], node)]
                 offers.insert(0, self.text.offer_all(everywhere, f"if {node.word} is a scalar throughout"))
             advice = "Use numbers, scalars and `size`. In a subscript, a scalar needs `$`, as in `x[$n+i]`."
             raise Refusal(f"{self.index_free} cannot depend on the index {node.word}.", node, advice, offers)
@@ -96,6 +95,11 @@ class Scope(NamedTuple):
         if not back or not self.text.code[: node.start].rstrip().endswith(("[", ",")):
             return []
         return [self.text.offer(Span(node.start, node.stop + back.end()), str(position - int(back[1] or 0)))]
+
+    def is_only_an_offset(self, name: str) -> bool:
+        """Whether an index is likely to be a scalar that lacks its `$`."""
+        uses = self.usage.indices.get(name)
+        return bool(uses and name not in self.targeted and all(map(self._is_offset, uses)))
 
     def _is_offset(self, node: Node) -> bool:
         """Whether the name stands like n in `x[n+a]`, where a scalar is as likely as an index."""

@@ -43,7 +43,6 @@ _OTHER_NAMES = {
     "logsigmoid": "log_sigmoid",
     "loggamma": "lgamma",
     "psi": "digamma",
-    "float": "float64",
     **dict.fromkeys(("concatenate", "cat"), "concat"),
 }
 _OTHER_REDUCTIONS = {
@@ -62,6 +61,7 @@ _INSTEAD = {
     "masked_fill": "Write `where(mask[i], value, x[i])`.",
     **dict.fromkeys(("topk", "partition"), "Write `v[k], I[k] := sort(x[i], highest=5)`."),
     **dict.fromkeys(("gamma", "Γ"), "Write `exp(lgamma(x))`, for a positive x."),
+    **dict.fromkeys(("float", "double"), "Write `float64(x)`, or `float32(x)`."),
     "factorial": "Write `exp(lgamma(n + 1))`.",
     **dict.fromkeys(
         ("eig", "eigen", "eigvals"), "It is not available. `eigh` is for Hermitian matrices only."

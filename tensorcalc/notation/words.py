@@ -86,6 +86,7 @@ _LOOKALIKES = {
         "erfi",
         "ndtri",
         "gamma",
+        "mood",
         "beta",
         "cummean",
         "arcsine",

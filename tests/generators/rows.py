@@ -111,7 +111,8 @@ class RowWriter(ProgramWriter):
     def triangle(self, source):
         scope, load, i = self._with_an_index(source)
         j, n = self.unused_index(scope), scope.length(i)
-        ends, length, has_points = self.random.choice(_RANGES)
+        # The interpreter finds a type from the terms, so some range has to have points.
+        ends, length, has_points = self.random.choice([each for each in _RANGES if each[2] or n > 1])
         length, clauses = n + length.endswith("+1"), [f"{j} in range({ends.format(i=i, n=n)})"]
         factors = [load, self.new_input([n, length]).at([i, j])]
         if ends in ("{i}", "{i}+1"):

@@ -5,8 +5,10 @@ import re
 
 import numpy as np
 import pytest
+import scipy.special
 
 import tensorcalc as tc
+from tensorcalc.language.along import ALONG
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.notation.words import CALLABLE
 from tests.notation.support import offers, refusal
@@ -37,9 +39,9 @@ OFFERED = [
     ("s := x[end-1]", 2),
     ("s := x[i] (i in 1:n)", 2.5, 6, 2),
     ("y[j] := 2j^2*x[j]", 2 * np.arange(3) ** 2 * x, -4 * x),
-    ("p[i,j] := softmax[j](A[i,j])", softmax),
+    ("p[i,j] := softmax(A[i,j], axis=1)", softmax, np.exp(A) / np.exp(A).sum(0)),
     ("p[i,j] := A[i,j]/sum(A[i,j])", A / A.sum(1, keepdims=True), A / A.sum()),
-    ("y[i] := x[size(x,0)-1-i]*n (i in range(3))", 2 * x[::-1]),
+    ("y[i] := x[i/2]*n (i in range(3))", 2 * x[[0, 0, 1]], 2 * x[[0, 0, 1]]),
     ("@tensoropt q := x[i]*A[i,j]*x[j]/(x[i]*x[i])", x @ A @ x / (x @ x)),
     (
         "@tensor y[i+k] := sqrt(A[i,j]*x[j]) + x[k]",
@@ -58,7 +60,7 @@ NOT_OFFERED = r"""
     (max) E := A[i,j] (j < i); y[i] = A[i,j] (j < i)
     y[i] := A[i,j] + x[i] (j < i); E := exp(A[i,j]*x[j]) (j < i)
     Z[i,j] := zeros_like(A[j,i]); Z += zeros_like(A); Z := zeros_like(A) |> exp; Z := zeros_like(exp(A))
-    p[i,j] := softmax[j](A[i,d]*A[j,d]); @tensr q := x[i]*x[i]/(x[i]*x[i]); @reduce s := x[i]
+    p[i] := cumsum(x[i], reverse=True); @tensr q := x[i]*x[i]/(x[i]*x[i]); @reduce s := x[i]
 """
 
 LIBRARIES = """
@@ -102,8 +104,14 @@ def test_another_function_is_never_taken_for_a_slip(library):
         members = vars(importlib.import_module(library))
         names = [name for name in members if re.fullmatch(r"[a-z]\w*[a-z\d]", name)]
     exact = {"expit": "sigmoid", "logistic": "sigmoid", "sgn": "sign", "detach": "stop_gradient"}
+    exact |= {"swish": "silu", "logsigmoid": "log_sigmoid", "loggamma": "lgamma", "psi": "digamma"}
     exact_reductions = {"amax": "max", "amin": "min", "maximum": "max", "minimum": "min"}
-    for name in sorted(set(names) - {*CALLABLE, *REDUCTIONS, "softmax", "log_softmax"}):
+    exact_reductions |= {
+        "logsoftmax": "log_softmax",
+        "cumulative_sum": "cumsum",
+        "cumulative_prod": "cumprod",
+    }
+    for name in sorted(set(names) - {*CALLABLE, *REDUCTIONS, *ALONG}):
         for text, same in ((f"y[i] := 2*{name}(x[i])", exact), (f"y := {name}[i](x[i])", exact_reductions)):
             message = refusal(text)
             assert "Did you mean" not in message, text
@@ -128,11 +136,7 @@ def test_a_guess_is_a_question(slip, meant):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("rsqrt", x**-0.5),
-        ("exp2", np.exp2(x)),
-        ("silu", x / (1 + np.exp(-x))),
-        ("log_sigmoid", -np.log1p(np.exp(-x))),
-        ("cumsum", np.cumsum(x)),
+        ("gamma", scipy.special.gamma(x)),
         ("tril", np.tril(A)),
         ("triu", np.triu(A)),
     ],
@@ -169,6 +173,6 @@ def test_an_einops_string_is_rewritten(call, text, expected):
     assert_close(tc.contract(line, A, x), expected)
 
 
-def test_positions_are_not_said_to_come_from_floats():
-    assert "not from floats" in refusal("y[n] := f[floor(x[n])]")
-    assert_close(tc.contract("I[i] := i // 2 (i in range(4)); y[i] := x[I[i]]", x=x), x[[0, 0, 1, 1]])
+def test_a_position_from_floats_is_told_how_to_round():
+    with pytest.raises(tc.InputError, match=r"int\(…\)"):
+        tc.contract("k[i] := floor(x[i]); y[i] := x[k[i]]", x=x)

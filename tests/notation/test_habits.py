@@ -10,10 +10,8 @@ x, A = np.array([1.0, 2.0, 4.0]), np.arange(9.0).reshape(3, 3)
 
 # The text, words of the message, and then the statements that it offers.
 REFUSALS = [
-    ("p[j] := softmax[j](x[j])", "logsumexp", "p[j] := exp(x[j] - logsumexp[j](x[j]))"),
-    ("p[j] := 2*log_softmax[j](x[j] + 1)", "logsumexp", "p[j] := 2*((x[j] + 1) - logsumexp[j](x[j] + 1))"),
-    ("p[j] := log_softmax(x[j])", "x[i] - logsumexp[k](x[k])"),
-    ("s := logaddexp(a, b)", "where(k == 0, a, b)"),
+    ("p[j] := log_softmax(x[j])", "which index", "p[j] := log_softmax[j](x[j])"),
+    ("r[i,c] := stack(x[i], 1)", "which index", "r[i,c] := stack[c](x[i], 1)"),
     ("s := delta(i,j)*A[i,j]", "(i == j)"),
     ("M[i,j] := tril(A[i,j])", "j <= i"),
     ("y[i] := logsumexp_j(A[i,j])", "square brackets", "y[i] := logsumexp[j](A[i,j])"),
@@ -65,10 +63,7 @@ def test_a_scalar_position_is_suggested_where_a_sum_is_in_doubt():
 
 
 def test_the_advice_computes_what_was_meant():
-    (softmax,) = offers(refusal("p[j] := softmax[j](x[j])"))
+    (softmax,) = offers(refusal("p[j] := softmax(x[j])"))
     assert np.allclose(tc.contract(softmax, x=x), np.exp(x) / np.exp(x).sum())
-    pair = "s := logsumexp[k](where(k == 0, a, b)) (k in range(2))"
-    for a, b in [(1.0, 2.0), (-np.inf, 2.0), (-np.inf, -np.inf)]:
-        assert np.isclose(tc.contract(pair, a=a, b=b), np.logaddexp(a, b))
     assert tc.contract("s := (i == j)*A[i,j]", A=A) == np.trace(A)
     assert np.allclose(tc.contract("y[i] *= 1 / x[i]", y=np.ones(3), x=x), 1 / x)

@@ -21,7 +21,7 @@ _LANES, _REGISTERS = 8, 2
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class Entries:
     builder: Builder
     dtype: DType
     address: Operand
@@ -36,7 +36,7 @@ class Row:
         return self[position].read(pure=False)
 
 
-def write_row(name: str, length: Operand, rows: Sequence[Row]) -> None:
+def write_row(name: str, length: Operand, rows: Sequence[Entries]) -> None:
     stop = Vector(rows[0].builder, INTEGER, 1, (length,))
     if name.startswith("running"):
         _running(name.split()[1], stop, rows[0], rows[1:-1], rows[-1])
@@ -44,7 +44,9 @@ def write_row(name: str, length: Operand, rows: Sequence[Row]) -> None:
         _selection(name == "highest", stop, *rows)
 
 
-def _running(reduction: str, stop: Vector, totals: Row, operands: Sequence[Row], out: Row) -> None:
+def _running(
+    reduction: str, stop: Vector, totals: Entries, operands: Sequence[Entries], out: Entries
+) -> None:
     """The row may lie along the reduction, with one total, or across it, with a total for each entry."""
     builder, zero = stop.builder, stop.like(0)
 
@@ -76,7 +78,9 @@ def _running(reduction: str, stop: Vector, totals: Row, operands: Sequence[Row],
     builder.branch(is_along, [], along, lambda: builder.loop("0", stop.operand, "1", [], across))
 
 
-def _selection(is_highest: bool, stop: Vector, terms: Row, values: Row, positions: Row, counts: Row) -> None:
+def _selection(
+    is_highest: bool, stop: Vector, terms: Entries, values: Entries, positions: Entries, counts: Entries
+) -> None:
     """Keeps the best terms so far in order. A later term has to beat an earlier one, so ties are stable."""
     builder, count, width = stop.builder, counts.at(stop.like(0)), _LANES * _REGISTERS
 

@@ -97,10 +97,10 @@ def own_loop(name: str, *dtypes: DType) -> StridedLoop:
 
         if name.split()[0] in ("running", "lowest", "highest") and depth == DEPTH - 1:
             with LOADING:
-                from tensorcalc.targets.cpu.rows import Row, write_row
+                from tensorcalc.targets.cpu.rows import Entries, write_row
 
             write_row(
-                name, length, [Row(builder, *each) for each in zip(dtypes, addresses, steps, strict=True)]
+                name, length, [Entries(builder, *each) for each in zip(dtypes, addresses, steps, strict=True)]
             )
             return []
         if name == "copy" and depth == DEPTH - 1:
