@@ -65,8 +65,8 @@ def active_nodes(expression: Expression, active: Collection[Tensor]) -> dict[Exp
 
 
 def _is_differentiable(node: Call) -> bool:
-    if node.function == "sign":
-        return node.dtype.kind == "c"
+    if node.function in ("sign", "angle"):
+        return node.arguments[0].dtype.kind == "c"
     return node.function in _STRUCTURAL or bool(FUNCTIONS[node.function].derivatives)
 
 
@@ -117,7 +117,7 @@ def _through(
             case "multiply" | "mul_no_nan":
                 others = node.arguments[:place] + node.arguments[place + 1 :]
                 yield argument, Cotangent(g, True).times(build.multiply(*others))
-            case _:
+            case _ if FUNCTIONS[node.function].derivatives[place]:
                 yield argument, _by_formula(node, place, result, cotangent)
 
 
@@ -130,9 +130,13 @@ def _by_formula(node: Call, place: int, result: Expression, cotangent: Cotangent
     x, y = inexact(node.arguments[0]), inexact(node.arguments[-1])
     if node.function == "power" and isinstance(y, Constant) and y.value.real >= 1:
         return cotangent.times(build.multiply(y, build.call("power", x, build.subtract(y, 1))))
-    is_root = node.function == "sqrt" or (node.function == "power" and place == 0 and _may_be_root(y))
+    is_root = node.function in ("sqrt", "cbrt") or (
+        node.function == "power" and place == 0 and _may_be_root(y)
+    )
     cotangent = Cotangent(cotangent.value, cotangent.guarded or is_root)
-    formula, is_whole = _formula(FUNCTIONS[node.function].derivatives[place] or "0")
+    row = FUNCTIONS[node.function]
+    formulas = row.complex_derivatives if x.dtype.kind == "c" and row.complex_derivatives else row.derivatives
+    formula, is_whole = _formula(formulas[place] or "0")
     names = {"x": x, "y": y, "r": inexact(result), "g": cotangent.value}
     value = _instance(formula, names, is_whole and cotangent.guarded)
     return Cotangent(value, cotangent.guarded) if is_whole else cotangent.times(value)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import (
     BOOLEAN,
     INTEGER,
@@ -106,6 +107,11 @@ def call(function: str, *operands: Operand) -> Expression:
     typing = FUNCTIONS[function].typing
     arguments = _promote(typing, arguments)
     dtype = arguments[0].dtype
+    if FUNCTIONS[function].is_fitted and dtype.char in "gG":
+        cause = f"{function} is not available in extended precision"
+        raise InputError(cause, advice="Convert its argument to double precision first.")
+    if function == "angle" and dtype.kind in "iu":
+        raise InputError("angle takes no integers", advice="Write `angle(x + 0.0)`.")
     dtype = BOOLEAN if typing == "comparison" else real_type(dtype) if typing == "magnitude" else dtype
     if all([isinstance(argument, Constant) for argument in arguments]):
         return _fold(function, arguments, dtype)
@@ -301,7 +307,11 @@ def _real(argument: Expression) -> Expression | None:
 
 def _rounded(argument: Expression) -> Expression | None:
     # An integer is its own floor, but the derivative is still 0.
-    return None if argument.dtype.kind == "f" else call("stop_gradient", argument)
+    return None if argument.dtype.kind in "fc" else call("stop_gradient", argument)
+
+
+def _for_integers(answer: bool) -> Callable[[Expression], Expression | None]:
+    return lambda argument: None if argument.dtype.kind in "fc" else Constant(answer, BOOLEAN)
 
 
 def _where(condition: Expression, chosen: Expression, otherwise: Expression) -> Expression:
@@ -349,6 +359,12 @@ _SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
     "imag": lambda x: None if x.dtype.kind == "c" else constant(0, x.dtype),
     "floor": _rounded,
     "ceil": _rounded,
+    "trunc": _rounded,
+    "round": _rounded,
+    "isnan": _for_integers(False),
+    "isinf": _for_integers(False),
+    "isfinite": _for_integers(True),
+    "polygamma": lambda n, x: call("digamma", x) if is_constant(n, 0) else None,
     "equal": _equal,
     "logical_and": _and,
     "max": _extreme("max"),

@@ -1,7 +1,7 @@
 """The table of functions: how each is typed, evaluated and differentiated.
 
-A row is all that a new function needs. With no `formula`, each target looks its name up: in the array
-library or its special functions, and for kernels among our own vectorised ones or else in the C library.
+A row is all that a new function needs. With no `formula`, each target looks its name up: among its own
+versions, then in `algorithms`, and then in the array library, or for kernels in the C library.
 
 `evaluate` takes an array-API namespace and arguments of one dtype. `derivatives` holds one formula an
 argument, in the notation, over the arguments `x` and `y` and the result `r`. A formula is a partial
@@ -15,6 +15,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal
+
+import numpy as np
+
+from tensorcalc.language.algorithms import NUMPY_TOOLKIT
+from tensorcalc.language.algorithms.steps import is_complex
 
 Typing = Literal["arithmetic", "inexact", "magnitude", "selection", "comparison", "logical"]
 
@@ -34,6 +39,10 @@ class Function:
     operator: bool = False  # written with a symbol, or internal: not callable by name
     #: Whether any library's own derivative of it can be relied on: no kink, no tie, no overflow on the way.
     is_smooth: bool = False
+    #: In place of `derivatives` for complex arguments, where no one formula suits both kinds.
+    complex_derivatives: tuple[str, ...] = ()
+    #: Whether its algorithm has constants for float32 and float64 alone, so that longdouble is refused.
+    is_fitted: bool = False
 
     @property
     def is_exact(self) -> bool:
@@ -41,15 +50,13 @@ class Function:
         return self.cost < 20
 
     def evaluate(self, xp: Any, *arguments: Any) -> Any:
-        return self.formula(xp, *arguments) if self.formula else getattr(xp, self.name)(*arguments)
-
-
-def _is_complex(xp: Any, x: Any) -> bool:
-    return bool(xp.isdtype(x.dtype, "complex floating"))
+        if self.formula:
+            return self.formula(xp, *arguments)
+        return getattr(NUMPY_TOOLKIT if xp is np else xp, self.name)(*arguments)
 
 
 def _abs2(xp: Any, x: Any) -> Any:
-    return xp.real(x) * xp.real(x) + xp.imag(x) * xp.imag(x) if _is_complex(xp, x) else x * x
+    return xp.real(x) * xp.real(x) + xp.imag(x) * xp.imag(x) if is_complex(xp, x) else x * x
 
 
 def _sigmoid(xp: Any, x: Any) -> Any:
@@ -67,6 +74,17 @@ def _mul_no_nan(xp: Any, x: Any, y: Any) -> Any:
     return xp.where((x == 0) | (y == 0), xp.zeros_like(product), product)
 
 
+def _xlogy(xp: Any, x: Any, y: Any) -> Any:
+    product = x * xp.log(y)
+    return xp.where((x == 0) & (y == y), xp.zeros_like(product), product)
+
+
+def _special(name: str, *derivatives: str | None, cost: int = 50, **more: Any) -> Function:
+    return Function(
+        name, len(derivatives), "inexact", derivatives, real_only=True, cost=cost, is_fitted=True, **more
+    )
+
+
 def _analytic(name: str, derivative: str, is_smooth: bool = True, **more: Any) -> Function:
     return Function(name, 1, "inexact", (derivative,), cost=20, is_smooth=is_smooth, **more)
 
@@ -74,6 +92,9 @@ def _analytic(name: str, derivative: str, is_smooth: bool = True, **more: Any) -
 def _comparison(name: str, real_only: bool = True) -> Function:
     return Function(name, 2, "comparison", real_only=real_only, operator=True)
 
+
+#: An order of -1 gives NaN, and so must its derivative.
+_NEXT_ORDER = "where(x < 0, x, x + 1)"
 
 # fmt: off
 _ROWS = (
@@ -101,12 +122,15 @@ _ROWS = (
     Function("logical_or", 2, "logical", operator=True),
     Function("logical_not", 1, "logical", operator=True),
     _analytic("exp", "r"),
+    _analytic("exp2", "log(2)*r", is_smooth=False),
     _analytic("expm1", "exp(x)", keeps_zero=True, is_smooth=False),
     _analytic("log", "1/x"),
     _analytic("log1p", "1/(1.0 + x)", keeps_zero=True),
     _analytic("log2", "1/log(2)/x"),
     _analytic("log10", "1/log(10)/x"),
     Function("sqrt", 1, "inexact", ("0.5/r",), keeps_zero=True, cost=10),
+    Function("rsqrt", 1, "inexact", ("-0.5*(r/x)",), lambda xp, x: xp.ones_like(x) / xp.sqrt(x), cost=20),
+    _analytic("cbrt", "1/(3*r^2)", real_only=True, keeps_zero=True, is_smooth=False),
     _analytic("sin", "cos(x)", keeps_zero=True),
     _analytic("cos", "-sin(x)"),
     _analytic("tan", "1 + r^2", keeps_zero=True),
@@ -121,12 +145,26 @@ _ROWS = (
     _analytic("sinh", "cosh(x)", keeps_zero=True),
     _analytic("cosh", "sinh(x)"),
     _analytic("tanh", "1 - r^2", keeps_zero=True),
+    _analytic("asinh", "1/hypot(1, x)", complex_derivatives=("1/(sqrt(1 + im*x)*sqrt(1 - im*x))",),
+              keeps_zero=True, is_smooth=False),
+    _analytic("acosh", "1/(sqrt(x - 1.0)*sqrt(x + 1.0))", is_smooth=False),
+    _analytic("atanh", "1/(1.0 - x)/(1.0 + x)", keeps_zero=True, is_smooth=False),
+    # Written out, the derivatives of sinc would cancel near 0.
+    Function("sinc", 1, "inexact", ("sinc_derivative(1, x)",), cost=35, is_fitted=True),
+    Function("sinc_derivative", 2, "inexact", (None, f"sinc_derivative({_NEXT_ORDER}, y)"), cost=120,
+             is_fitted=True),
+    Function("angle", 1, "magnitude", ("where(x == 0, 0, im*g/conj(x))",), keeps_zero=True, cost=40),
     Function("abs", 1, "magnitude", ("g*sign(x)",), keeps_zero=True),
     Function("abs2", 1, "magnitude", ("2*g*x",), _abs2, keeps_zero=True, is_smooth=True),
     Function("sign", 1, "arithmetic", ("where(x == 0, 0, im*r*imag(conj(r)*g)*(1/abs(x)))",),
              keeps_zero=True),
     Function("floor", 1, "arithmetic", real_only=True, keeps_zero=True),
     Function("ceil", 1, "arithmetic", real_only=True, keeps_zero=True),
+    Function("trunc", 1, "arithmetic", real_only=True, keeps_zero=True),
+    Function("round", 1, "arithmetic", keeps_zero=True),
+    Function("isnan", 1, "comparison"),
+    Function("isinf", 1, "comparison"),
+    Function("isfinite", 1, "comparison"),
     Function("conj", 1, "arithmetic", ("conj(g)",), keeps_zero=True, is_smooth=True),
     Function("real", 1, "magnitude", ("g",), keeps_zero=True, is_smooth=True),
     Function("imag", 1, "magnitude", ("im*g",), keeps_zero=True, is_smooth=True),
@@ -140,6 +178,25 @@ _ROWS = (
              lambda xp, x: xp.maximum(x, xp.zeros_like(x)), real_only=True, keeps_zero=True),
     Function("sigmoid", 1, "inexact", ("r*sigmoid(0.0 - x)",), _sigmoid, real_only=True, cost=30),
     Function("softplus", 1, "inexact", ("sigmoid(x)",), _softplus, real_only=True, cost=45),
+    Function("log_sigmoid", 1, "inexact", ("sigmoid(0.0 - x)",), lambda xp, x: -_softplus(xp, -x),
+             real_only=True, cost=45),
+    Function("silu", 1, "inexact", ("sigmoid(x) + mul_no_nan(r, sigmoid(0.0 - x))",), real_only=True,
+             keeps_zero=True, cost=35),
+    Function("logaddexp", 2, "inexact", ("sigmoid(where(isinf(x) & (x == y), 0, x - y))",
+             "sigmoid(where(isinf(x) & (x == y), 0, y - x))"), real_only=True, cost=45),
+    Function("xlogy", 2, "inexact", ("log(y)", "where((x == 0) & (y == 0), 0, x/y)"), _xlogy, real_only=True,
+             cost=25),
+    # With `mul_no_nan`, higher derivatives at infinity are 0 rather than NaN.
+    _special("erf", "2/sqrt(pi)*mul_no_nan(g, exp(-x^2.0))", keeps_zero=True),
+    _special("erfc", "-2/sqrt(pi)*mul_no_nan(g, exp(-x^2.0))"),
+    _special("erfinv", "sqrt(pi)/2*exp(r^2)", keeps_zero=True),
+    _special("ndtr", "1/sqrt(2*pi)*mul_no_nan(g, exp(-0.5*x^2.0))"),
+    _special("gelu", "ndtr(x) + 1/sqrt(2*pi)*mul_no_nan(x, exp(-0.5*x^2.0))", keeps_zero=True),
+    _special("log_ndtr", "where(x < -4, mills_fraction(1, -x) - x, exp(-0.5*x^2.0 - r)/sqrt(2*pi))", cost=75),
+    _special("mills_fraction", None, "r*(r - mills_fraction(x + 1, y))", cost=100),
+    _special("lgamma", "digamma(x)"),
+    _special("digamma", "polygamma(1, x)"),
+    _special("polygamma", None, f"polygamma({_NEXT_ORDER}, y)", cost=200),
     Function("stop_gradient", 1, "selection", formula=lambda xp, x: x, keeps_zero=True, cost=0),
     # A conversion is bound as a `cast`. These stand in where types are not known, for `derive` to print.
     Function("int", 1, "selection", formula=lambda xp, x: xp.trunc(x), real_only=True),
@@ -162,6 +219,11 @@ ALIASES = {
     "arccos": "acos",
     "arctan": "atan",
     "arctan2": "atan2",
+    "arcsinh": "asinh",
+    "arccosh": "acosh",
+    "arctanh": "atanh",
+    "rint": "round",
+    "gammaln": "lgamma",
     "absolute": "abs",
     "fabs": "abs",
     "conjugate": "conj",

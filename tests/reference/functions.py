@@ -4,6 +4,7 @@ import math
 import operator
 
 import numpy as np
+from scipy import special
 
 
 def _ieee(function):
@@ -36,6 +37,28 @@ def _sign(x):
     if isinstance(x, complex):
         return x / abs(x) if x else 0j
     return x if x != x else promoted((x > 0) - (x < 0), x)
+
+
+def _whole(function):
+    return lambda x: x if isinstance(x, int) else function(x).item()
+
+
+def _polygamma(n, x):
+    return special.polygamma(int(n), x).item() if n >= 0 and float(n).is_integer() else math.nan
+
+
+def _sinc_derivative(n, x):
+    """sinc is the integral of cos(πxu) from 0 to 1."""
+    nodes, weights = np.polynomial.legendre.leggauss(100)
+    rates = (nodes + 1) * math.pi / 2
+    return np.sum(weights / 2 * rates**n * np.cos(rates * x + n * math.pi / 2)).item()
+
+
+def _mills_fraction(n, x):
+    rest = 0.0
+    for numerator in range(int(n) + 500, int(n) - 1, -1):
+        rest = numerator / (x + rest) if x >= 4 else math.nan
+    return rest
 
 
 _largest, _smallest = _selecting(max), _selecting(min)
@@ -78,11 +101,25 @@ FUNCTIONS = {
     "sinh": _ieee(np.sinh),
     "cosh": _ieee(np.cosh),
     "tanh": _ieee(np.tanh),
+    "asinh": _ieee(np.arcsinh),
+    "acosh": _ieee(np.arccosh),
+    "atanh": _ieee(np.arctanh),
+    "exp2": _ieee(np.exp2),
+    "rsqrt": _ieee(lambda x: 1 / np.sqrt(x)),
+    "cbrt": _ieee(np.cbrt),
+    "sinc": _ieee(np.sinc),
+    "sinc_derivative": _sinc_derivative,
     "abs": abs,
     "abs2": lambda x: x.real * x.real + x.imag * x.imag,
     "sign": _sign,
-    "floor": lambda x: x if isinstance(x, int) else np.floor(x).item(),
-    "ceil": lambda x: x if isinstance(x, int) else np.ceil(x).item(),
+    "floor": _whole(np.floor),
+    "ceil": _whole(np.ceil),
+    "trunc": _whole(np.trunc),
+    "round": _whole(np.rint),
+    "isnan": _ieee(np.isnan),
+    "isinf": _ieee(np.isinf),
+    "isfinite": _ieee(np.isfinite),
+    "angle": _ieee(np.angle),
     "conj": lambda x: x.conjugate(),
     "real": lambda x: x.real,
     "imag": lambda x: x.imag,
@@ -91,6 +128,20 @@ FUNCTIONS = {
     "relu": lambda x: _largest(x, 0),
     "sigmoid": lambda x: 1 / (1 + _exp(-x)),
     "softplus": lambda x: _ieee(np.logaddexp)(x, 0),
+    "log_sigmoid": _ieee(special.log_expit),
+    "silu": lambda x: 0.0 if x == -math.inf else x / (1 + _exp(-x)),
+    "gelu": lambda x: 0.0 if x == -math.inf else x * _ieee(special.ndtr)(x),
+    "logaddexp": _ieee(np.logaddexp),
+    "xlogy": _ieee(special.xlogy),
+    "erf": _ieee(special.erf),
+    "erfc": _ieee(special.erfc),
+    "erfinv": _ieee(special.erfinv),
+    "ndtr": _ieee(special.ndtr),
+    "log_ndtr": _ieee(special.log_ndtr),
+    "mills_fraction": _mills_fraction,
+    "lgamma": lambda x: math.inf if x == -math.inf else _ieee(special.gammaln)(x),
+    "digamma": _ieee(special.digamma),
+    "polygamma": _polygamma,
     "stop_gradient": lambda x: x,
 }
 

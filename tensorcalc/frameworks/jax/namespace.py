@@ -38,6 +38,17 @@ class Namespace:
         by_zero = left / right if _is_float(left) else jnp.zeros_like(left)
         return jnp.where(right == 0, by_zero, jnp.floor_divide(left, right))
 
+    def log1p(self, array: Array) -> Array:
+        # XLA's is off by a hundred ulps near -0.4.
+        own = jnp.log1p(array)
+        return jnp.where(array < -0.25, jnp.log(1 + array), own) if _is_float(array) else own
+
+    def atanh(self, array: Array) -> Array:
+        if not _is_float(array):
+            return jnp.atanh(array)
+        size = jnp.abs(array)
+        return jnp.copysign(jnp.log1p(2 * size / (1 - size)) / 2, array)
+
     def pow(self, base: Array, exponent: Array) -> Array:
         if not jnp.issubdtype(base.dtype, jnp.integer):
             return jnp.pow(base, exponent)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorcalc import progress
 from tensorcalc.errors import InputError, TensorCalcError
+from tensorcalc.language.algorithms import NUMPY_TOOLKIT, Toolkit
 from tensorcalc.language.expressions import INTEGER, DType, Number, Tensor
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.positions import whole
@@ -56,7 +57,7 @@ class Library(Target):
         return getattr(self.xp, self.available(dtype).name)
 
     def function(self, name: str) -> Any:
-        return getattr(self.xp, name)
+        return getattr(Toolkit(self.xp), name)
 
     def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
         # Made on each run, so that a cached tape holds no array.
@@ -192,7 +193,7 @@ class NumPyLibrary(Library):
         return dtype
 
     def function(self, name: str) -> Any:
-        return getattr(np, name, None) or getattr(import_module("scipy.special"), name)
+        return getattr(NUMPY_TOOLKIT, name, None) or getattr(import_module("scipy.special"), name)
 
     def cast(self, dtype: DType) -> Unary:
         return methodcaller("astype", dtype)

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tensorcalc.forks import LOADING
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     INTEGER,
@@ -44,7 +45,8 @@ class _Namespace:
     isdtype, where = staticmethod(np.isdtype), staticmethod(operations.where)
 
     def __getattr__(self, name: str) -> Callable[..., Strided]:
-        return partial(apply, NUMPY.function(name))
+        function = NUMPY.function(name)
+        return partial(apply, function) if isinstance(function, np.ufunc) else partial(_by_own_loop, name)
 
     def zeros_like(self, x: Strided) -> Strided:
         return constant(x.table, 0, x.dtype)
@@ -60,6 +62,18 @@ class _Namespace:
 
 
 _XP = _Namespace()
+
+
+def _by_own_loop(name: str, *arguments: Strided) -> Strided:
+    with LOADING:
+        from tensorcalc.targets.cpu.function_loops import function_loop
+
+    dtype, order = arguments[0].dtype, operations.common_order(arguments[::-1])
+    result = build.real_type(dtype) if FUNCTIONS[name].typing == "magnitude" else dtype
+    arrays = [*arguments, empty(arguments[0].table, order, result)]
+    *outer, inner = operations._merged(arrays, order) or [[1, *[0] * len(arrays)]]
+    operations._call(function_loop(name, len(arguments), dtype, result), arrays, outer, inner[:1], inner[1:])
+    return arrays[-1]
 
 
 @dataclass(slots=True)

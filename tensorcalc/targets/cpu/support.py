@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, DType, Load, Reduce
+from tensorcalc.language.expressions import Load, Reduce
 from tensorcalc.language.statements import Factor, Opaque, Statement, size, volume
 from tensorcalc.language.tables import needs_no_work
 from tensorcalc.language.winners import repeats_a_contest
@@ -15,29 +15,18 @@ from tensorcalc.planning.windows import is_moving_window
 _MOST_NODES = 600
 _MOST_INDICES = 40
 _LARGEST_MATRIX = 16
-_FOR_COMPLEX = {
-    *("add", "multiply", "mul_no_nan", "negative", "divide", "where", "cast", "equal", "not_equal"),
-    *("exp", "abs", "abs2", "sign", "conj", "real", "imag", "contested"),
-}
-
-
-def _is_available(function: str, dtype: DType) -> bool:
-    if dtype.kind == "c":
-        return function in _FOR_COMPLEX
-    # A power of integers has to be checked for negative exponents.
-    return function != "power" if dtype.kind in "iu" else function not in ("floor_divide", "remainder")
 
 
 def can_compile(statement: Statement) -> bool:
-    """Kernels have no float16 or extended precision, and only the common functions of complex numbers."""
+    """Kernels have no float16 or extended precision."""
     nodes = statement.nodes
     if isinstance(statement, Opaque) or len(nodes) > _MOST_NODES or as_exclusive_product(statement.body):
         return False
     for node in (Load(statement.target, statement.subscripts), *nodes):
         if node.dtype.char in "egG":
             return False
-        if isinstance(node, Call) and not _is_available(node.function, node.arguments[-1].dtype):
-            return False
+        if build.is_call(node, "power") and node.dtype.kind in "iu":
+            return False  # it has to be checked for negative exponents
     local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
     return len([index for index in (*statement.indices, *local) if index.length != 1]) <= _MOST_INDICES
 

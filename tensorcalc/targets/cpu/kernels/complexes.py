@@ -11,11 +11,13 @@ import numpy as np
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.targets.cpu.kernels.builder import Builder, Operand, Typed
-from tensorcalc.targets.cpu.kernels.vectors import Vector
+from tensorcalc.targets.cpu.kernels.vectors import Like, Vector
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Complex:
+    """A real operand of `+`, `-` or `*` leaves the signs of zeros alone, which branch cuts depend on."""
+
     real: Vector
     imag: Vector
 
@@ -23,16 +25,28 @@ class Complex:
     def dtype(self) -> DType:
         return np.result_type(self.real.dtype, np.complex64)
 
-    def __add__(self, other: Complex) -> Complex:
+    def __add__(self, other: Complex | Like) -> Complex:
+        if not isinstance(other, Complex):
+            return Complex(self.real + other, self.imag)
         return Complex(self.real + other.real, self.imag + other.imag)
 
-    def __sub__(self, other: Complex) -> Complex:
+    def __sub__(self, other: Complex | Like) -> Complex:
+        if not isinstance(other, Complex):
+            return Complex(self.real - other, self.imag)
         return Complex(self.real - other.real, self.imag - other.imag)
+
+    def __rsub__(self, other: float) -> Complex:
+        return -self + other
+
+    def __rtruediv__(self, other: float) -> Complex:
+        return Complex(self.real.like(other), self.real.like(0)) / self
 
     def __neg__(self) -> Complex:
         return Complex(-self.real, -self.imag)
 
-    def __mul__(self, other: Complex) -> Complex:
+    def __mul__(self, other: Complex | Like) -> Complex:
+        if not isinstance(other, Complex):
+            return Complex(self.real * other, self.imag * other)
         return Complex(
             self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real
         )

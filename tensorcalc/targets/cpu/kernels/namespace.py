@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from tensorcalc.language.algorithms import Toolkit, steps
 from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.complexes import Complex, Value
-from tensorcalc.targets.cpu.kernels.elementary import ELEMENTARY
-from tensorcalc.targets.cpu.kernels.elementary.floats import from_library
-from tensorcalc.targets.cpu.kernels.vectors import Vector
+from tensorcalc.targets.cpu.kernels.elementary import ELEMENTARY, division
+from tensorcalc.targets.cpu.kernels.elementary.complex_functions import OF_COMPLEX_NUMBERS
+from tensorcalc.targets.cpu.kernels.elementary.floats import patched, polynomial
+from tensorcalc.targets.cpu.kernels.elementary.libraries import from_library, from_numpy
+from tensorcalc.targets.cpu.kernels.elementary.powers import whole_power
+from tensorcalc.targets.cpu.kernels.vectors import Like, Vector
 
 
 def _extreme(beats: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vector], Vector]:
@@ -28,20 +33,6 @@ def _extreme(beats: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vec
     return choose
 
 
-def _divmod(x: Vector, y: Vector) -> tuple[Vector, Vector]:
-    """Python's quotient and remainder of integers; as in NumPy, 0 and 0 for a divisor of 0."""
-    if x.dtype.kind == "u":
-        divisor = (y == 0).select(1, y)
-        return (y == 0).select(0, x.binary("udiv", divisor)), x.binary("urem", divisor)
-    # The processor traps on a divisor of 0, and on the lowest integer divided by -1.
-    trapping = (y == 0) | (y == -1)
-    divisor = trapping.select(1, y)
-    quotient, remainder = x.binary("sdiv", divisor), x.binary("srem", divisor)
-    rounded_up = (remainder != 0) & ((remainder ^ divisor) < 0)
-    quotient = trapping.select(x * y, rounded_up.select(quotient - 1, quotient))
-    return quotient, rounded_up.select(remainder + divisor, remainder)
-
-
 def _abs(x: Value) -> Vector:
     return ELEMENTARY["hypot"](x.real, x.imag) if isinstance(x, Complex) else abs(x)
 
@@ -53,12 +44,25 @@ def _sign(x: Value) -> Value:
     return (x > 0).select(1, (x < 0).select(-1, (x == 0).select(0, x)))
 
 
-def _exp(x: Value) -> Value:
-    if isinstance(x, Vector):
-        return ELEMENTARY["exp"](x)
-    length, angle = ELEMENTARY["exp"](x.real), x.imag
-    imag = (angle == 0).select(angle, length * ELEMENTARY["sin"](angle))
-    return Complex(length * ELEMENTARY["cos"](angle), imag)
+def _choose(condition: Vector, chosen: Value | float, otherwise: Value | float) -> Value:
+    dtype = next(each.dtype for each in (chosen, otherwise) if isinstance(each, Vector | Complex))
+    one, two = [
+        each if isinstance(each, Vector | Complex) else complexes.constant(condition.builder, each, dtype)
+        for each in (chosen, otherwise)
+    ]
+    return complexes.select(condition, one, two)
+
+
+def _polynomial(x: Value, coefficients: Sequence[Like]) -> Any:
+    return polynomial(x, coefficients) if isinstance(x, Vector) else steps.polynomial(XP, x, coefficients)
+
+
+def _real_or_complex(name: str, real: Callable[..., Vector]) -> Callable[..., Value]:
+    return lambda x, *others: (OF_COMPLEX_NUMBERS[name] if isinstance(x, Complex) else real)(x, *others)
+
+
+def _in_any_part(test: Callable[[Vector], Vector]) -> Callable[[Value], Vector]:
+    return lambda x: reduce(operator.or_, map(test, complexes.components(x)))
 
 
 def _filled(value: float) -> Callable[[Value], Value]:
@@ -66,7 +70,7 @@ def _filled(value: float) -> Callable[[Value], Value]:
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **ELEMENTARY,
+    **{name: _real_or_complex(name, real) for name, real in ELEMENTARY.items()},
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -83,28 +87,39 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logical_not": operator.invert,
     "maximum": _extreme(operator.gt),
     "minimum": _extreme(operator.lt),
-    "floor_divide": lambda x, y: _divmod(x, y)[0],
-    "remainder": lambda x, y: _divmod(x, y)[1],
+    "floor_divide": division.floor_divide,
+    "remainder": division.remainder,
     "where": complexes.select,
     "abs": _abs,
     "sign": _sign,
-    "exp": _exp,
-    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "sqrt": _real_or_complex("sqrt", lambda x: x.intrinsic("sqrt")),
     "floor": lambda x: x.intrinsic("floor"),
     "ceil": lambda x: x.intrinsic("ceil"),
+    "trunc": lambda x: x.intrinsic("trunc"),
+    "round": partial(complexes.each_component, lambda part: part.intrinsic("rint")),
+    "copysign": lambda x, y: x.intrinsic("copysign", y),
+    "isnan": _in_any_part(lambda part: part != part),
+    "isinf": _in_any_part(lambda part: abs(part) == math.inf),
+    "isfinite": lambda x: ~_in_any_part(lambda part: ~(abs(part) < math.inf))(x),
     "real": lambda x: x.real,
     "imag": lambda x: x.imag,
     "conj": lambda x: Complex(x.real, -x.imag),
     "zeros_like": _filled(0),
     "ones_like": _filled(1),
     "isdtype": np.isdtype,
+    "finfo": np.finfo,
+    "choose": _choose,
+    "patched": patched,
+    "polynomial": _polynomial,
+    "whole_power": whole_power,
 }
 
 
-class _Registers:
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        """Any function that we have not vectorised is the C library's, called for each lane."""
-        return _FUNCTIONS.get(name) or partial(from_library, name)
+class _LaneByLane:
+    """Any function that we have not vectorised is the C library's, or for complex numbers NumPy's."""
+
+    def __getattr__(self, name: str) -> Callable[..., Value]:
+        return lambda x, *others: (from_numpy if isinstance(x, Complex) else from_library)(name, x, *others)
 
 
-XP = _Registers()
+XP = Toolkit(_LaneByLane(), _FUNCTIONS)

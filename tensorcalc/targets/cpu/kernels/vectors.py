@@ -82,7 +82,7 @@ class Vector:
     def apply(self, write: Callable[..., Operand], *others: Like, dtype: DType | None = None) -> Vector:
         """`write(type, *registers)` for each register, with all operands stretched to one shape."""
         operands = [self, *map(self.like, others)]
-        lanes, count = max([each.lanes for each in operands]), max([len(each.registers) for each in operands])
+        lanes, count = common_shape(operands)
         columns = [each.stretched(lanes, count).registers for each in operands]
         kind = llvm_type(self.dtype, lanes)
         registers = tuple([write(kind, *row) for row in zip(*columns, strict=True)])
@@ -106,7 +106,7 @@ class Vector:
         """A function of the C maths library, such as `tan`, called for each lane."""
         scalar, name = llvm_type(self.dtype), name + "f" * (self.dtype.itemsize == 4)
         operands = [self, *map(self.like, others)]
-        lanes, count = max([each.lanes for each in operands]), max([len(each.registers) for each in operands])
+        lanes, count = common_shape(operands)
         rows = zip(*[each.stretched(lanes, count).scalars() for each in operands], strict=True)
         results = [self.builder.call(name, scalar, *[(scalar, each.operand) for each in row]) for row in rows]
         return Vector.of_scalars(
@@ -304,3 +304,8 @@ class Vector:
 
         registers = self.builder.once(("unless", usual, self.registers), [usual, *self.registers], write)
         return Vector(self.builder, self.dtype, self.lanes, tuple(registers))
+
+
+def common_shape(vectors: Sequence[Vector]) -> tuple[int, int]:
+    """The lanes, and the number of registers, that all of them stretch to."""
+    return max([each.lanes for each in vectors]), max([len(each.registers) for each in vectors])

@@ -1,4 +1,4 @@
-"""exp, expm1 and the hyperbolic functions."""
+"""exp, exp2, expm1 and the hyperbolic functions."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from tensorcalc.targets.cpu.kernels.elementary.floats import (
     at_least,
     at_most,
     bits_of,
+    exact_sum,
     flipped,
-    from_library,
     layout_of,
     minus_multiple,
     patched,
     polynomial,
 )
+from tensorcalc.targets.cpu.kernels.elementary.libraries import from_library
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 _LN2 = math.log(2)
@@ -55,6 +56,23 @@ _EXPM1: Coefficients = {
         2.5053772090566974e-08,
     ),
 }
+# (2**r - 1)/r, for |r| <= 1/2.
+_EXP2: Coefficients = {
+    4: (0.6931472, 0.24022648, 0.05550331, 0.009618392, 0.0013399356, 0.00015365692),
+    8: (
+        0.6931471805599453,
+        0.2402265069591013,
+        0.05550410866482008,
+        0.009618129107594044,
+        0.0013333558146776288,
+        0.00015403530457192694,
+        1.5252733491740711e-05,
+        1.3215435247111643e-06,
+        1.0178200087618352e-07,
+        7.073788669871834e-09,
+        4.434700390637107e-10,
+    ),
+}
 
 
 def _reduced(x: Vector, offset: int) -> tuple[Vector, Vector]:
@@ -82,6 +100,38 @@ def exp(x: Vector) -> Vector:
     return patched(small * power.view(x.dtype), x > (layout.bias - room) * _LN2, near_overflow)
 
 
+def exp2(x: Vector) -> Vector:
+    layout = layout_of(x)
+
+    def in_parts(x: Vector) -> tuple[Vector, Vector]:
+        """`2**r` and `n`, where `x = n + r`."""
+        n = x.intrinsic("rint")
+        return (x - n).fma(polynomial(x - n, _EXP2[x.dtype.itemsize]), 1), n
+
+    def power(n: Vector) -> Vector:
+        return (bits_of(n + (layout.rounder + layout.bias)) << layout.fraction).view(x.dtype)
+
+    def in_two_steps() -> Vector:
+        # Each half of the power is a normal number, though their product is not.
+        fraction, n = in_parts(at_most(at_least(x, 4 - 2 * layout.bias), layout.bias + 2))
+        half = (n * 0.5).intrinsic("floor")
+        return fraction * power(half) * power(n - half)
+
+    fraction, n = in_parts(x)
+    return patched(fraction * power(n), abs(x) > layout.bias - 2, in_two_steps)
+
+
+def exp_of_sum(head: Vector, rest: Vector) -> Vector:
+    """`exp(head + rest)` for a tiny `rest` and a normal result. Only the last rounding counts for much."""
+    layout, (high, low) = layout_of(head), _LN2_PIECES[head.dtype.itemsize]
+    rounded = head.fma(1 / _LN2, layout.rounder + layout.bias)
+    n = rounded - (layout.rounder + layout.bias)
+    r, lost = exact_sum(n.fma(-high, head), n.fma(-low, rest))
+    total, more = exact_sum(r.like(1), r)
+    small = (r * r).fma(polynomial(r, _EXPM1[r.dtype.itemsize]), lost.fma(total, more))
+    return (total + small) * (bits_of(rounded) << layout.fraction).view(r.dtype)
+
+
 def _scaled_expm1(x: Vector, offset: int) -> Vector:
     """`expm1(x) * 2**offset`, where `exp(x) * 2**offset` is well within the normal range."""
     r, bits = _reduced(x, offset)
@@ -105,10 +155,15 @@ def _is_large(x: Vector) -> Vector:
     return abs(x) > (layout_of(x).bias - 2) * _LN2
 
 
-def sinh(x: Vector) -> Vector:
+def sinh_and_cosh(x: Vector) -> tuple[Vector, Vector]:
+    """Both from one exponential, for an `x` that is not large."""
     grown = _scaled_expm1(abs(x), 0)
-    usual = flipped((grown + grown / (grown + 1)) * 0.5, bits_of(x))
-    return patched(usual, _is_large(x), lambda: from_library("sinh", x))
+    fraction = grown / (grown + 1)
+    return flipped((grown + fraction) * 0.5, bits_of(x)), (grown * 0.5).fma(fraction, 1)
+
+
+def sinh(x: Vector) -> Vector:
+    return patched(sinh_and_cosh(x)[0], _is_large(x), lambda: from_library("sinh", x))
 
 
 def cosh(x: Vector) -> Vector:

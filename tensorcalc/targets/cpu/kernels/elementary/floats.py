@@ -1,19 +1,23 @@
-"""What the elementary functions share: the layout of a float, polynomials, and the way out to libm."""
+"""What the elementary functions share: the layout of a float, polynomials, and rare branches."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from tensorcalc.forks import LOADING
 from tensorcalc.language.expressions import DType
-from tensorcalc.targets.cpu.kernels.builder import Operand
-from tensorcalc.targets.cpu.kernels.vectors import Vector, llvm_type
+from tensorcalc.targets.cpu.kernels import complexes
+from tensorcalc.targets.cpu.kernels.complexes import Complex, Value
+from tensorcalc.targets.cpu.kernels.vectors import Like, Vector, common_shape
 
 #: Constants for floats of each size in bytes. Those of a polynomial start at its lowest power.
 Coefficients: TypeAlias = Mapping[int, Sequence[float]]
+_Patched = TypeVar("_Patched", Vector, Complex)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +61,7 @@ def flipped(x: Vector, bits: Vector) -> Vector:
     return (bits_of(x) ^ (bits & 1 << (8 * x.dtype.itemsize - 1))).view(x.dtype)
 
 
-def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+def polynomial(x: Vector, coefficients: Sequence[Like]) -> Vector:
     """Horner's rule; if long, in x² over pairs of terms, which halves the chain of dependencies."""
     terms = [x.like(coefficient) for coefficient in coefficients]
     if len(terms) > 7:
@@ -76,40 +80,45 @@ def minus_multiple(x: Vector, count: Vector, pieces: Sequence[float]) -> Vector:
     return x
 
 
-def patched(usual: Vector, unusual: Vector, rare: Callable[[], Vector]) -> Vector:
+def odd_series(r: Vector, table: Coefficients, square: Vector | None = None) -> Vector:
+    """`r + r³*p(r²)`."""
+    square = r * r if square is None else square
+    return (r * square).fma(polynomial(square, table[r.dtype.itemsize]), r)
+
+
+@cache
+def has_fma() -> bool:
+    """Whether the processor has a fused multiply-add. Without one, `llvm.fma` is a slow call."""
+    with LOADING:
+        from llvmlite.binding import get_host_cpu_features
+
+        try:
+            return bool(get_host_cpu_features().get("fma", True))  # only x86 lists it, or may lack it
+        except RuntimeError:  # some systems do not list their features
+            return True
+
+
+def exact_product(x: Vector, y: Vector) -> tuple[Vector, Vector]:
+    """The rounded product, and what the rounding lost."""
+    product = x * y
+    return product, x.intrinsic("fma", y, -product)
+
+
+def exact_sum(large: Vector, small: Vector) -> tuple[Vector, Vector]:
+    """The rounded sum, and what the rounding lost. `large` is the larger in size, or else 0."""
+    total = large + small
+    return total, (large - total) + small
+
+
+def patched(usual: _Patched, unusual: Vector, rare: Callable[[], Value]) -> _Patched:
     """`usual`, but `rare()` in the `unusual` lanes, computed only if there are any."""
-    return usual.unless(~(~unusual).all(), lambda: unusual.select(rare(), usual))
+    lanes, count = common_shape([unusual, *complexes.components(usual)])
+    whole = complexes.stretched(usual, lanes, count)
 
+    def joined(value: Value) -> Vector:
+        # As one vector, both parts of a complex value go through the same branch.
+        parts = complexes.components(value)
+        return replace(parts[0], registers=sum([part.registers for part in parts], ()))
 
-def from_library(name: str, *arguments: Vector) -> Vector:
-    """A function of libm, in a loop over the lanes, which compiles faster than a call for each."""
-    builder, dtype = arguments[0].builder, arguments[0].dtype
-    lanes, count = max([each.lanes for each in arguments]), max([len(each.registers) for each in arguments])
-    if lanes * count == 1:
-        return arguments[0].library_call(name, *arguments[1:])
-    scalar, kind = llvm_type(dtype), llvm_type(dtype, lanes)
-    columns = tuple([each.stretched(lanes, count).registers for each in arguments])
-
-    def address(buffer: Operand, element: str, index: Operand | int) -> Operand:
-        return builder.ordered(f"getelementptr {element}, ptr {buffer}, i64 {index}")
-
-    def load(buffer: Operand, element: str, index: Operand | int) -> Operand:
-        return builder.ordered(f"load {element}, ptr {address(buffer, element, index)}, align 4")
-
-    def write() -> Vector:
-        buffers = [builder.at_entry(f"alloca [{lanes * count} x {scalar}]") for _ in columns]
-        for buffer, registers in zip(buffers, columns, strict=True):
-            for n, register in enumerate(registers):
-                builder.effect(f"store {kind} {register}, ptr {address(buffer, scalar, n * lanes)}, align 4")
-
-        def call(index: Operand, _: list[Operand]) -> list[Operand]:
-            first, *others = [Vector(builder, dtype, 1, (load(each, scalar, index),)) for each in buffers]
-            result = first.library_call(name, *others).operand
-            builder.effect(f"store {scalar} {result}, ptr {address(buffers[0], scalar, index)}")
-            return []
-
-        builder.loop("0", str(lanes * count), "1", [], call)
-        results = [load(address(buffers[0], scalar, n * lanes), kind, 0) for n in range(count)]
-        return Vector(builder, dtype, lanes, tuple(results))
-
-    return builder.once((name, kind, columns), [register for each in columns for register in each], write)
+    both = joined(whole).unless(~(~unusual).all(), lambda: joined(complexes.select(unusual, rare(), whole)))
+    return cast("_Patched", complexes.from_registers([whole], both.registers)[0])

@@ -6,7 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tensorcalc.targets.cpu.kernels.elementary.floats import Coefficients, bits_of, layout_of, polynomial
+from tensorcalc.targets.cpu.kernels.elementary.floats import (
+    Coefficients,
+    bits_of,
+    exact_product,
+    exact_sum,
+    layout_of,
+    polynomial,
+)
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 # (log(1 + f) - f)/f². In single precision this is faster than a division.
@@ -30,6 +37,20 @@ _FINE_QUOTIENT = (
     0.1531410652541,
     0.14795395039235842,
 )
+# (log(1 + f)/s - 2 - 2s²/3)/s⁴ in powers of s², for powers.
+_FINEST_QUOTIENT = (
+    0.3999999999999998,
+    0.28571428571445234,
+    0.22222222217510043,
+    0.1818181887327342,
+    0.15384556683621148,
+    0.13336324195354693,
+    0.1167468796428481,
+    0.11990052672458247,
+)
+# As sums of two doubles. The first piece of the logarithm is short.
+_TWO_THIRDS = (2 / 3, 3.700743415417188e-17)
+_LN2 = (0.6931471805601177, -1.7239444525614835e-13)
 # The first piece is short, so its product with an exponent is exact. Both are positive, for infinite ones.
 _LOG10_OF_2: Coefficients = {
     4: (0.301025390625, 4.605039066518657e-06),
@@ -99,9 +120,31 @@ def log10(x: Vector) -> Vector:
     return exponent.fma(high, _with_tail(f, f).fma(math.log10(math.e), exponent * low))
 
 
+def log_of_sum(head: Vector, rest: Vector) -> Vector:
+    """`log(head + rest)`, where `rest` is what rounding that sum lost."""
+    exponent, f = _split(head)
+    return exponent.fma(math.log(2), _with_tail(f, f) + (rest == 0).select(0, rest / head))
+
+
 def log1p(x: Vector) -> Vector:
     rounded = x + 1
     kept = rounded - 1
-    exponent, f = _split(rounded)
-    correction = (kept == x).select(0, (x - kept) / rounded)
-    return exponent.fma(math.log(2), _with_tail(f, f) + correction).intrinsic("copysign", x)
+    return log_of_sum(rounded, (kept == x).select(0, x - kept)).intrinsic("copysign", x)
+
+
+def log_in_two_parts(x: Vector) -> tuple[Vector, Vector]:
+    """Two doubles whose sum is the logarithm to about 63 bits, or NaN where that is not finite."""
+    exponent, f = _split(x)
+    # Each `_rest` is what rounding took from its namesake, in 2s + 2s³/3 + s⁵*p(s²) with s = f/(2 + f).
+    inverse = 1 / (f + 2)
+    s = f * inverse
+    s_rest = (-s).intrinsic("fma", f, s.fma(-2, f)) * inverse
+    square, square_rest = exact_product(s, s)
+    cube, cube_rest = exact_product(square, s)
+    third, third_rest = exact_product(cube, x.like(_TWO_THIRDS[0]))
+    higher = cube * square.fma(polynomial(square, _FINEST_QUOTIENT), _TWO_THIRDS[1])
+    rest = square_rest.fma(s, cube_rest).fma(_TWO_THIRDS[0], third_rest)
+    rest = s_rest.fma(square.fma(square.fma(2, 2), 2), exponent.fma(_LN2[1], rest))
+    head, first = exact_sum(exponent * _LN2[0], s + s)
+    head, second = exact_sum(head, third)
+    return exact_sum(head, higher + (rest + (first + second)))

@@ -1,24 +1,104 @@
-"""pow and hypot."""
+"""Powers, the cube root and hypot."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+
+import numpy as np
 
 from tensorcalc.language.expressions import REAL
-from tensorcalc.targets.cpu.kernels.elementary.exponentials import exp
-from tensorcalc.targets.cpu.kernels.elementary.floats import from_library, layout_of, patched
-from tensorcalc.targets.cpu.kernels.elementary.logarithms import log
-from tensorcalc.targets.cpu.kernels.vectors import Like, Vector
+from tensorcalc.targets.cpu.kernels.builder import Operand
+from tensorcalc.targets.cpu.kernels.complexes import from_registers, operands, registers
+from tensorcalc.targets.cpu.kernels.elementary.exponentials import exp, exp_of_sum
+from tensorcalc.targets.cpu.kernels.elementary.floats import (
+    bits_of,
+    exact_product,
+    flipped,
+    has_fma,
+    layout_of,
+    patched,
+    polynomial,
+)
+from tensorcalc.targets.cpu.kernels.elementary.libraries import from_library
+from tensorcalc.targets.cpu.kernels.elementary.logarithms import log, log_in_two_parts
+from tensorcalc.targets.cpu.kernels.vectors import Like, Vector, common_shape
+
+
+def _is_odd(whole: Vector) -> Vector:
+    half = whole * 0.5
+    return half != half.intrinsic("floor")
 
 
 def power(x: Vector, exponent: Like) -> Vector:
     y = x.like(exponent)
-    if x.dtype == REAL:  # no wider type is there to absorb the error of the logarithm
+    if x.dtype != REAL:
+        product = y.astype(REAL) * log(abs(x).astype(REAL))
+        # The product is NaN for 0**0 and its like.
+        size, is_usual = exp(product).astype(x.dtype), product == product
+    elif has_fma():
+        size, is_usual = _double_power(abs(x), y)
+    else:
         return from_library("pow", x, y)
-    product = y.astype(REAL) * log(x.astype(REAL))
-    # The product is NaN for 0**0 and its like. A negative base, even -0.0, gives odd powers a sign.
-    unusual = (product != product) | (x.view(layout_of(x).signed) < 0)
-    return patched(exp(product).astype(x.dtype), unusual, lambda: from_library("pow", x, y))
+    # A negative base gives odd powers its sign. Fractional powers of it are left to libm.
+    is_whole = y == y.intrinsic("floor")
+    usual = (is_whole & _is_odd(y)).select(flipped(size, bits_of(x)), size)
+    return patched(usual, ~is_usual | ((x < 0) & ~is_whole), lambda: from_library("pow", x, y))
+
+
+def _double_power(x: Vector, y: Vector) -> tuple[Vector, Vector]:
+    """`x**y`, and where that is right. No wider type can absorb the logarithm's error, so two floats do."""
+    head, rest = log_in_two_parts(x)
+    product, error = exact_product(y, head)
+    vanishes = (product < -750) | ((x == 0) & (y > 0))
+    return vanishes.select(0, exp_of_sum(product, y.fma(rest, error))), vanishes | (abs(product) < 708)
+
+
+def whole_power(base: Vector, exponent: Vector) -> Vector:
+    """By repeated squaring, for an exponent that is finite, whole and not negative."""
+    builder, shape = base.builder, common_shape([base, exponent])
+    start = [base.like(1).stretched(*shape), base.stretched(*shape), exponent]
+
+    def step(carried: list[Operand]) -> tuple[Operand, list[Operand]]:
+        total, square, left = [each for each in from_registers(start, carried) if isinstance(each, Vector)]
+        half = (left * 0.5).intrinsic("floor")
+        following = [_is_odd(left).select(total * square, total), square * square, half]
+        return (~(half == 0).all()).operand, operands(following, start)
+
+    def write() -> Vector:
+        return replace(start[0], registers=tuple(builder.repeat(registers(start), step)[: shape[1]]))
+
+    used = (*start[1].registers, *exponent.registers)
+    return builder.once(("whole power", start[0].type, used), used, write)
+
+
+def _normal_cbrt(x: Vector) -> Vector:
+    """For a positive `x` far from both ends of the range."""
+    layout, shift, word = layout_of(x), 8 * x.dtype.itemsize - 32, np.dtype(np.int32)
+    # The top bits of a float are roughly its logarithm, so a third of them gives x**(-1/3) to within 4%.
+    top = (bits_of(x) >> shift).astype(word).astype(np.dtype(np.float32))
+    guess = top.fma(-1 / 3, (4 / 3 * layout.bias - 0.066) * 2.0 ** (layout.fraction - shift)).astype(word)
+    inverse = (guess.view(np.dtype(np.uint32)).astype(layout.unsigned) << shift).view(x.dtype)
+    # The series of (1 - miss)**(-1/3) corrects that with no division.
+    for series in [(1 / 3, 2 / 9, 14 / 81), (1 / 3,)][: x.dtype.itemsize // 4]:
+        miss = (-(x * inverse)).fma(inverse * inverse, 1)
+        inverse = (inverse * miss).fma(polynomial(miss, series), inverse)
+    # A last step of Newton's method, on the root itself, makes the roots of cubes exact.
+    square = inverse * inverse
+    root = x * square
+    return (-root).fma(root * root, x).fma(square * (1 / 3), root)
+
+
+def cbrt(x: Vector) -> Vector:
+    size, step = abs(x), 2.0 ** (layout_of(x).bias // 6)
+    is_small = size < step**-4
+
+    def rescaled() -> Vector:
+        root = _normal_cbrt(size * is_small.select(x.like(step**3), step**-3))
+        return (size == math.inf).select(size, root * is_small.select(x.like(1 / step), step))
+
+    usual = patched(_normal_cbrt(size), (is_small & (size > 0)) | (size > step**4), rescaled)
+    return (x == 0).select(x, flipped(usual, bits_of(x)))
 
 
 def hypot(x: Vector, other: Like) -> Vector:

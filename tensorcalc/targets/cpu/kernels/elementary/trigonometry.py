@@ -1,4 +1,4 @@
-"""sin, cos, tan and atan. The first two share their polynomials, so both cost little more than one."""
+"""sin, cos and tan. The first two share their polynomials, so both cost little more than one."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from tensorcalc.targets.cpu.kernels.elementary.floats import (
     Coefficients,
     bits_of,
     flipped,
-    from_library,
     layout_of,
     minus_multiple,
+    odd_series,
     patched,
     polynomial,
 )
+from tensorcalc.targets.cpu.kernels.elementary.libraries import from_library
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 # Pieces of 11 and of 37 bits. Up to the limit they suffice even next to a multiple of π/2.
@@ -22,8 +23,7 @@ _QUARTER_TURN: Coefficients = {
     8: (1.5707963267923333, 2.5633441515839558e-12, 1.0562999066987428e-23),
 }
 _LIMIT = {4: 12_000, 8: 100_000}
-# In powers of r²: (sin(r)/r - 1)/r² and (cos(r) - 1)/r² for |r| <= 1.002 π/4,
-# and (atan(r)/r - 1)/r² for |r| <= tan(π/8).
+# In powers of r²: (sin(r)/r - 1)/r² and (cos(r) - 1)/r² for |r| <= 1.002 π/4.
 _SIN: Coefficients = {
     4: (-0.16666654, 0.008332151, -0.00019513986),
     8: (
@@ -59,26 +59,6 @@ _FINE_COS: Coefficients = {
         -1.1352810069774061e-11,
     ),
 }
-_ATAN: Coefficients = {
-    4: (-0.3333295, 0.19977711, -0.13877694, 0.0805377),
-    8: (
-        -0.33333333333330156,
-        0.19999999999089357,
-        -0.14285714195278976,
-        0.11111106654028097,
-        -0.09090782419622788,
-        0.07690068379591257,
-        -0.06641121779082745,
-        0.056925417829728465,
-        -0.04359102861893493,
-        0.02125993442393632,
-    ),
-}
-
-
-def _odd_series(r: Vector, table: Coefficients) -> Vector:
-    square = r * r
-    return (r * square).fma(polynomial(square, table[r.dtype.itemsize]), r)
 
 
 def _reduced(x: Vector, cosine_table: Coefficients = _COS) -> tuple[Vector, Vector, Vector, Vector]:
@@ -88,32 +68,31 @@ def _reduced(x: Vector, cosine_table: Coefficients = _COS) -> tuple[Vector, Vect
     r = minus_multiple(abs(x), rounded - layout.rounder, _QUARTER_TURN[size])
     square, n = r * r, rounded.view(layout.signed)
     cosine = square.fma(polynomial(square, cosine_table[size]), 1)
-    return _odd_series(r, _SIN), cosine, (n << (8 * size - 1)) < 0, bits_of(rounded) << (8 * size - 2)
+    return odd_series(r, _SIN), cosine, (n << (8 * size - 1)) < 0, bits_of(rounded) << (8 * size - 2)
 
 
 def _or_library(name: str, x: Vector, usual: Vector) -> Vector:
     return patched(usual, abs(x) > _LIMIT[x.dtype.itemsize], lambda: from_library(name, x))
 
 
-def sin(x: Vector) -> Vector:
+def sine_and_cosine(x: Vector) -> tuple[Vector, Vector, Vector]:
+    """Both, and the lanes in which `x` is small enough for them to be right."""
     sine, cosine, odd, quadrant = _reduced(x)
-    return _or_library("sin", x, flipped(odd.select(cosine, sine), quadrant ^ bits_of(x)))
+    return (
+        flipped(odd.select(cosine, sine), quadrant ^ bits_of(x)),
+        flipped(odd.select(-sine, cosine), quadrant),
+        abs(x) <= _LIMIT[x.dtype.itemsize],
+    )
+
+
+def sin(x: Vector) -> Vector:
+    return _or_library("sin", x, sine_and_cosine(x)[0])
 
 
 def cos(x: Vector) -> Vector:
-    sine, cosine, odd, quadrant = _reduced(x)
-    return _or_library("cos", x, flipped(odd.select(-sine, cosine), quadrant))
+    return _or_library("cos", x, sine_and_cosine(x)[1])
 
 
 def tan(x: Vector) -> Vector:
     sine, cosine, odd, _ = _reduced(x, _FINE_COS)
     return _or_library("tan", x, flipped(odd.select(-cosine, sine) / odd.select(sine, cosine), bits_of(x)))
-
-
-def atan(x: Vector) -> Vector:
-    size = abs(x)
-    middle, steep = size > math.sqrt(2) - 1, size > math.sqrt(2) + 1
-    above = steep.select(-1, middle.select(size - 1, size))
-    below = steep.select(size, middle.select(size + 1, 1))
-    turn = steep.select(math.pi / 2, middle.select(x.like(math.pi / 4), 0))
-    return flipped(turn + _odd_series(above / below, _ATAN), bits_of(x))
