@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import tensorcalc as tc
 from tests.reference import differences
@@ -24,10 +25,19 @@ ANALYTIC = {
     "sinh": np.sinh,
     "cosh": np.cosh,
     "tanh": np.tanh,
+    "asinh": np.arcsinh,
+    "atanh": np.arctanh,
+    "exp2": np.exp2,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sinc": np.sinc,
 }
 ON_COMPLEX_NUMBERS = {
     **{f"{name}(x[i])": lambda x, y, function=function: function(x) for name, function in ANALYTIC.items()},
     "abs(x[i] - 0.5)": lambda x, y: np.abs(x - 0.5),
+    "arccosh(1 + x[i])": lambda x, y: np.arccosh(1 + x),
+    "angle(x[i] - 0.5)*y[i]": lambda x, y: np.angle(x - 0.5) * y,
+    "rint(4*x[i])*y[i]": lambda x, y: np.rint(4 * x) * y,
+    "sinc(9*x[i] - 4)": lambda x, y: np.sinc(9 * x - 4),
     "abs2(x[i])": lambda x, y: np.abs(x) ** 2,
     "sign(x[i] - 0.5)": lambda x, y: np.sign(x - 0.5),
     "conj(x[i])*y[i]": lambda x, y: np.conj(x) * y,
@@ -47,6 +57,15 @@ ON_REAL_NUMBERS = {
     "relu(x[i] - y[i])^2": lambda x, y: np.maximum(x - y, 0) ** 2,
     "sigmoid(x[i] - y[i])": lambda x, y: 1 / (1 + np.exp(y - x)),
     "softplus(x[i] - y[i])": lambda x, y: np.log1p(np.exp(x - y)),
+    "trunc(4*x[i] - 2)*cbrt(y[i] - 0.5)": lambda x, y: np.trunc(4 * x - 2) * np.cbrt(y - 0.5),
+    "erf(x[i])*erfc(y[i])": lambda x, y: special.erf(x) * special.erfc(y),
+    "erfinv(x[i])*ndtr(y[i])": lambda x, y: special.erfinv(x) * special.ndtr(y),
+    "log_ndtr(2 - 9*x[i])": lambda x, y: special.log_ndtr(2 - 9 * x),
+    "gammaln(x[i] - 1)*digamma(y[i])": lambda x, y: special.gammaln(x - 1) * special.digamma(y),
+    "polygamma(2, x[i])": lambda x, y: special.polygamma(2, x),
+    "logaddexp(x[i], y[i]) + xlogy(x[i], y[i])": lambda x, y: np.logaddexp(x, y) + special.xlogy(x, y),
+    "gelu(x[i] - y[i])": lambda x, y: (x - y) * special.ndtr(x - y),
+    "silu(x[i])*log_sigmoid(y[i])": lambda x, y: x * special.expit(x) * special.log_expit(y),
     "ifelse(x[i] < y[i], x[i]^2, y[i]^3)": lambda x, y: np.where(x < y, x**2, y**3),
     "(-3*x[i]) % y[i]": lambda x, y: (-3 * x) % y,
     "(-3*x[i]) // y[i]": lambda x, y: (-3 * x) // y,

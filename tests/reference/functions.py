@@ -2,14 +2,20 @@
 
 import math
 import operator
+from functools import cache
+from importlib import import_module
 
 import numpy as np
-from scipy import special
 
 
 def _ieee(function):
     # `math` raises where the notation wants an infinity or a NaN, so these go through NumPy's scalars.
     return lambda *arguments: function(*[argument * 1.0 for argument in arguments]).item()
+
+
+def _special(name):
+    # Imported late, since the kernels' tests also run where there is no SciPy.
+    return _ieee(lambda *arguments: getattr(import_module("scipy.special"), name)(*arguments))
 
 
 def promoted(value, *others):
@@ -44,12 +50,15 @@ def _whole(function):
 
 
 def _polygamma(n, x):
-    return special.polygamma(int(n), x).item() if n >= 0 and float(n).is_integer() else math.nan
+    return _special("polygamma")(n, x) if n >= 0 and float(n).is_integer() else math.nan
+
+
+_quadrature = cache(np.polynomial.legendre.leggauss)
 
 
 def _sinc_derivative(n, x):
     """sinc is the integral of cos(πxu) from 0 to 1."""
-    nodes, weights = np.polynomial.legendre.leggauss(100)
+    nodes, weights = _quadrature(100)
     rates = (nodes + 1) * math.pi / 2
     return np.sum(weights / 2 * rates**n * np.cos(rates * x + n * math.pi / 2)).item()
 
@@ -128,19 +137,19 @@ FUNCTIONS = {
     "relu": lambda x: _largest(x, 0),
     "sigmoid": lambda x: 1 / (1 + _exp(-x)),
     "softplus": lambda x: _ieee(np.logaddexp)(x, 0),
-    "log_sigmoid": _ieee(special.log_expit),
+    "log_sigmoid": _special("log_expit"),
     "silu": lambda x: 0.0 if x == -math.inf else x / (1 + _exp(-x)),
-    "gelu": lambda x: 0.0 if x == -math.inf else x * _ieee(special.ndtr)(x),
+    "gelu": lambda x: 0.0 if x == -math.inf else x * _special("ndtr")(x),
     "logaddexp": _ieee(np.logaddexp),
-    "xlogy": _ieee(special.xlogy),
-    "erf": _ieee(special.erf),
-    "erfc": _ieee(special.erfc),
-    "erfinv": _ieee(special.erfinv),
-    "ndtr": _ieee(special.ndtr),
-    "log_ndtr": _ieee(special.log_ndtr),
+    "xlogy": _special("xlogy"),
+    "erf": _special("erf"),
+    "erfc": _special("erfc"),
+    "erfinv": _special("erfinv"),
+    "ndtr": _special("ndtr"),
+    "log_ndtr": _special("log_ndtr"),
     "mills_fraction": _mills_fraction,
-    "lgamma": lambda x: math.inf if x == -math.inf else _ieee(special.gammaln)(x),
-    "digamma": _ieee(special.digamma),
+    "lgamma": lambda x: math.inf if x == -math.inf else _special("gammaln")(x),
+    "digamma": _special("digamma"),
     "polygamma": _polygamma,
     "stop_gradient": lambda x: x,
 }

@@ -172,7 +172,22 @@ def test_familiar_values_are_exact(dtype, fused):
         ("sin", [np.pi / 2], [1]),
         ("cosh", [0], [1]),
         ("tanh", [20, np.inf, -np.inf], [1, 1, -1]),
+        ("exp2", twos, np.ldexp(1.0, twos)),
+        ("cbrt", np.arange(-255, 256) ** 3, np.arange(-255, 256)),
+        ("asin", [1], [dtype(np.pi / 2)]),
+        ("acos", [1, 0, -1], np.array([0, np.pi / 2, np.pi], dtype)),
         ("log2", np.ldexp(1.0, twos), twos),
         ("log10", [float(f"1e{n}") for n in tens], tens),
     ]:
         np.testing.assert_array_equal(evaluate(name, np.array(arguments, dtype), fused=fused), expected, name)
+
+
+@every_dtype
+def test_powers_that_are_floats_are_exact(dtype):
+    bases, exponents = [each.ravel() for each in np.meshgrid(np.arange(-300, 301), np.arange(54))]
+    powers = bases.astype(object) ** exponents.astype(object)
+    fits = abs(powers) < 2 ** (np.finfo(dtype).nmant + 1)
+    actual = evaluate("pow", bases[fits].astype(dtype), exponents[fits].astype(dtype))
+    np.testing.assert_array_equal(actual, powers[fits].astype(dtype))
+    x = samples("exp", dtype)[0]
+    np.testing.assert_array_equal(evaluate("pow", x, np.ones_like(x)), x)

@@ -20,6 +20,7 @@ from tensorcalc.frameworks.numpy import as_numpy, refuse_broadcast
 from tensorcalc.frameworks.snapshots import snapshot
 from tensorcalc.frameworks.torch.function import apply, has_memory, numpy_view
 from tensorcalc.frameworks.torch.recording import is_recording
+from tensorcalc.language.algorithms import Toolkit
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.language.sizes import at_sizes, current_sizes
 from tensorcalc.pipeline import Job
@@ -30,11 +31,25 @@ _HALF = np.dtype(np.float16)
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bhiqBHIQefdFD")}
 
 
+def _round(x: Array) -> Array:
+    return torch.complex(x.real.round(), x.imag.round()) if x.is_complex() else x.round()
+
+
+#: One operation each, where an algorithm takes dozens. PyTorch's others lose digits in a tail or at a zero.
+_OWN_FUNCTIONS = {
+    "round": _round,
+    **{name: getattr(torch, name) for name in ("erf", "erfc", "erfinv", "lgamma", "exp2", "logaddexp")},
+}
+
+
 @dataclass(frozen=True)
 class TorchLibrary(Library):
     """What PyTorch lacks of the standard, and what it does better."""
 
     block: ClassVar[int] = 2**24
+
+    def function(self, name: str) -> Any:
+        return getattr(Toolkit(self.xp, _OWN_FUNCTIONS), name)
 
     def sliced(self, key: tuple[int | slice, ...]) -> Unary:
         def take(tensor: Array) -> Array:
