@@ -86,12 +86,18 @@ def _inputs(ranges: list[Range], dtype: str, length: int) -> dict[str, Any]:
     return {name: array.astype(dtype) for name, array in zip("xy", arrays, strict=False)}
 
 
+def _comparable(formula: str, call: Call) -> Call:
+    """The harness subtracts results, which NumPy does not do for booleans."""
+    return (lambda: call().view(np.int8)) if formula.startswith("is") else call
+
+
 def _ours(formula: str, **inputs: Any) -> Call:
-    return partial(tc.contract, "r[i] := " + re.sub(r"\b[xy]\b", r"\g<0>[i]", formula), **inputs)
+    text = "r[i] := " + re.sub(r"\b[xy]\b", r"\g<0>[i]", formula)
+    return _comparable(formula, partial(tc.contract, text, **inputs))
 
 
-def _theirs(function: Callable[..., Any], **inputs: Any) -> Call:
-    return partial(function, *inputs.values())
+def _theirs(formula: str, function: Callable[..., Any], **inputs: Any) -> Call:
+    return _comparable(formula, partial(function, *inputs.values()))
 
 
 def cases(options: Namespace) -> Iterator[Race]:
@@ -103,7 +109,7 @@ def cases(options: Namespace) -> Iterator[Race]:
         for formula, (function, *ranges) in table.items():
             contestants = [
                 Contestant(OURS, partial(_ours, formula), role="ours"),
-                Contestant(peer, partial(_theirs, function), needs=[peer]),
+                Contestant(peer, partial(_theirs, formula, function), needs=[peer]),
             ]
             for dtype in dtypes:
                 inputs = partial(_inputs, ranges, dtype, scaled(ENTRIES, options.scale))

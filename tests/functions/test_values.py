@@ -10,19 +10,18 @@ from tests.functions import exact
 from tests.functions.routes import ROUTES, dask_blocks, evaluate, jax_compiled, kernel, small
 from tests.fuzz.executors import patched
 from tests.reference import interpret
+from tests.reference.functions import FUNCTIONS
 from tests.support import assert_mentions
 
 SIZE = 25
+LENGTH = 520
 #: In ulps, as `exact.errors` counts them. The others are within 5.
 BOUNDS = dict.fromkeys(["erfc", "ndtr", "log_ndtr", "gelu", "lgamma", "digamma", "polygamma"], 10)
 BINARY = ["polygamma", "logaddexp", "xlogy"]
 UNARY = [name for name in exact.EXACT if name not in BINARY]
 EXACTLY = ["round", "trunc", "isnan", "isinf", "isfinite", "angle"]
-KEEPING_THE_SIGN_OF_ZERO = ("erf(", "erfinv", "gelu", "silu", "cbrt", "asinh", "atanh", "round", "trunc")
+KEEPING_THE_SIGN_OF_ZERO = ("erf", "erfinv", "gelu", "silu", "cbrt", "asinh", "atanh", "round", "trunc")
 ENDS = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 2, -2, 0.5, -0.5, 2.5, -1.5, -1e30])
-
-every_route = pytest.mark.parametrize("route", ROUTES)
-every_dtype = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
 
 def program(terms):
@@ -36,42 +35,44 @@ def by_the_interpreter(text, **inputs):
         return interpret(text, **inputs)
 
 
-@every_route
-@every_dtype
-def test_the_whole_range(route, dtype):
-    arguments = {name: exact.arguments(name, dtype, SIZE) for name in exact.EXACT}
-    length = max(len(each[0]) for each in arguments.values())
-    inputs = {
-        f"{name}{n}": np.resize(x, length) for name, row in arguments.items() for n, x in enumerate(row)
-    }
-    terms = [
-        f"{name}({', '.join(f'{name}{n}[i]' for n in range(len(arguments[name])))})" for name in arguments
-    ]
-    for name, result in zip(arguments, route(program(terms), **inputs), strict=True):
-        assert result.dtype == dtype
-        errors = exact.errors(name, result[: len(arguments[name][0])], SIZE, flushes=route is jax_compiled)
-        assert errors.max() <= BOUNDS.get(name, 5), (name, [x[errors.argmax()] for x in arguments[name]])
+def awkward_arguments(name):
+    if name == "polygamma":
+        # SciPy adds one term for each integer from x up to 0.
+        return np.meshgrid([0, 1, 2, 3, -1, 0.5, np.nan, np.inf], ENDS.clip(-9, None))
+    return np.meshgrid(ENDS, ENDS) if name in BINARY else [ENDS]
+
+
+def check_awkward_points(name, actual, dtype):
+    arguments = [each.ravel() for each in awkward_arguments(name)]
+    with np.errstate(all="ignore"):
+        expected = np.array([FUNCTIONS[name](*map(float, row)) for row in zip(*arguments, strict=True)])
+        expected = expected.astype(bool if name.startswith("is") else dtype)
+    actual, eps, is_zero = actual[: len(expected)], np.finfo(dtype).eps, arguments[0] == 0
+    assert actual.dtype == expected.dtype
+    # NumPy's sinc is not quite 0 at the integers, and -0.5 is beside a zero of digamma.
+    slack = 2 * eps * (name in ("sinc", "digamma", "polygamma"))
+    assert_allclose(actual, expected, rtol=20 * eps, atol=slack, err_msg=name)
+    if name in KEEPING_THE_SIGN_OF_ZERO:
+        assert_array_equal(np.signbit(actual[is_zero]), np.signbit(arguments[0][is_zero]), name)
 
 
 @pytest.mark.parametrize("route", [*ROUTES, dask_blocks])
-@every_dtype
-def test_zeros_poles_infinities_and_nan(route, dtype):
-    x, y = [each.ravel().astype(dtype) for each in np.meshgrid(ENDS, ENDS)]
-    n = np.resize(np.array([0, 1, 2, 3, -1, 0.5, np.nan, np.inf, 1], dtype), len(x))
-    terms = [f"{name}(x[i])" for name in UNARY + EXACTLY] + ["logaddexp(x[i], y[i])", "xlogy(x[i], y[i])"]
-    # SciPy adds one term for each integer from x up to 0.
-    terms.append("polygamma(n[i], where(x[i] < -9, -9, x[i]))")
-    text, inputs = program(terms), {"x": x, "y": y, "n": n}
-    wanted = by_the_interpreter(text, **{name: each.astype(float) for name, each in inputs.items()})
-    for term, actual, expected in zip(terms, route(text, **inputs), wanted, strict=True):
-        with np.errstate(over="ignore"):
-            expected = expected.astype(bool if term.startswith("is") else dtype)
-        assert actual.dtype == expected.dtype
-        # NumPy's sinc is not quite 0 at the integers, and -0.5 is beside a zero of digamma.
-        slack = 2 * np.finfo(dtype).eps * term.startswith(("sinc", "digamma", "polygamma"))
-        assert_allclose(actual, expected, rtol=20 * np.finfo(dtype).eps, atol=slack, err_msg=term)
-        if term.startswith(KEEPING_THE_SIGN_OF_ZERO):
-            assert_array_equal(np.signbit(actual[x == 0]), np.signbit(x[x == 0]), term)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_whole_range_with_zeros_poles_infinities_and_nan(route, dtype):
+    names, inputs, terms, first = [*exact.EXACT, *EXACTLY], {}, [], len(ENDS) ** 2
+    for name in names:
+        awkward = awkward_arguments(name)
+        samples = exact.arguments(name, dtype, SIZE)
+        for n, (head, rest) in enumerate(zip(awkward, samples, strict=True)):
+            assert first + len(rest) <= LENGTH
+            inputs[f"{name}{n}"] = np.resize(np.append(np.resize(head, first).astype(dtype), rest), LENGTH)
+        terms.append(f"{name}({', '.join(f'{name}{n}[i]' for n in range(len(samples)))})")
+    for name, result in zip(names, route(program(terms), **inputs), strict=True):
+        check_awkward_points(name, result, dtype)
+        if name in exact.EXACT:
+            samples = exact.arguments(name, dtype, SIZE)
+            errors = exact.errors(name, result[first:][: len(samples[0])], SIZE, route is jax_compiled)
+            assert errors.max() <= BOUNDS.get(name, 5), (name, [x[errors.argmax()] for x in samples])
 
 
 def test_constants_are_folded_to_the_same_values():

@@ -78,7 +78,8 @@ def log_ndtr(xp: Any, x: Any) -> Any:
     precision = size_of(xp, x)
     # Beyond this bound the logarithm of the scaled tail is lost beside the square.
     scaled = _scaled_tail(xp, at_most(xp, xp.abs(x), 1e5 if precision == 4 else 1e10))
-    tail = _times_gaussian(xp, scaled, at_most(xp, xp.abs(x), _VANISHED[precision]), 0.5)
+    # On the left the tail is not used. It could be subnormal there, which is slow.
+    tail = _times_gaussian(xp, scaled, xp.choose(x < 0, 0.0, at_most(xp, x, _VANISHED[precision])), 0.5)
     logarithm = xp.log1p(xp.choose(x < 0, scaled - 1, -tail))
     return xp.choose(x < 0, logarithm - x * 0.5 * x, logarithm)
 

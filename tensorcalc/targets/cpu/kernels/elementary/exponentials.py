@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tensorcalc.targets.cpu.kernels.elementary.floats import (
+    LN2_PIECES,
     Coefficients,
     at_least,
     at_most,
@@ -20,10 +21,6 @@ from tensorcalc.targets.cpu.kernels.elementary.libraries import from_library
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 _LN2 = math.log(2)
-_LN2_PIECES: Coefficients = {
-    4: (0.693145751953125, 1.428606765330187e-06),
-    8: (0.6931471805601177, -1.7239444525614835e-13),
-}
 # (exp(r) - 1)/r, for |r| <= log(2)/2.
 _EXP: Coefficients = {
     4: (0.9999997, 0.49999148, 0.16667639, 0.041897997, 0.0082902),
@@ -80,7 +77,7 @@ def _reduced(x: Vector, offset: int) -> tuple[Vector, Vector]:
     layout = layout_of(x)
     rounder = layout.rounder + layout.bias + offset
     rounded = x.fma(1 / _LN2, rounder)
-    r = minus_multiple(x, rounded - rounder, _LN2_PIECES[x.dtype.itemsize])
+    r = minus_multiple(x, rounded - rounder, LN2_PIECES[x.dtype.itemsize])
     return r, bits_of(rounded) << layout.fraction
 
 
@@ -123,7 +120,7 @@ def exp2(x: Vector) -> Vector:
 
 def exp_of_sum(head: Vector, rest: Vector) -> Vector:
     """`exp(head + rest)` for a tiny `rest` and a normal result. Only the last rounding counts for much."""
-    layout, (high, low) = layout_of(head), _LN2_PIECES[head.dtype.itemsize]
+    layout, (high, low) = layout_of(head), LN2_PIECES[head.dtype.itemsize]
     rounded = head.fma(1 / _LN2, layout.rounder + layout.bias)
     n = rounded - (layout.rounder + layout.bias)
     r, lost = exact_sum(n.fma(-high, head), n.fma(-low, rest))

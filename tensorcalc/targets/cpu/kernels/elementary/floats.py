@@ -18,6 +18,11 @@ from tensorcalc.targets.cpu.kernels.vectors import Like, Vector, common_shape
 #: Constants for floats of each size in bytes. Those of a polynomial start at its lowest power.
 Coefficients: TypeAlias = Mapping[int, Sequence[float]]
 _Patched = TypeVar("_Patched", Vector, Complex)
+#: The first piece is short, so its product with an exponent is exact.
+LN2_PIECES: Coefficients = {
+    4: (0.693145751953125, 1.428606765330187e-06),
+    8: (0.6931471805601177, -1.7239444525614835e-13),
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorcalc.targets.cpu.kernels.elementary.floats import (
+    LN2_PIECES,
     Coefficients,
     bits_of,
     exact_product,
@@ -38,19 +39,21 @@ _FINE_QUOTIENT = (
     0.14795395039235842,
 )
 # (log(1 + f)/s - 2 - 2s²/3)/s⁴ in powers of s², for powers.
-_FINEST_QUOTIENT = (
-    0.3999999999999998,
-    0.28571428571445234,
-    0.22222222217510043,
-    0.1818181887327342,
-    0.15384556683621148,
-    0.13336324195354693,
-    0.1167468796428481,
-    0.11990052672458247,
-)
-# As sums of two doubles. The first piece of the logarithm is short.
-_TWO_THIRDS = (2 / 3, 3.700743415417188e-17)
-_LN2 = (0.6931471805601177, -1.7239444525614835e-13)
+_FINEST_QUOTIENT: Coefficients = {
+    4: (0.40000153, 0.28547063, 0.23420146),
+    8: (
+        0.3999999999999998,
+        0.28571428571445234,
+        0.22222222217510043,
+        0.1818181887327342,
+        0.15384556683621148,
+        0.13336324195354693,
+        0.1167468796428481,
+        0.11990052672458247,
+    ),
+}
+# As the sum of two floats.
+_TWO_THIRDS: Coefficients = {4: (2 / 3, -1.9868216e-08), 8: (2 / 3, 3.700743415417188e-17)}
 # The first piece is short, so its product with an exponent is exact. Both are positive, for infinite ones.
 _LOG10_OF_2: Coefficients = {
     4: (0.301025390625, 4.605039066518657e-06),
@@ -133,18 +136,19 @@ def log1p(x: Vector) -> Vector:
 
 
 def log_in_two_parts(x: Vector) -> tuple[Vector, Vector]:
-    """Two doubles whose sum is the logarithm to about 63 bits, or NaN where that is not finite."""
-    exponent, f = _split(x)
+    """Two floats whose sum is the logarithm with about ten more bits, or NaN where that is not finite."""
+    (exponent, f), size = _split(x), x.dtype.itemsize
+    two_thirds, (high, low) = _TWO_THIRDS[size], LN2_PIECES[size]
     # Each `_rest` is what rounding took from its namesake, in 2s + 2s³/3 + s⁵*p(s²) with s = f/(2 + f).
     inverse = 1 / (f + 2)
     s = f * inverse
     s_rest = (-s).intrinsic("fma", f, s.fma(-2, f)) * inverse
     square, square_rest = exact_product(s, s)
     cube, cube_rest = exact_product(square, s)
-    third, third_rest = exact_product(cube, x.like(_TWO_THIRDS[0]))
-    higher = cube * square.fma(polynomial(square, _FINEST_QUOTIENT), _TWO_THIRDS[1])
-    rest = square_rest.fma(s, cube_rest).fma(_TWO_THIRDS[0], third_rest)
-    rest = s_rest.fma(square.fma(square.fma(2, 2), 2), exponent.fma(_LN2[1], rest))
-    head, first = exact_sum(exponent * _LN2[0], s + s)
+    third, third_rest = exact_product(cube, x.like(two_thirds[0]))
+    higher = cube * square.fma(polynomial(square, _FINEST_QUOTIENT[size]), two_thirds[1])
+    rest = square_rest.fma(s, cube_rest).fma(two_thirds[0], third_rest)
+    rest = s_rest.fma(square.fma(square.fma(2, 2), 2), exponent.fma(low, rest))
+    head, first = exact_sum(exponent * high, s + s)
     head, second = exact_sum(head, third)
     return exact_sum(head, higher + (rest + (first + second)))

@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorcalc.language.expressions import REAL
 from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.complexes import from_registers, operands, registers
-from tensorcalc.targets.cpu.kernels.elementary.exponentials import exp, exp_of_sum
+from tensorcalc.targets.cpu.kernels.elementary.exponentials import exp_of_sum
 from tensorcalc.targets.cpu.kernels.elementary.floats import (
     bits_of,
     exact_product,
@@ -21,7 +20,7 @@ from tensorcalc.targets.cpu.kernels.elementary.floats import (
     polynomial,
 )
 from tensorcalc.targets.cpu.kernels.elementary.libraries import from_library
-from tensorcalc.targets.cpu.kernels.elementary.logarithms import log, log_in_two_parts
+from tensorcalc.targets.cpu.kernels.elementary.logarithms import log_in_two_parts
 from tensorcalc.targets.cpu.kernels.vectors import Like, Vector, common_shape
 
 
@@ -31,27 +30,23 @@ def _is_odd(whole: Vector) -> Vector:
 
 
 def power(x: Vector, exponent: Like) -> Vector:
-    y = x.like(exponent)
-    if x.dtype != REAL:
-        product = y.astype(REAL) * log(abs(x).astype(REAL))
-        # The product is NaN for 0**0 and its like.
-        size, is_usual = exp(product).astype(x.dtype), product == product
-    elif has_fma():
-        size, is_usual = _double_power(abs(x), y)
-    else:
+    y, layout = x.like(exponent), layout_of(x)
+    if not has_fma():
         return from_library("pow", x, y)
-    # A negative base gives odd powers its sign. Fractional powers of it are left to libm.
-    is_whole = y == y.intrinsic("floor")
-    usual = (is_whole & _is_odd(y)).select(flipped(size, bits_of(x)), size)
-    return patched(usual, ~is_usual | ((x < 0) & ~is_whole), lambda: from_library("pow", x, y))
-
-
-def _double_power(x: Vector, y: Vector) -> tuple[Vector, Vector]:
-    """`x**y`, and where that is right. No wider type can absorb the logarithm's error, so two floats do."""
-    head, rest = log_in_two_parts(x)
+    # The exponential magnifies the logarithm's error hundreds of times, so that is kept in two parts.
+    head, rest = log_in_two_parts(abs(x))
     product, error = exact_product(y, head)
-    vanishes = (product < -750) | ((x == 0) & (y > 0))
-    return vanishes.select(0, exp_of_sum(product, y.fma(rest, error))), vanishes | (abs(product) < 708)
+    size = exp_of_sum(product, y.fma(rest, error))
+    is_normal = abs(product) < (layout.bias - 2) * math.log(2)
+
+    def with_signs_and_zeros() -> Vector:
+        vanishes = (product < -(layout.bias + layout.fraction + 2) * math.log(2)) | ((x == 0) & (y > 0))
+        unsigned = vanishes.select(0, size)
+        whole = _is_odd(y).select(flipped(unsigned, bits_of(x)), unsigned)
+        signed = (y == y.intrinsic("floor")).select(whole, (x < 0).select(math.nan, unsigned))
+        return patched(signed, ~(is_normal | vanishes), lambda: from_library("pow", x, y))
+
+    return patched(size, ~is_normal | (x < 0), with_signs_and_zeros)
 
 
 def whole_power(base: Vector, exponent: Vector) -> Vector:
