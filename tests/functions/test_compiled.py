@@ -138,3 +138,12 @@ def test_quotients_and_remainders_are_numpys(dtype, has_fma):
 @pytest.mark.parametrize("formula", ["x[i] % 3", "x[i] // 3", "log(im*x[i])", "x[i]^im", "lgamma(x[i])"])
 def test_they_are_compiled(formula):
     assert "compiled" in str(tc.explain(f"y[i] := {formula}", x=np.ones(50_000)))
+
+
+def test_on_a_processor_without_fma():
+    x, z = np.linspace(0.1, 9, 50), np.linspace(-2 - 1j, 2 + 3j, 50)
+    with patched(
+        targets__cpu__kernels__elementary__powers__has_fma=lambda: False,
+        targets__cpu__kernels__elementary__complex_functions__has_fma=lambda: False,
+    ):
+        assert_allclose(kernel(program(["x[i]^x[i]", "log(z[i])"]), x=x, z=z), [x**x, np.log(z)], 1e-15)

@@ -2,7 +2,7 @@
 
 Each formula says in which lanes it holds: those of moderate size, where no square overflows or vanishes.
 NumPy computes the others, so infinities and NaN give what it gives. On a branch cut the sign of a zero part
-picks the side. The inverse functions follow Kahan, "Branch cuts for complex elementary functions".
+picks the side. asin and acos use Kahan's formulas, in the roots of `1 - z` and `1 + z`.
 """
 
 from __future__ import annotations
