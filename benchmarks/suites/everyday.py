@@ -39,7 +39,7 @@ def cases(options: Namespace) -> Iterator[Race]:
 def _contestants(formula: Everyday, gradient: bool) -> list[Contestant]:
     torch, jax = (with_torch_pullback, with_jax_pullback) if gradient else (with_torch, with_jax)
     contestants = [
-        Contestant(OURS, partial(_with_tensorcalc, formula.source), role="ours"),
+        Contestant(OURS, partial(with_tensorcalc, formula.source), role="ours"),
         Contestant("torch", partial(torch, formula.torch), ["torch"]),
         Contestant("jax.jit", partial(jax, formula.jax), ["jax"]),
     ]
@@ -55,7 +55,7 @@ def _contestants(formula: Everyday, gradient: bool) -> list[Contestant]:
     return contestants
 
 
-def _with_tensorcalc(source: str, /, **arrays: np.ndarray) -> Call:
+def with_tensorcalc(source: str, /, **arrays: np.ndarray) -> Call:
     if "cotangent" not in arrays:
         return partial(tc.contract, source, **arrays)
     floats = [name for name, array in arrays.items() if array.dtype.kind in "fc" and name != "cotangent"]

@@ -25,12 +25,13 @@ from tensorcalc.language.expressions import (
     Index,
     Load,
     Reduce,
+    Size,
     Tensor,
 )
 from tensorcalc.language.positions import tidy, whole
 from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause, tells_ranges
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import loads, walk
 from tensorcalc.notation import format_statement
 from tensorcalc.notation.einsum import advice_on_words
 from tensorcalc.notation.hints import RECURRENCE
@@ -295,7 +296,23 @@ def _no_range(written: Assignment, index: Index) -> ShapeError:
             "A group can work out the length of only one of its indices. State the others in a clause after "
             f"the statement: ({name} in range(n))."
         )
+    elif lines := _ranges_of_axes(written, Index(name)):
+        advice = "\n".join([advice, "You could write:", *lines])
     return ShapeError(f"index {name} has no range", written.location, advice)
+
+
+def _ranges_of_axes(written: Assignment, index: Index) -> list[str]:
+    """Offers to give an axis of the target the length of one that is read, best one that it moves along."""
+    axes: dict[Expression, Size] = {}
+    for load in loads(written.body) if Axis(index) in written.axes else ():
+        for axis, subscript in enumerate(() if ELLIPSIS in load.subscripts else load.subscripts):
+            if index in subscript.free or (subscript.free and Axis(subscript) not in written.axes):
+                axes.setdefault(subscript, Size(load.tensor, axis))
+    lines = []
+    for length in dict.fromkeys([its for each, its in axes.items() if index in each.free] or axes.values()):
+        offer = replace(written, clauses=(*written.clauses, Clause(index, Constant(0), length)))
+        lines.append(f"    {format_statement(offer)}   # as long as that axis of {length.tensor.name}")
+    return lines[:3]
 
 
 def _check_starts(
@@ -317,12 +334,15 @@ def _check_starts(
                 f"target. To read backwards, write {name}[$n-1-{first}] after n := size({name}, {use.axis})."
             )
             raise ShapeError(cause, use.location, advice)
-    for index, span in ranges.items():
-        if span.start is ZERO or not isinstance(span.start, Constant) or span.extent is ZERO:
-            continue
-        is_axis = not updating and Axis(index) in statement.axes
-        if is_axis or (whole(span.start) < 0 and index not in clauses and index not in shifted):
-            raise _bad_start(written, index, span, is_axis, index in clauses)
+    moved = {
+        index: span
+        for index, span in ranges.items()
+        if span.start is not ZERO and isinstance(span.start, Constant) and span.extent is not ZERO
+    }
+    axes = {index: span for index, span in moved.items() if not updating and Axis(index) in statement.axes}
+    for index, span in moved.items():
+        if index in axes or (whole(span.start) < 0 and index not in clauses and index not in shifted):
+            raise _bad_start(written, index, span, axes, index in clauses)
 
 
 def _counts_down_from_zero(use: Use) -> bool:
@@ -334,8 +354,10 @@ def _counts_down_from_zero(use: Use) -> bool:
     return whole(use.form.offset) <= 0 and all(whole(each) < 0 for each in use.form.coefficients.values())
 
 
-def _bad_start(written: Assignment, index: Index, span: Range, is_axis: bool, stated: bool) -> ShapeError:
-    name = written_name(index)
+def _bad_start(
+    written: Assignment, index: Index, span: Range, moved_axes: Mapping[Index, Range], stated: bool
+) -> ShapeError:
+    name, is_axis = written_name(index), index in moved_axes
     start = whole(span.start)
     offers = []
     if not stated and start < 0 and isinstance(span.stop, Constant):
@@ -345,8 +367,10 @@ def _bad_start(written: Assignment, index: Index, span: Range, is_axis: bool, st
             clause = Clause(Index(name), Constant(first), stop)
             offers.append((replace(written, clauses=(*written.clauses, clause)), f"start at {first}"))
     if is_axis:
-        axes = tuple(replace(axis, from_first=True) if axis == Axis(index) else axis for axis in written.axes)
-        offers.append((replace(written, axes=axes), f"entry 0 is {name} = {start}"))
+        moved = list(map(Axis, moved_axes))
+        axes = tuple(replace(axis, from_first=True) if axis in moved else axis for axis in written.axes)
+        starts = sorted([f"{written_name(each)} = {whole(its.start)}" for each, its in moved_axes.items()])
+        offers.append((replace(written, axes=axes), f"entry 0 is {', '.join(starts)}"))
     reason = "a new array starts at 0" if is_axis else "a range below 0 must be asked for"
     lines = [f"    {format_statement(offer)}   # {comment}" for offer, comment in offers]
     advice = "\n".join(["Say which is meant:", *lines]) if offers else f"Add a clause for {name}."

@@ -13,7 +13,7 @@ import numpy as np
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import Index, Load
 from tensorcalc.language.syntax import Assignment, For, outlined, target_names
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import loads, walk
 from tensorcalc.notation.hints import RECURRENCE
 from tensorcalc.pipeline import Options, Parsed
 from tensorcalc.planning.paths import normalise_optimize
@@ -61,6 +61,12 @@ def _instead_of_input(program: Parsed, name: str) -> str:
         if isinstance(statement, Assignment) and statement.target == name:
             if statement.keeps:
                 return f"The loop reads {name} before it writes it. Assign its first entries before the loop."
+            if statement.operator == "+=" and not any(
+                load.tensor.name == name for load in loads(statement.body)
+            ):
+                return (
+                    f"`+=` adds to an array that exists. To make one, write `{name}[I[n] in range(10)] := …`."
+                )
             reads = [node for node in walk(statement.body) if isinstance(node, Load)]
             if any(load.tensor.name == name and load.subscripts != statement.subscripts for load in reads):
                 return f"A right side reads the earlier {name}. {RECURRENCE}"

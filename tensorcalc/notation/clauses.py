@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from tensorcalc.language.expressions import Constant, Expression, Index, Reduce
 from tensorcalc.language.syntax import Clause
 from tensorcalc.notation.refusals import Refusal, listing
+from tensorcalc.notation.restrictions import without_step
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.subscripts import read_integer
 from tensorcalc.notation.tree import Node
@@ -32,7 +33,7 @@ def read_clauses(nodes: Sequence[Node], scope: Scope) -> tuple[Clause, ...]:
             raise Refusal("A clause needs a `range`.", call, advice)
         if len(call.children) > 2:
             advice = f"Put the step in the subscripts instead, as in `x[2*{index.name}]`."
-            raise Refusal("A range has no step.", call.children[2], advice)
+            raise Refusal("A range has no step.", call.children[2], advice, without_step(node, scope))
         bounds = [_read_end(child, index, scope) for child in call.children]
         clauses[index] = Clause(index, bounds[0] if len(bounds) == 2 else Constant(0), bounds[-1])
     try:

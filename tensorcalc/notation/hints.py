@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.notation.connectives import CONNECTIVES, without_connectives
 from tensorcalc.notation.juxtaposition import missing_operator
 from tensorcalc.notation.refusals import Offer, Refusal, Span, brief
 from tensorcalc.notation.text import Text
@@ -17,6 +18,7 @@ _DEF = "Write `def f(x, A):` with plain names, then its statements, and last `re
 _EXTREMES = "The larger of two values is `max(a, b)`, and the largest along an axis is `max[j](A[i,j])`."
 _FLOAT = "Write its exponent with `e`. It takes the precision of the arrays that it meets."
 _ONE_PAIR = "All of a tensor's subscripts go in one pair of brackets."
+_ONLY_NAMES = "Only the name of a tensor takes subscripts."
 _LIBRARY = r"\b(?:np|numpy|jnp|torch|math|Base)\."
 _NEARBY = 200
 
@@ -35,8 +37,8 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
         None,
     ),
     (r"\bfor\b", "`for` is reserved.", _FOR, None),
-    (r"&&|\band\b", "There is no `{}`.", "Write `&`, and bracket comparisons: `(a < b) & (b < c)`.", "&"),
-    (r"\|\||\bor\b", "There is no `{}`.", "Write `|`, and bracket comparisons: `(a < b) | (b < c)`.", "|"),
+    (r"&&|\band\b", "There is no `{}`.", "Write `&`, and bracket comparisons: `(a < b) & (b < c)`.", None),
+    (r"\|\||\bor\b", "There is no `{}`.", "Write `|`, and bracket comparisons: `(a < b) | (b < c)`.", None),
     (r"!(?!=)|\bnot +\S", "Negation is written `~`.", "Write `~c`, or `~(a < b)`.", None),
     (r"~=", "There is no `~=`.", "Write `!=`.", "!="),
     (r"\bif\b|\?", "There is no `{}`.", f"{_WHERE} The only `if` is `if condition: break`.", None),
@@ -51,6 +53,8 @@ _HABITS: tuple[tuple[str, str, str, str | None], ...] = (
     (r"""\bfloat\(['"](-?inf)['"]\)""", "Infinity is written `inf`.", "", r"(\1)"),
     (r"\.\.\.[^][]*\] *\[", _ONE_PAIR, "", None),
     (r"\] *\[", _ONE_PAIR, "", ","),
+    (r"\b((?:arg)?sort)\((\w+)\)\[(\w+)\]", _ONLY_NAMES, "", r"\1(\2[\3])"),
+    (r"\)\[", _ONLY_NAMES, "Put them on the arguments, as in `exp(x[i])`.", None),
     (r"(?<=[\w\])]) *@", "There is no `@`.", "A matrix product is `A[i,j] * B[j,k]`.", None),
     (r"\]'|\.[TH]\b", "There is no transpose.", "Swap the indices, and use `conj` to conjugate.", None),
     (r"(?<!/)/=", "There is no `/=`.", "Multiply by the reciprocal: `y[i] *= 1 / x[i]`.", None),
@@ -82,9 +86,9 @@ def explain_syntax(text: Text, offset: int) -> Refusal:
         for match in re.compile(pattern).finditer(text.code, first, last):
             if match.start() <= offset < match.end():
                 where = Span(*match.span())
-                # `&` binds more tightly than `|`, and `and` less.
-                regroups = repair == "&" and re.search(r"(?<![|<])\|(?![|>])", text.at(statement))
-                offers = [] if repair is None or regroups else [text.offer(where, match.expand(repair))]
+                offers = [] if repair is None else [text.offer(where, match.expand(repair))]
+                if match[0] in CONNECTIVES:
+                    offers = without_connectives(text, where)
                 return Refusal(cause.replace("{}", match[0]), where, advice, offers)
     for match in _COLON_RANGE.finditer(text.code, first, last):
         if match.start() <= offset < match.end():

@@ -6,12 +6,13 @@ Each has one form for what prints alike, so that printed text reads back the sam
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from tensorcalc.language.expressions import Call, Constant, Expression
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.refusals import Spanned, too_deep
 from tensorcalc.notation.tree import Node
-from tensorcalc.notation.words import QUOTIENTS, signed_magnitude
+from tensorcalc.notation.words import COMPARISONS, QUOTIENTS, signed_magnitude
 
 
 def negated(operand: Expression) -> Expression:
@@ -59,3 +60,8 @@ def nested(function: str, operands: Sequence[Expression], where: Spanned) -> Exp
     for operand in operands[1:]:
         result = Call(function, (result, operand))
     return result
+
+
+def compared(node: Node, operands: Sequence[Expression]) -> Expression:
+    pairs = zip(node.operators, pairwise(operands), strict=True)
+    return nested("logical_and", [Call(COMPARISONS[operator.word], pair) for operator, pair in pairs], node)

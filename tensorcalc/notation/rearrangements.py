@@ -28,6 +28,8 @@ def read_rearrangement(tree: Statement, scope: Scope) -> Rearrangement:
     arguments = tuple([read_value(node, scope) for node in nodes])
     if set(targets[0].free) != set(targets[-1].free):
         raise Refusal("The values and their positions need the same indices.", tree.targets[-1], example)
+    if not targets[0].subscripts and function != "concat" and not free_indices(arguments):
+        raise _whole_arrays(tree, nodes[0], scope, example)
     new = _new_index(tree, targets[0], arguments, example)
     for node, argument in zip(nodes, arguments, strict=True):
         check_size(argument, node)
@@ -35,6 +37,15 @@ def read_rearrangement(tree: Statement, scope: Scope) -> Rearrangement:
     return Rearrangement(
         function, targets, arguments, new, selection, count, scope.text.locate(tree), scope.usage.locations
     )
+
+
+def _whole_arrays(tree: Statement, argument: Node, scope: Scope, example: str) -> Refusal:
+    """The refusal of `s := sort(x)`."""
+    name = argument.children[0] if argument.kind == "unary" else argument
+    subscript = f"[{scope.text.unused_index()}]"
+    edits = [(each, each.word + subscript) for each in (*tree.targets, name)]
+    offers = [scope.text.offer_all(edits, f"if {name.word} is a vector")] if name.kind == "name" else []
+    return Refusal("Sorting needs indices, to show which axis is meant.", tree, example, offers)
 
 
 def _new_index(tree: Statement, target: Load, arguments: Sequence[Expression], example: str) -> Index:

@@ -134,6 +134,14 @@ def tensor_name(node: Node) -> str:
     return node.word
 
 
+def name_of(node: Node, scope: Scope) -> Span:
+    """Where the name of a call, a load or a reduction is written."""
+    written = scope.text.at(node)
+    start = len(written) - len(written.lstrip("( "))
+    name = written[start:].replace("[", "(").replace(")", "(").partition("(")[0].rstrip()
+    return Span(node.start + start, node.start + start + len(name))
+
+
 def split_count(node: Node) -> tuple[str, Node | None]:
     """The digits of a number in a subscript, and the index that follows them in `2j`."""
     match = _COEFFICIENT.match(node.word)

@@ -39,13 +39,12 @@ from tensorcalc.notation.refusals import Offer, Refusal, Span, brief, listing
 from tensorcalc.notation.scope import Scope, find_indices, tensor_name
 from tensorcalc.notation.subscripts import check_together, read_subscript
 from tensorcalc.notation.tree import Node, Statement
+from tensorcalc.notation.unknown import unknown_function, unknown_reduction
 from tensorcalc.notation.updates import check_target
 from tensorcalc.notation.values import (
     apply_function,
     check_size,
     read_value,
-    unknown_function,
-    unknown_reduction,
 )
 from tensorcalc.notation.words import CALLABLE, REARRANGEMENTS, slip_for
 

@@ -20,11 +20,11 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.syntax import WHOLE_FUNCTIONS
 from tensorcalc.language.traversal import walk
-from tensorcalc.notation.operators import multiplied, negated, summed
+from tensorcalc.notation.operators import compared, multiplied, negated, summed
 from tensorcalc.notation.refusals import Excess, Refusal
 from tensorcalc.notation.scope import Scope, split_count
 from tensorcalc.notation.tree import Node
-from tensorcalc.notation.words import COMPARISONS, SUGAR, read_number
+from tensorcalc.notation.words import SUGAR, read_number
 
 #: Values hold subscripts, and margins and fills hold values, so the reader of values is passed in.
 ValueReader: TypeAlias = Callable[[Node, Scope], Expression]
@@ -76,6 +76,9 @@ def read_subscript(node: Node, scope: Scope, read_value: ValueReader) -> Express
             return Group(tuple([scope.read_index(child) for child in node.children]))
         case "boundary" if not _is_a_formula(node):
             return _read_boundary(node, scope, read_value)
+        case "comparison" if not node.bracketed:
+            advice = "To choose entries by a condition, write `where(x[i] > 0, x[i], 0)`."
+            raise Refusal("A comparison cannot stand here in a subscript.", node.operators[0], advice)
         case "sized":
             advice = "To give an index a range, end the statement with a clause such as `(i in range(3))`."
             raise Refusal("Only an axis of a target can state its length.", node, advice)
@@ -105,7 +108,7 @@ def read_position(node: Node, scope: Scope, read_value: ValueReader) -> Expressi
         case "boundary" if not _is_a_formula(node):
             advice = f"Arithmetic can stand only inside it, as in `{node.word}(2*i+1)`."
             raise Refusal(f"`{node.word}` must be the whole subscript.", node, advice)
-        case "call" | "reduce" | "boundary":
+        case "call" | "reduce" | "boundary" | "name":
             value = read_value(node, scope)
             return Call("int", (value,)) if isinstance(value, Call) and value.function in _ROUNDING else value
     operands = [read_position(child, scope, read_value) for child in node.children]
@@ -117,7 +120,7 @@ def read_position(node: Node, scope: Scope, read_value: ValueReader) -> Expressi
         case "power":
             return Call("power", tuple(operands))
         case "comparison":
-            return Call(COMPARISONS[node.operators[0].word], tuple(operands))
+            return compared(node, operands)
     if slashes := [(operator, "//") for operator in node.operators if operator.word == "/"]:
         offers = [
             scope.text.offer_all(slashes, "of integers, rounding down"),

@@ -81,6 +81,9 @@ class Text:
             name += "_"
         return name
 
+    def unused_index(self) -> str:
+        return min(map(self.unused, "ijklmnpq"), key=len)
+
     def offer(self, where: Spanned, replacement: str, comment: str = "") -> Offer:
         """The user's own statement with one part replaced."""
         return self.offer_all([(where, replacement)], comment)

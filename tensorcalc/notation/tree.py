@@ -166,6 +166,12 @@ class _Builder:
     product = _chain("product")
     pipeline = _chain("pipeline")
 
+    def scaled(self, parts: list[Any]) -> Node:
+        for place in range(2, len(parts), 2):
+            if parts[place - 1] in ("%", "//") and parts[place].kind == "index":
+                parts[place] = parts[place]._replace(kind="name")
+        return self.product(parts)
+
     def program(self, parts: list[Any]) -> list[Any]:
         return parts
 

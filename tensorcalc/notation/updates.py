@@ -12,9 +12,8 @@ from tensorcalc.language.traversal import loads
 from tensorcalc.notation.formatting import format_statement
 from tensorcalc.notation.hints import RECURRENCE
 from tensorcalc.notation.refusals import Offer, Refusal, Span, listing
-from tensorcalc.notation.scope import Scope
+from tensorcalc.notation.scope import Scope, name_of
 from tensorcalc.notation.tree import Statement
-from tensorcalc.notation.values import name_of
 
 #: A position as its terms: the coefficient of each product of indices and loads.
 _Terms: TypeAlias = dict[frozenset[Expression], complex]

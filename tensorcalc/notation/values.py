@@ -2,75 +2,29 @@
 
 from __future__ import annotations
 
-import re
-from itertools import pairwise
-
 from tensorcalc.language.along import ALONG
 from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size, free_indices
 from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
-from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.along import read_along
+from tensorcalc.notation.equivalents import equivalent
 from tensorcalc.notation.formulas import put_in_place
-from tensorcalc.notation.hints import square_brackets
-from tensorcalc.notation.juxtaposition import trailing_condition
-from tensorcalc.notation.operators import multiplied, negated, nested, summed
+from tensorcalc.notation.operators import compared, multiplied, negated, nested, summed
 from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, listing, too_deep
-from tensorcalc.notation.scope import Scope, find_indices
+from tensorcalc.notation.restrictions import restricted_reduction
+from tensorcalc.notation.scope import Scope, name_of
 from tensorcalc.notation.subscripts import ValueReader, read_load, read_position
 from tensorcalc.notation.tree import Node
+from tensorcalc.notation.unknown import not_a_reduction, unknown_function
 from tensorcalc.notation.words import (
     BOUNDARIES,
     CALLABLE,
-    COMPARISONS,
     CONSTANTS,
     REARRANGEMENTS,
     SUGAR,
-    is_tensor_like,
     read_number,
-    slip_for,
 )
-
-#: Names that mean exactly one of ours.
-_OTHER_NAMES = {
-    "ln": "log",
-    "logistic": "sigmoid",
-    "expit": "sigmoid",
-    "sgn": "sign",
-    "detach": "stop_gradient",
-    "swish": "silu",
-    "logsigmoid": "log_sigmoid",
-    "loggamma": "lgamma",
-    "psi": "digamma",
-    **dict.fromkeys(("concatenate", "cat"), "concat"),
-}
-_OTHER_REDUCTIONS = {
-    **{"amax": "max", "maximum": "max", "amin": "min", "minimum": "min", "product": "prod"},
-    **{"logsoftmax": "log_softmax", "cumulative_sum": "cumsum", "cumulative_prod": "cumprod"},
-}
-_INSTEAD = {
-    **dict.fromkeys(("len", "length", "shape", "axes"), "The length of an axis is `size(A, 0)`."),
-    **dict.fromkeys(("dot", "matmul", "einsum"), "A repeated index is summed: `A[i,j] * x[j]`."),
-    **dict.fromkeys(("trace", "tr", "diag"), "Repeat the index: `A[i,i]`."),
-    "transpose": "Swap the indices.",
-    "norm": "Write `sqrt(sum[i](abs2(x[i])))`.",
-    **dict.fromkeys(("delta", "δ", "eye"), "The Kronecker delta is a comparison: `(i == j)`."),
-    "tril": "Mask by position: `where(j <= i, A[i,j], 0)`.",
-    "triu": "Mask by position: `where(j >= i, A[i,j], 0)`.",
-    "masked_fill": "Write `where(mask[i], value, x[i])`.",
-    **dict.fromkeys(("topk", "partition"), "Write `v[k], I[k] := sort(x[i], highest=5)`."),
-    **dict.fromkeys(("gamma", "Γ"), "Write `exp(lgamma(x))`, for a positive x."),
-    **dict.fromkeys(("float", "double"), "Write `float64(x)`, or `float32(x)`."),
-    "factorial": "Write `exp(lgamma(n + 1))`.",
-    **dict.fromkeys(
-        ("eig", "eigen", "eigvals"), "It is not available. `eigh` is for Hermitian matrices only."
-    ),
-    "inv": "For a reciprocal, write `1 / x`. For a matrix, write `x[j] := solve(A[i,j], b[i])`.",
-    "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
-    "zeros": "It must be a whole statement: `Z := zeros(n, m)`.",
-    "zeros_like": "It must be a whole statement: `Z := zeros_like(A)`.",
-}
 
 
 def read_value(node: Node, scope: Scope) -> Expression:
@@ -118,67 +72,6 @@ def apply_function(name: str, arguments: list[Expression], node: Node) -> Expres
     if function in ("clip", "clamp"):
         return Call("min", (Call("max", tuple(arguments[:2])), arguments[2]))
     return Call({"pow": "power", "mod": "remainder"}.get(function, function), tuple(arguments))
-
-
-def unknown_function(node: Node, scope: Scope) -> Refusal:
-    name = node.word
-    if name in MATRIX_FUNCTIONS or name in REARRANGEMENTS:
-        example = REARRANGEMENTS.get(name) or MATRIX_FUNCTIONS[name].example
-        return Refusal(f"`{name}` must be a whole statement.", node, f"Write it like `{example}`.")
-    if name in BOUNDARIES:
-        instead = {"mod": " A remainder is `a % b`.", "clamp": " For values, write `clip(x, low, high)`."}
-        advice = f"Write `x[{name}(i+1)]`.{instead.get(name, '')}"
-        return Refusal(f"`{name}` belongs in a subscript.", node, advice)
-    cause = f"There is no function `{brief(name)}`."
-    if re.search(rf"(?:\bdef +|[;\n] *){re.escape(name)} *\(", scope.text.code[node.stop :]):
-        return Refusal(cause, node, "A definition has to come before its first use.")
-    if name in _INSTEAD:
-        return Refusal(cause, node, _INSTEAD[name])
-    reduction, _, index = name.partition("_")
-    if reduction in REDUCTIONS and index in find_indices([node], set()):
-        offers = [scope.text.offer(name_of(node, scope), f"{reduction}[{index}]")]
-        return Refusal(cause, node, "A reduction names its indices in square brackets.", offers)
-    if name in _OTHER_NAMES:
-        offers = [scope.text.offer(name_of(node, scope), _OTHER_NAMES[name])]
-        return Refusal(cause, node, f"Here it is called `{_OTHER_NAMES[name]}`.", offers)
-    if meant := slip_for(name, (*CALLABLE, *MATRIX_FUNCTIONS, *REARRANGEMENTS, *REDUCTIONS, *ALONG)):
-        return Refusal(cause, node, f"Did you mean `{meant}`?")
-    opener = name_of(node, scope).stop
-    if scope.text.code.startswith(" (", opener) and (refusal := trailing_condition(scope.text, opener + 1)):
-        return refusal
-    functions = ", ".join([known for known in CALLABLE if known not in ALIASES and known not in SUGAR])
-    advice = f"It is not available. The functions are {functions}."
-    names = [child.word for child in node.children if child.kind == "name"]
-    if len(names) == len(node.children) and any(
-        [scope.has_index(each) or each in set("ijklmn") for each in names]
-    ):
-        subscripted = f"If {brief(name)} is a tensor, its subscripts go in square brackets."
-        if is_tensor_like(name):
-            return Refusal(cause, node, subscripted, [square_brackets(scope.text, node.start)])
-        advice += f" {subscripted}"
-    elif is_tensor_like(name):
-        advice = (
-            f"A product needs its `*`, and subscripts go in square brackets. The functions are {functions}."
-        )
-    return Refusal(cause, node, advice)
-
-
-def unknown_reduction(name: str, cause: str, where: Spanned, scope: Scope, listed: str) -> Refusal:
-    """The refusal of the name at `where`, before square brackets or as a prefix."""
-    if name in _OTHER_REDUCTIONS:
-        offers = [scope.text.offer(where, _OTHER_REDUCTIONS[name])]
-        return Refusal(cause, where, f"Here it is called `{_OTHER_REDUCTIONS[name]}`.", offers)
-    meant = slip_for(name, (*REDUCTIONS, *ALONG))
-    advice = f"Did you mean `{meant}`?" if meant else _INSTEAD.get(name, "It is not available.")
-    return Refusal(cause, where, f"{advice} {listed}")
-
-
-def name_of(node: Node, scope: Scope) -> Span:
-    """Where the name of a call, a load or a reduction is written."""
-    written = scope.text.at(node)
-    start = len(written) - len(written.lstrip("( "))
-    name = written[start:].replace("[", "(").replace(")", "(").partition("(")[0].rstrip()
-    return Span(node.start + start, node.start + start + len(name))
 
 
 def _read_number(node: Node, scope: Scope) -> Expression:
@@ -238,8 +131,7 @@ def _operands(node: Node, scope: Scope) -> list[Expression]:
 def _read_comparison(node: Node, scope: Scope) -> Expression:
     if any(_is_bare_logic(child) for child in node.children):
         raise _logic_in_comparison(node, scope)
-    pairs = zip(node.operators, pairwise(_operands(node, scope)), strict=True)
-    return nested("logical_and", [Call(COMPARISONS[operator.word], pair) for operator, pair in pairs], node)
+    return compared(node, _operands(node, scope))
 
 
 def _is_bare_logic(node: Node) -> bool:
@@ -282,11 +174,13 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
     if name in REARRANGEMENTS:
         raise unknown_function(node, scope)
     if name not in REDUCTIONS and name not in ALONG:
-        raise _not_a_reduction(node, scope)
+        raise not_a_reduction(node, scope)
     if scope.index_free:
         advice = "Compute it in an earlier statement."
         raise Refusal(f"{scope.index_free} cannot hold a reduction.", node, advice)
     misfit = next((head for head in heads if head.kind not in ("index", "ellipsis")), None)
+    if misfit and (refusal := restricted_reduction(node, scope)):
+        raise refusal
     if misfit or not heads:
         advice = f"Write `{name}[j](…)`. For a range, end the statement with a clause: `(j in range(3))`."
         raise Refusal(f"`{name}` takes bare indices in its square brackets.", misfit or node, advice)
@@ -308,21 +202,6 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
         raise Refusal(cause, node, "Give the reduction's index another name.")
     return Reduce(
         name, indices, read_value(body, scope._replace(local=scope.local | {i.name for i in indices}))
-    )
-
-
-def _not_a_reduction(node: Node, scope: Scope) -> Refusal:
-    name, body = node.word, node.children[-1]
-    opener = scope.text.code.rfind("(", node.start, body.start)
-    listed = (
-        f"The reductions are {', '.join([*REDUCTIONS, *ALONG])}. For a product, write `*` before the bracket."
-    )
-    is_spaced = scope.text.code[opener - 1] == " "
-    if is_tensor_like(name) or (is_spaced and not (name in _OTHER_REDUCTIONS or slip_for(name, REDUCTIONS))):
-        cause = f"An operator is missing after {scope.text.quote(Span(name_of(node, scope).start, opener))}."
-        return trailing_condition(scope.text, opener) or Refusal(cause, Span(opener, opener + 1), listed)
-    return unknown_reduction(
-        name, f"There is no reduction `{brief(name)}`.", name_of(node, scope), scope, listed
     )
 
 
@@ -355,7 +234,8 @@ def _reduction_without_indices(node: Node, reduction: str, scope: Scope) -> Refu
             named = f"{reduction}[{','.join(names)}]"
             offers.append(scope.text.offer(name_of(node, scope), named, f"over {listing(names)}"))
     advice = f"Name them in square brackets, as in `{reduction}[j](A[i,j])`."
-    return Refusal(f"`{node.word}` does not say which indices it reduces.", node, advice, offers)
+    cause = f"`{node.word}` does not say which indices it reduces."
+    return (None if offers else equivalent(cause, node, scope)) or Refusal(cause, node, advice, offers)
 
 
 def _along_without_index(node: Node, scope: Scope) -> Refusal:

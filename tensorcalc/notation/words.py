@@ -79,23 +79,9 @@ _SIGNS = {"÷": "/` or `//", "√": "sqrt(…)", "∑": "sum[j](…)", "∏": "p
 
 #: Functions of other libraries that would pass for a slip.
 _LOOKALIKES = {
-    *(
-        "arcosh",
-        "erfcx",
-        "erfcinv",
-        "erfi",
-        "ndtri",
-        "gamma",
-        "mood",
-        "beta",
-        "cummean",
-        "arcsine",
-        "arccot",
-        "arcsind",
-        "arccosd",
-        "arctand",
-    ),
-    *("exp1", "logsubexp", "rq", "rrelu", "sd", "sgn", "slogdet"),
+    *("arcosh", "arcsine", "arccot", "arcsind", "arccosd", "arctand", "erfcx", "erfcinv", "erfi", "ndtri"),
+    *("gamma", "dgamma", "igamma", "igammac", "rgamma", "beta", "mood", "cummean", "float16", "glu"),
+    *("exp1", "logaddexp2", "logsubexp", "rq", "rrelu", "sd", "sgn", "slogdet"),
 }
 
 

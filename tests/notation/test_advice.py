@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 import pytest
-import scipy.special
 
 import tensorcalc as tc
 from tensorcalc.language.along import ALONG
 from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.notation.equivalents import FORMULAS
 from tensorcalc.notation.words import CALLABLE
 from tests.notation.support import offers, refusal
 from tests.support import assert_close
@@ -55,8 +55,8 @@ NOT_OFFERED = r"""
     s := sin a; s := sqrt x[i]; s := a mod n; s := x[i] where i > 0; s := (max) x[i]; s := (float)a
     s := Σ x[i]; s := Σ[i] x[i]; s := cumsum[i] x[i]; s := sum[i] $a; s := a(n + 1)
     s := x[2 i]; s := x[2(i+1)]; s := x[i mod 3]; s := A[...][i]; s := x[end+1]; y[_+i] := x[i]
-    s := erf(a); y[i] := gamma(i); s := f(a); y(i) := x(i)*erf(a); y(i) := A(i,1); y(i) := x(i)*a(n+1)
-    y[i] := np.max(A[i,j], 1); y[i] := np.e^x[i]; s := Base.size(A, 1); y[i] := x[i] .% 3; s := p and q | r
+    s := zeta(a); y[i] := gamma(i); s := f(a); y(i) := x(i)*zeta(a); y(i) := A(i,1); y(i) := x(i)*a(n+1)
+    y[i] := np.max(A[i,j], 1); y[i] := np.e^x[i]; s := Base.size(A, 1); y[i] := x[i] .% 3
     (max) E := A[i,j] (j < i); y[i] = A[i,j] (j < i)
     y[i] := A[i,j] + x[i] (j < i); E := exp(A[i,j]*x[j]) (j < i)
     Z[i,j] := zeros_like(A[j,i]); Z += zeros_like(A); Z := zeros_like(A) |> exp; Z := zeros_like(exp(A))
@@ -105,13 +105,16 @@ def test_another_function_is_never_taken_for_a_slip(library):
         names = [name for name in members if re.fullmatch(r"[a-z]\w*[a-z\d]", name)]
     exact = {"expit": "sigmoid", "logistic": "sigmoid", "sgn": "sign", "detach": "stop_gradient"}
     exact |= {"swish": "silu", "logsigmoid": "log_sigmoid", "loggamma": "lgamma", "psi": "digamma"}
+    exact |= {"erf_inv": "erfinv", "is_finite": "isfinite"}
     exact_reductions = {"amax": "max", "amin": "min", "maximum": "max", "minimum": "min"}
     exact_reductions |= {
         "logsoftmax": "log_softmax",
         "cumulative_sum": "cumsum",
         "cumulative_prod": "cumprod",
     }
-    for name in sorted(set(names) - {*CALLABLE, *REDUCTIONS, *ALONG}):
+    # What is offered for these is tested by its value, with the textbook formulas.
+    written_out = {*FORMULAS, "var", "variance", "std", "norm"}
+    for name in sorted(set(names) - {*CALLABLE, *REDUCTIONS, *ALONG, *written_out}):
         for text, same in ((f"y[i] := 2*{name}(x[i])", exact), (f"y := {name}[i](x[i])", exact_reductions)):
             message = refusal(text)
             assert "Did you mean" not in message, text
@@ -136,7 +139,6 @@ def test_a_guess_is_a_question(slip, meant):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("gamma", scipy.special.gamma(x)),
         ("tril", np.tril(A)),
         ("triu", np.triu(A)),
     ],

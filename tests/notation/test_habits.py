@@ -12,7 +12,7 @@ x, A = np.array([1.0, 2.0, 4.0]), np.arange(9.0).reshape(3, 3)
 REFUSALS = [
     ("p[j] := log_softmax(x[j])", "which index", "p[j] := log_softmax[j](x[j])"),
     ("r[i,c] := stack(x[i], 1)", "which index", "r[i,c] := stack[c](x[i], 1)"),
-    ("s := delta(i,j)*A[i,j]", "(i == j)"),
+    ("s := delta(i,j)*A[i,j]", "Kronecker", "s := (i == j)*A[i,j]"),
     ("M[i,j] := tril(A[i,j])", "j <= i"),
     ("y[i] := logsumexp_j(A[i,j])", "square brackets", "y[i] := logsumexp[j](A[i,j])"),
     ("y[i] := x[i]/sqrt(x.shape[-1])", "`size`", "y[i] := x[i]/sqrt(size(x, -1))"),

@@ -28,7 +28,8 @@ REFUSALS = [
     ("s := A'[i,j]", "prime"),
     ("s := a[i] .* np.exp(b[i])", "dot", "s := a[i] * exp(b[i])"),
     ("s := a && b", "&&", "s := a & b"),
-    ("s := a if c else b", "where"),
+    ("s := a if c else b", "where", "s := where(c, a, b)"),
+    ("s := p and q | r", "`&`", "s := p & (q | r)"),
     ("s := !a", "~"),
     ("s := x[end]", "end", "s := x[-1]"),
     ("C(i,k) := A(i,j)*exp(b)", "square brackets", "C[i,k] := A[i,j]*exp(b)"),
@@ -70,7 +71,7 @@ REFUSALS = [
     ("s := x[_,i]", "length 1", "s := x[0,i]"),
     ("s := x[i in range(2)]", "clause"),
     ("s := x[i] (i in 0:2)", "Julia", "s := x[i] (i in range(0, 3))", "s := x[i] (i in range(0, 2))"),
-    ("s := x[i] (i in range(0, 4, 2))", "step"),
+    ("s := x[i] (i in range(0, 4, 2))", "step", "s := x[(2*i)] (i in range((4 + 1)//2))"),
     ("s := x[i] (i in axes(x, 1))", "`range`"),
     (
         "s := x[i] (i in range(n/2))",
