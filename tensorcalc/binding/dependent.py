@@ -6,12 +6,13 @@ slides with the other indices where that makes it shorter: a band needs only its
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from graphlib import TopologicalSorter
 from itertools import product
 from typing import TypeAlias
 
+from tensorcalc.binding.environment import Environment
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.scopes import written_name
 from tensorcalc.binding.steps import Varies
@@ -22,9 +23,9 @@ from tensorcalc.language.expressions import Call, Constant, Expression, Index, L
 from tensorcalc.language.masks import always_holds
 from tensorcalc.language.positions import linear, tidy, whole
 from tensorcalc.language.syntax import Clause
-from tensorcalc.language.traversal import walk
 
 _Ends: TypeAlias = tuple[Expression, Expression]
+_Test: TypeAlias = Callable[[Expression], bool]
 
 
 def bind_dependent(
@@ -42,9 +43,10 @@ def bind_dependent(
 def _bind(typer: Typer, written: Index, span: Range, axis: Expression | None) -> None:
     # `range(max(0, i-2), min(n, i+3))` has two starts and two stops, and a point has to respect them all.
     starts, stops = _operands("max", span.start), _operands("min", span.stop)
-    first, last = _tightest("max", starts, 0), _tightest("min", stops, 1)
+    is_known = partial(_is_known, typer.environment)
+    first, last = _tightest("max", starts, 0, is_known), _tightest("min", stops, 1, is_known)
     fixed = Range(first, last) if first and last else None
-    if band := _band(starts, stops, fixed):
+    if band := _band(starts, stops, fixed, is_known):
         fixed = band
         starts, stops = [s for s in starts if s is not band.start], [s for s in stops if s is not band.stop]
     elif fixed is None:
@@ -83,30 +85,34 @@ def _operands(function: str, end: Expression) -> list[Expression]:
     return [end]
 
 
-def _band(starts: Sequence[Expression], stops: Sequence[Expression], fixed: Range | None) -> Range | None:
+def _band(
+    starts: Sequence[Expression], stops: Sequence[Expression], fixed: Range | None, is_known: _Test
+) -> Range | None:
     """A start and a stop that move together, unless the `fixed` range is known to be as short."""
     for start, stop in product(starts, stops):
         band = Range(start, stop)
-        if start.free and not band.extent.free and _is_known(band.extent):
+        if start.free and not band.extent.free and is_known(band.extent):
             are_numbers = fixed and isinstance(fixed.extent, Constant) and isinstance(band.extent, Constant)
             if not (fixed and are_numbers and whole(fixed.extent) <= whole(band.extent)):
                 return band
     return None
 
 
-def _is_known(number: Expression) -> bool:
-    return not any([isinstance(node, Load) and node.subscripts for node in walk(number)])
+def _is_known(environment: Environment, number: Expression) -> bool:
+    return environment.before_the_run(number) is not None
 
 
-def _tightest(function: str, candidates: Sequence[Expression], side: int) -> Expression | None:
-    known = [ends[side] for each in candidates if (ends := _ends(each))]
+def _tightest(
+    function: str, candidates: Sequence[Expression], side: int, is_known: _Test
+) -> Expression | None:
+    known = [ends[side] for each in candidates if (ends := _ends(each, is_known))]
     return tidy(reduce(lambda one, two: build.call(function, one, two), known)) if known else None
 
 
-def _ends(number: Expression) -> _Ends | None:
+def _ends(number: Expression, is_known: _Test) -> _Ends | None:
     """Bounds on an integer at any values of its indices. None if it reads an array, or is too involved."""
     if not number.free:
-        return (number, number) if _is_known(number) else None
+        return (number, number) if is_known(number) else None
     if isinstance(number, Index):
         return build.ZERO, tidy(build.subtract(number.extent, 1))
     if not isinstance(number, Call):
@@ -114,9 +120,11 @@ def _ends(number: Expression) -> _Ends | None:
     if number.function == "cast" and number.arguments[0].dtype.kind == "b":
         return build.ZERO, build.ONE
     operands = number.arguments[number.function == "where" :]
-    parts = [ends for each in operands if (ends := _ends(each))]
-    if number.function == "remainder" and not operands[1].free and _is_known(operands[1]):
-        return _extremes([build.ZERO, build.subtract(operands[1], build.call("sign", operands[1]))])
+    parts = [ends for each in operands if (ends := _ends(each, is_known))]
+    if number.function == "remainder" and not operands[1].free and is_known(operands[1]):
+        return build.call("min", 0, build.add(operands[1], 1)), build.call(
+            "max", 0, build.add(operands[1], -1)
+        )
     if len(parts) < len(operands):
         return None
     lows, highs = zip(*parts, strict=True)

@@ -71,6 +71,8 @@ from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, tells_ranges
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.notation import format_expression
 
+_ON_WHOLE_NUMBERS = ("add", "negative", "multiply", "floor_divide", "remainder", "abs", "min", "max", "where")
+
 
 @dataclass(slots=True)
 class Typer:
@@ -245,10 +247,26 @@ class Typer:
             return known
         if build.is_call(node, "add", "multiply", "negative"):
             return build.call(node.function, *[self.position(each, True) for each in node.arguments])
-        is_wide = self.widens or not isinstance(node, Call | Reduce)
-        typed = (self if is_wide else replace(self, widens=True, _done={})).value(node)
+        is_formula = isinstance(node, Call | Reduce)
+        typed = (replace(self, widens=True, _done=self._known_parts(node)) if is_formula else self).value(
+            node
+        )
         self._require_whole(typed, node, may_be_boolean)
         return build.cast(typed.value, INTEGER)
+
+    def _known_parts(self, position: Expression) -> dict[Expression, Typed]:
+        """The operands that are known before the run, as m is in `min(i, m)`. Ranges may depend on them."""
+        found: dict[Expression, Typed] = {}
+        pending = [position]
+        for node in pending:
+            if not node.free and node is not position:
+                if not isinstance(node, Constant) and (known := self.static(node, may_be_boolean=True)):
+                    found[node] = Typed(known, INTEGER, weak=True)
+            elif build.is_call(node, *_ON_WHOLE_NUMBERS):
+                pending += [
+                    each for each in node.arguments[node.function == "where" :] if each not in pending
+                ]
+        return found
 
     def _require_whole(self, typed: Typed, node: Expression, may_be_boolean: bool) -> None:
         """Within a sum or a product, a comparison counts as 0 or 1. An array of booleans never does."""

@@ -27,9 +27,38 @@ _MASKS = (
     "2*{j} > {i}",
     "~({j} > {i}+1)",
 )
+#: As in the table of the other functions, each takes an argument of magnitude at most 1.
+_ANALYTIC = (
+    *(("rsqrt(2 + {})", 1), ("exp2({})", 2), ("asinh({}/2)", 1), ("acosh(3 + {})", 2.1), ("atanh({}/2)", 1)),
+    ("sinc({})", 4),
+)
+_SPECIAL = (
+    *(("erf({})", 1), ("erfc({})", 2), ("erfinv({}/2)", 1), ("ndtr({})", 1), ("log_ndtr(6*{})", 21)),
+    *(("lgamma(2 + {})", 1), ("digamma(2 + {})", 1), ("polygamma(1, 2 + {})", 2), ("cbrt(2 + {})", 1.5)),
+    *(("gelu({})", 1), ("silu({})", 1), ("log_sigmoid({})", 1.4), ("logaddexp({}, 0.25)", 1.4)),
+    *(("xlogy({0}, 2 + {0})", 1.1), ("where(isfinite({0}) & ~isnan({0}) & ~isinf({0}), {0}, 0)", 1)),
+)
 
 
 class RowWriter(ProgramWriter):
+    def function_of(self, term):
+        if self.chance(0.3):
+            return super().function_of(term)
+        term = tamed(term)
+        if self.chance(0.1):
+            return Term(f"angle(2 + {term.text})")
+        if self.chance(0.3):
+            form, bound = self.random.choice(_ANALYTIC)
+            return Term(form.format(term.text), bound, term.is_complex)
+        form, bound = self.random.choice(_SPECIAL)
+        return Term(form.format(real(term).text), bound)
+
+    def leaf(self, scope):
+        if self.chance(0.95):
+            return super().leaf(scope)
+        load = self.new_load(scope, is_complex=False)
+        return Term(f"{self.random.choice(['round', 'trunc', 'int'])}(2*{load.text} + 0.3)", 3)
+
     def kinds(self):
         return super().kinds() | {
             self.triangle: 10,

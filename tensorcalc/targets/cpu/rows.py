@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import and_
 from typing import Any
 
 from tensorcalc.language.expressions import INTEGER, DType
@@ -26,11 +28,14 @@ class Entries:
     dtype: DType
     address: Operand
     step: Operand  # in bytes
+    #: How many neighbouring entries are read or written at once.
+    lanes: int = 1
 
     def __getitem__(self, position: Vector) -> Run:
         offset = self.builder.ordered(f"mul i64 {position.operand}, {self.step}")
         pointer = self.builder.ordered(f"getelementptr i8, ptr {self.address}, i64 {offset}")
-        return Run(Arguments(self.builder), pointer, self.dtype)
+        run = Run(Arguments(self.builder), pointer, self.dtype)
+        return replace(run, move=1, lanes=self.lanes) if self.lanes > 1 else run
 
     def at(self, position: Vector) -> Any:
         return self[position].read(pure=False)
@@ -50,12 +55,13 @@ def _running(
     """The row may lie along the reduction, with one total, or across it, with a total for each entry."""
     builder, zero = stop.builder, stop.like(0)
 
-    def advanced(total: Value, position: Vector) -> Value:
-        term, *decay = [complexes.astype(each.at(position), totals.dtype) for each in operands]
+    def advanced(total: Value, position: Vector, lanes: int = 1) -> Value:
+        given = [replace(each, lanes=lanes).at(position) for each in operands]
+        term, *decay = [complexes.astype(each, totals.dtype) for each in given]
         if decay:
             total = FUNCTIONS["mul_no_nan"].evaluate(XP, *decay, total)
         total = joined(reduction, term, total)
-        out[position].write(complexes.astype(total, out.dtype))
+        replace(out, lanes=lanes)[position].write(complexes.astype(total, out.dtype))
         return total
 
     def along() -> list[Operand]:
@@ -69,13 +75,20 @@ def _running(
         totals[zero].write(complexes.from_registers(start, last)[0])
         return []
 
-    def across(number: Operand, _: list[Operand]) -> list[Operand]:
-        position = replace(stop, registers=(number,))
-        totals[position].write(advanced(totals.at(position), position))
-        return []
+    def across() -> list[Operand]:
+        def body(lanes: int, number: Operand, _: list[Operand]) -> list[Operand]:
+            position, several = replace(stop, registers=(number,)), replace(totals, lanes=lanes)
+            several[position].write(advanced(several.at(position), position, lanes))
+            return []
 
-    is_along = builder.ordered(f"icmp eq i64 {totals.step}, 0")
-    builder.branch(is_along, [], along, lambda: builder.loop("0", stop.operand, "1", [], across))
+        are_dense = [
+            replace(stop, registers=(each.step,)) == each.dtype.itemsize for each in (totals, *operands, out)
+        ]
+        middle = reduce(and_, are_dense).select(stop.binary("udiv", _LANES) * _LANES, zero)
+        builder.loop("0", middle.operand, str(_LANES), [], partial(body, _LANES))
+        return builder.loop(middle.operand, stop.operand, "1", [], partial(body, 1))
+
+    builder.branch(builder.ordered(f"icmp eq i64 {totals.step}, 0"), [], along, across)
 
 
 def _selection(
