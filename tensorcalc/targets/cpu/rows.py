@@ -85,8 +85,10 @@ def _running(
             replace(stop, registers=(each.step,)) == each.dtype.itemsize for each in (totals, *operands, out)
         ]
         middle = reduce(and_, are_dense).select(stop.binary("udiv", _LANES) * _LANES, zero)
-        builder.loop("0", middle.operand, str(_LANES), [], partial(body, _LANES))
-        return builder.loop(middle.operand, stop.operand, "1", [], partial(body, 1))
+        for first, last, lanes in ((zero, middle, _LANES), (middle, stop, 1)):
+            loop = partial(builder.loop, first.operand, last.operand, str(lanes), [], partial(body, lanes))
+            builder.branch((first < last).operand, [], loop, list, is_biased=False)
+        return []
 
     builder.branch(builder.ordered(f"icmp eq i64 {totals.step}, 0"), [], along, across)
 
