@@ -12,6 +12,8 @@ CACHE_LINE = 64
 OWN_CACHE_BYTES = 192 * 1024
 SHARED_CACHE_BYTES = 2**22
 
+#: What one core reads or writes, beyond its own cache.
+STREAMED_BYTES_PER_CYCLE = 8
 #: Of BLAS, in double precision.
 MULTIPLY_ADDS_PER_CYCLE = 8
 PER_BLAS_CALL = 600

@@ -36,6 +36,7 @@ def choose_blocking(work: Workload, tiling: Tiling, cycles: float, is_back_to_ba
     longest = _LONGEST_LOOP * tiling.step(innermost)
     if sizes.get(innermost, tiling.lengths[innermost]) > longest:
         sizes[innermost] = longest
+    cycles = cycles if is_back_to_back else max(cycles, _streaming_cycles(work, tiling))
     # The estimate is for typical sizes. Whether threads pay at all is worth deciding by the real ones.
     least_cycles = PARALLEL_CYCLES / (_AWAKE if is_back_to_back else 1)
     least_points = least_cycles / cycles * math.prod(tiling.rough.values())
@@ -66,6 +67,16 @@ def choose_blocking(work: Workload, tiling: Tiling, cycles: float, is_back_to_ba
     ):
         return private
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
+
+
+def _streaming_cycles(work: Workload, tiling: Tiling) -> float:
+    """The least time in which one core can pass over the entries, however little it computes."""
+    touched = {
+        access.load.tensor: math.prod([tiling.rough.get(index, 1) for index in access.indices])
+        for access in (*work.reads, *work.writes)
+    }
+    entries = [min(count, rough(size(tensor))) * tensor.dtype.itemsize for tensor, count in touched.items()]
+    return sum(entries) / rates.STREAMED_BYTES_PER_CYCLE
 
 
 def _is_banded(work: Workload, tiling: Tiling) -> bool:
