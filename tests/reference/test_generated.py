@@ -151,3 +151,11 @@ def test_hessian(seed):
         )
         measured = differences.derivative_along(functools.partial(gradient, name), case.inputs, direction)
         assert_close(predicted, measured, differences.TOLERANCE)
+
+
+def test_a_stride_that_is_minus_one_only_at_these_sizes(compile_every_loop):
+    A, x = np.zeros((8, 2)), np.array([1.0, 2.0])
+    gradients = tc.contract_grad(
+        "(max) A[$n-1-k,k] ^= x[k]", A=A, x=x, n=8, cotangent=np.arange(16.0).reshape(8, 2)
+    )
+    assert_close(gradients["x"], np.array([14.0, 13.0]))

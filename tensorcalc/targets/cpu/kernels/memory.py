@@ -86,7 +86,7 @@ class Run:
 
     def _register_starts(self) -> list[Operand]:
         lowest = 0 if self.move > 0 else self.lanes - 1
-        return [self.advanced(self.move * (part * self.lanes + lowest)) for part in range(self.count)]
+        return [self.advanced(int(self.move * (part * self.lanes + lowest))) for part in range(self.count)]
 
     def _picks(self, component: int) -> list[int]:
         """Where the lanes of one component lie in a register that was read from memory."""
