@@ -154,7 +154,7 @@ def _extremes(values: Sequence[Expression]) -> _Ends:
 
 def _within_axis(typer: Typer, name: str, span: Range, fixed: Range, axis: Expression) -> Range:
     """The range, with its ends read through a gather, which refuses any that lie beyond the axis."""
-    block, index = typer.environment.block, Index(name, axis)
+    block, index = typer.environment.block, Index(name, build.ONE if axis is build.ZERO else axis)
     positions = block.define(f"range_of_{name}", [index], index)
     has_points = build.call("less", span.start, span.stop)
     has_points = build.conjunction(
@@ -162,7 +162,11 @@ def _within_axis(typer: Typer, name: str, span: Range, fixed: Range, axis: Expre
     )
 
     def checked(position: Expression) -> Expression:
-        return position if axis is build.ZERO else Load(positions, (build.where(has_points, position, 0),))
+        # An empty axis has no place for the ranges without points, so they get one that no other can reach.
+        position = (
+            build.where(build.call("equal", position, 0), -1, position) if axis is build.ZERO else position
+        )
+        return Load(positions, (build.where(has_points, position, 0),))
 
     start = build.where(has_points, checked(span.start), fixed.stop)
     stop = build.where(has_points, build.add(checked(tidy(build.subtract(span.stop, 1))), 1), fixed.start)

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensorcalc.language.expressions import Call, Expression, Group, Index
+from tensorcalc.language.matrix_functions import ENTRY_FUNCTIONS
 
 #: Each running reduction, and the reduction whose partial results it gives.
 RUNNING = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}
-ALONG = ("softmax", "log_softmax", *RUNNING, "stack")
+ALONG = ("softmax", "log_softmax", *RUNNING, "stack", *ENTRY_FUNCTIONS)
 
 _REVERSED = " reversed"
 
@@ -21,7 +22,8 @@ _REVERSED = " reversed"
 class Along(NamedTuple):
     function: str
     indices: tuple[Index, ...]
-    #: The formulas of a `stack`. Any other function has one, and `cumsum` may have its decay as a second.
+    #: The formulas of a `stack`. Any other function has one, and a second may be the decay of
+    #: `cumsum`, or what `funm` makes of an eigenvalue, which is `REDUCED_VALUE`.
     values: Sequence[Expression]
     is_reversed: bool = False
 

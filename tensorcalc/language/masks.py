@@ -96,8 +96,8 @@ def is_never_negative(number: Expression, known: Sequence[Expression]) -> bool:
             return True
         for place, margin in enumerate(unused if len(pending) < _MOST_TRIED else ()):
             for term, scale in linear(margin).terms.items():
-                times, is_uneven = divmod(form.terms.get(term, 0), scale)
-                if times > 0 and not is_uneven:
+                times = (own := form.terms.get(term, 0)) // scale
+                if times > 0 and times * scale == own:
                     less = tidy(build.subtract(remainder, build.multiply(times, margin)))
                     pending.append((less, unused[:place] + unused[place + 1 :]))
     return False

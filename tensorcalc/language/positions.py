@@ -69,16 +69,24 @@ def whole(expression: Expression) -> int:
     return cast("int", cast("Constant", expression).value)
 
 
-@lru_cache(maxsize=4096)
 def linear(position: Expression) -> Linear:
     """The linear form of an int64 expression or a group."""
+    form = _linear(position)
+    # A coefficient may be 0 only at the present sizes, so that is not for the cache to remember.
+    if all(form.terms.values()):
+        return form
+    return Linear({term: scale for term, scale in form.terms.items() if scale}, form.offset)
+
+
+@lru_cache(maxsize=4096)
+def _linear(position: Expression) -> Linear:
     match position:
         case Index():
             return Linear({position: 1}, 0)
         case Constant():
             return Linear({}, whole(position))
         case Group(indices):
-            return linear(ungroup(position, indices))
+            return _linear(ungroup(position, indices))
         case Call("add", terms):
             return _combine((1, term) for term in terms)
         case Call("negative", (term,)):
@@ -92,11 +100,11 @@ def _combine(parts: Iterable[tuple[int, Expression]]) -> Linear:
     terms: dict[Expression, int] = {}
     offset = 0
     for scale, part in parts:
-        form = linear(part)
+        form = _linear(part)
         offset += scale * form.offset
         for term, coefficient in form.terms.items():
             terms[term] = terms.get(term, 0) + scale * coefficient
-    return Linear({term: scale for term, scale in terms.items() if scale}, offset)
+    return Linear(terms, offset)
 
 
 def tidy(position: Expression) -> Expression:

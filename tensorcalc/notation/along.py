@@ -14,7 +14,7 @@ def read_along(node: Node, indices: tuple[Index, ...], scope: Scope, read_value:
     name, body = node.word, node.children[-1]
     arguments = body.children if body.kind == "arguments" else (body,)
     formulas = [each for each in arguments if each.kind != "keyword"]
-    if "softmax" not in name and (len(indices) > 1 or indices[0] is ELLIPSIS):
+    if (name in RUNNING or name == "stack") and (len(indices) > 1 or indices[0] is ELLIPSIS):
         advice = "Merge the axes in an earlier statement, or apply it once for each index."
         raise Refusal(f"`{name}` needs exactly one index.", node, advice)
     if name != "stack" and len(formulas) > 1:

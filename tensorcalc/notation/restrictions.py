@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from tensorcalc.language.along import ALONG
 from tensorcalc.notation.refusals import Offer, Refusal
 from tensorcalc.notation.scope import Scope, find_indices
 from tensorcalc.notation.tree import Node
@@ -18,19 +19,26 @@ def restricted_reduction(node: Node, scope: Scope) -> Refusal | None:
     """The refusal of a reduction with a condition or a range in its square brackets."""
     *heads, body = node.children
     kinds = {head.kind for head in heads} - {"index"}
-    if kinds == {"comparison"} and node.word in _IDLE:
-        advice = f"Choose the terms inside it: `{node.word}[j](where(j < i, x[j], {_IDLE[node.word]}))`."
-        offers = _masked(node, heads, body, scope)
+    if kinds == {"comparison"}:
+        idle = _IDLE.get(node.word, "-inf" if "softmax" in node.word else None)
+        advice = "End the statement with a range such as `(j in range(i))`"
+        advice += f", or choose the terms: `{node.word}[j](where(j < i, x[j], {idle}))`." if idle else "."
+        offers = (
+            [] if node.word in ALONG or body.kind == "arguments" else _restricted(node, heads, body, scope)
+        )
     elif kinds == {"sized"}:
         advice = "For a range, end the statement with a clause: `(j in range(3))`."
-        offers = _with_clauses(node, heads, scope)
+        names = [head.children[0] if head.kind == "sized" else head for head in heads]
+        ranges = {each.children[0].word: scope.text.at(each.children[1]) for each in heads if each.children}
+        are_bare = all([each.kind == "index" for each in names]) and node.word not in ALONG
+        offers = _with_clauses(node, [each.word for each in names], ranges, scope) if are_bare else []
     else:
         return None
     where = next(head for head in heads if head.kind != "index")
     return Refusal(f"`{node.word}` takes bare indices in its square brackets.", where, advice, offers)
 
 
-def _masked(node: Node, heads: list[Node], body: Node, scope: Scope) -> list[Offer]:
+def _restricted(node: Node, heads: list[Node], body: Node, scope: Scope) -> list[Offer]:
     text, statement = scope.text, scope.text.statement_at(node.start)
     outside = text.code[statement.start : node.start] + text.code[node.stop : statement.stop]
     conditions = [head for head in heads if head.kind == "comparison"]
@@ -41,7 +49,19 @@ def _masked(node: Node, heads: list[Node], body: Node, scope: Scope) -> list[Off
     listed = {head.word for head in heads}
     # In `q[i]*sum[j<i](q[j]*A[i,j])`, i is the outer index.
     own = [each for each in candidates if each in listed or not _is_subscript(each, _unreduced(outside))]
-    if not own or body.kind == "arguments":
+    # A prefix may be meant for one of two indices.
+    if not own or (own[1:] and re.match(r" *(?:@\w+ *)?\(", outside)):
+        return []
+    first, *others = heads[0].children or [heads[0]]
+    signs = [each.word for each in heads[0].operators]
+    if len(heads) == 1 and own == [first.word] and first.kind == "index" and signs in (["<"], ["<="]):
+        stop = text.at(others[0]) + "+1" * (signs == ["<="])
+        return _with_clauses(node, own, {first.word: f"range({stop})"}, scope)
+    # A mask does not keep a subscript such as `i-j` from trimming the ranges.
+    subscripts = [part for each in re.findall(r"\[([^][]*)\]", text.at(body)) for part in each.split(",")]
+    if node.word not in _IDLE or any(
+        re.search(r"[-+*]", each) and _is_subscript(name, f"[{each}") for each in subscripts for name in own
+    ):
         return []
     mask = " & ".join([("({})" if conditions[1:] else "{}").format(text.at(each)) for each in conditions])
     return [
@@ -63,20 +83,16 @@ def _is_subscript(name: str, code: str) -> bool:
     return re.search(rf"\[[^]]*(?<![\w$]){re.escape(name)}(?![\w'])", code) is not None
 
 
-def _with_clauses(node: Node, heads: list[Node], scope: Scope) -> list[Offer]:
+def _with_clauses(node: Node, listed: list[str], ranges: dict[str, str], scope: Scope) -> list[Offer]:
     """A clause holds for every index of its name, so an index that is also used elsewhere is renamed."""
     text, statement = scope.text, scope.text.statement_at(node.start)
-    ranged = [head.children for head in heads if head.kind == "sized"]
-    if any([index.kind != "index" for index, _ in ranged]):
-        return []
     outside = text.code[statement.start : node.start] + text.code[node.stop : statement.stop]
-    listed = ",".join([text.at(head.children[0] if head.kind == "sized" else head) for head in heads])
-    reduction = f"{node.word}[{listed}]({text.at(node.children[-1])})"
-    clauses = ", ".join([f"{index.word} in {text.at(call)}" for index, call in ranged])
-    for index, _ in ranged:
-        if _is_subscript(index.word, outside):
-            fresh = index.word + "'" * (1 + max(map(len, re.findall("'+", text.at(statement))), default=0))
-            name = re.compile(rf"(?<![^\W\d])(?<!\$){re.escape(index.word)}(?![\w'\[(])")
+    reduction = f"{node.word}[{','.join(listed)}]({text.at(node.children[-1])})"
+    clauses = ", ".join([f"{index} in {span}" for index, span in ranges.items()])
+    for index in ranges:
+        if _is_subscript(index, outside):
+            fresh = index + "'" * (1 + max(map(len, re.findall("'+", text.at(statement))), default=0))
+            name = re.compile(rf"(?<![^\W\d])(?<!\$){re.escape(index)}(?![\w'\[(])")
             reduction, clauses = name.sub(fresh, reduction), name.sub(fresh, clauses)
     line = text.offer(node, reduction).statement
     has_clauses = re.search(r"\( *[^ (),]+ +in\b", text.code[node.stop : statement.stop])
@@ -89,15 +105,22 @@ def without_step(clause: Node, scope: Scope) -> list[Offer]:
     start, stop, step = map(text.at, call.children[:3])
     statement = text.statement_at(index.start)
     # An update writes to the positions themselves, and its target would have to change too.
-    is_update = ":=" not in text.at(statement)
-    if is_update or not re.fullmatch(r"[0-9]{1,9} [1-9][0-9]{0,8}", f"{start} {step}"):
+    # So would a search, which gives the index.
+    if not re.fullmatch(r"(?!.*\barg(?:max|min)\b).*:=.*", text.at(statement)) or not re.fullmatch(
+        r"[0-9]{1,9} [1-9][0-9]{0,8}", f"{start} {step}"
+    ):
         return []
     position, extra = f"({start} + {step}*{index.word})".replace("(0 + ", "("), int(step) - 1 - int(start)
     length = f"{stop} + {extra}".replace("+ -", "- ") if extra else stop
     edits = [(call, f"range(({length})//{step})")]
     for use in scope.usage.indices[index.word]:
-        # In a target, and in the square brackets of a reduction, the count itself is wanted.
-        before = text.code[statement.start : use.start]
-        if use is not index and ":=" in before and not re.search(rf"{_OPENED}[^][]*\Z", before):
+        # As an axis of the target, and in the square brackets of a reduction, the count itself is wanted.
+        before, after = text.code[statement.start : use.start], text.code[use.stop : statement.stop]
+        is_axis = ":=" not in before and re.search(r"[\[,] *\Z", before) and re.match(r" *[\],]", after)
+        if (
+            use is not index
+            and not (is_axis and before.count("[") == 1)
+            and not re.search(rf"{_OPENED}[^][]*\Z", before)
+        ):
             edits.append((use, "*" * before[-1].isdigit() + position))
     return [text.offer_all(edits, f"{index.word} counts the steps")]

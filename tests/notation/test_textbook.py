@@ -92,6 +92,9 @@ def test_an_equivalent_keeps_its_meaning_among_operators(call, expected):
         ("y[i] := 1 if x[i] < 0.3 or x[i] > 0.5 and i > 1 else 2 if i == 1 else 3", [1, 2, 3, 1]),
         ("y[i] := exp(0 if i < 2 else x[i]) (i in range(3))", [1, 1, np.exp(x[2])]),
         ("y[i] := x[i] > 0.3 && x[i] < 0.8 |> _*2", [0, 2, 2, 0]),
+        ("y[i] := sum[j<=i](x[j]*x[i-j]) (i in range(4))", np.convolve(x, x)[:4]),
+        ("y[i] := mean[j<=i](x[j])", x.cumsum() / [1, 2, 3, 4]),
+        ("y[i+k] := x[i]*x[k] (k in range(0, 4, 2))", np.convolve(x, x * [1, 0, 1, 0])[:6]),
         ("s := norm(x) + sum(x)", np.linalg.norm(x) + x.sum()),
         ("s[i] := std[j](A[i,j]*x[j], ddof=1)", (A * x).std(1, ddof=1)),
         ("y[i] := x[(i+1)%n]*x[i]", np.roll(x, -1) * x),
@@ -112,3 +115,11 @@ def test_a_variance_is_offered_both_ways():
 
 def test_a_mask_is_not_a_subscript():
     assert "where(" in refusal("s := x[x>0]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["s := argmax[k](x[k]) (k in range(1, n, 2))", "(max) s := sum[j<i](A[i,j])", "y[i] := sum[j>i](x[j-i])"],
+)
+def test_nothing_is_offered_that_would_mean_something_else(text):
+    assert not offers(refusal(text))

@@ -143,3 +143,30 @@ def test_a_range_may_depend_on_any_integer_scalar(contract, end, setting):
     assert_close(
         tc.contract_grad(text, x=x, n=2)["x"], tc.contract(tc.derive(text, wrt="x"), x, 2, np.ones(5))
     )
+
+
+def test_scalar_widths_that_change_from_call_to_call():
+    x = np.arange(1.0, 41)
+    for a, b in [(2, 2), (2, 3), (4, 5), (3, 3), (5, 2)]:
+        ranges = "(i in range(4), j in range(a*i, b*i))"
+        assert tc.contract(f"y[i] := x[j] {ranges}", x=x, a=a, b=b).tolist() == [
+            x[a * i : b * i].sum() for i in range(4)
+        ]
+        assert (
+            tc.contract("y[i] := x[$a*i - 2*i] (i in range(4))", x=x, a=a).tolist()
+            == x[(a - 2) * np.arange(4)].tolist()
+        )
+        moving = "y[i] := mean[j](x[j]) (i in range(size(x, 0)), j in range(max(0, i-b), i+1))"
+        assert_close(tc.contract(moving, x=x, b=b), [x[max(0, i - b) : i + 1].mean() for i in range(40)])
+        blocks = "y[i] := mean[j](x[j]) (i in range((n + b - 1)//b), j in range(i*b, min(n, i*b + b)))"
+        assert_close(
+            tc.contract(blocks, x=x, b=b, n=38), [x[i : min(38, i + b)].mean() for i in range(0, 38, b)]
+        )
+
+
+def test_a_range_with_points_is_refused_on_an_empty_axis():
+    text = "y[i] := x[k] (k in range(p[i], p[i+1]))"
+    assert tc.contract(text, x=np.zeros(0), p=[0, 0, 0]).tolist() == [0, 0]
+    for last in (1, 5):
+        with pytest.raises(tc.InputError):
+            tc.contract(text, x=np.zeros(0), p=[0, 0, last])

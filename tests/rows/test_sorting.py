@@ -70,3 +70,16 @@ def test_joining_and_stacking(contract):
     assert_close(contract("r[n,c] := stack[c](x[n], x[n]^2, 1)", x=x), np.c_[x, x**2, np.ones(3)])
     with pytest.raises(tc.ShapeError, match="index n has two lengths"):
         contract("z[n,k] := concat(a[n,i], b[n,j])", a=a, b=b.T)
+
+
+def test_a_number_joins_small_integers_that_it_fits():
+    counts = np.array([2, 3], np.uint8)
+    joined = tc.contract("p[k] := concat(0, c[i])", c=counts)
+    np.testing.assert_array_equal(joined, np.array([0, 2, 3], np.uint8), strict=True)
+    with pytest.raises(tc.InputError, match="300"):
+        tc.contract("p[k] := concat(300, c[i])", c=counts)
+
+
+def test_a_shifted_argument_is_told_to_stand_alone():
+    with pytest.raises(tc.ShapeError, match="argument of sort in a statement of its own"):
+        tc.contract("y[k] := sort(x[i+1])", x=sample(3))
