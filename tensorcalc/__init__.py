@@ -3,7 +3,14 @@
 The names below are the public interface. Every submodule is internal.
 """
 
-from tensorcalc.errors import InputError, LimitError, ParseError, ShapeError, TensorCalcError
+from tensorcalc.errors import (
+    InputError,
+    LimitError,
+    ParseError,
+    ShapeError,
+    TensorCalcError,
+    TensorCalcWarning,
+)
 from tensorcalc.interface.einsum.function import einsum
 from tensorcalc.interface.functions import (
     compile,
@@ -27,6 +34,7 @@ __all__ = [
     "Program",
     "ShapeError",
     "TensorCalcError",
+    "TensorCalcWarning",
     "compile",
     "contract",
     "contract_grad",

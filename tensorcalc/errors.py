@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
+import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,6 +69,20 @@ class LimitError(TensorCalcError):
 
 class InternalError(TensorCalcError):
     """A fault of tensorcalc's own."""
+
+
+class TensorCalcWarning(UserWarning):
+    """A result may not be what was meant, or may not be accurate."""
+
+
+def report(problem: Exception) -> None:
+    """Raise an error. Give a warning, at the line that called tensorcalc."""
+    if not isinstance(problem, Warning):
+        raise problem
+    package = os.path.dirname(__file__) + os.sep
+    places = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    level = next((n for n, (frame, _) in places if not frame.f_code.co_filename.startswith(package)), 1)
+    warnings.warn(problem, stacklevel=level)
 
 
 def add_context(error: TensorCalcError, words: str, location: Location | None = None) -> None:

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from tensorcalc.binding.assignments import bind_assignment
 from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.matrices import common_matrix_type, length_of, merged, position_of
 from tensorcalc.binding.overflow import check_reach
 from tensorcalc.binding.promotion import working_type
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
-from tensorcalc.language.expressions import REAL, Constant, DType, Expression, Group, Index, Load, Tensor
+from tensorcalc.language.expressions import Constant, Expression, Index, Load, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS, MatrixFunction
 from tensorcalc.language.positions import tidy, whole
 from tensorcalc.language.statements import Block, axis_indices
@@ -42,16 +41,18 @@ def bind_decomposition(environment: Environment, written: Decomposition) -> dict
         for group in roles[1:]
     )
     _check_shapes(environment, written, tensors, rows, columns)
-    dtype = _common_type(written, tensors)
+    dtype = common_matrix_type(written.function, [each.dtype for each in tensors], written.location)
     matrices = [
-        _merged(block, tensor, batch, side, working_type(dtype))
+        merged(
+            block, build.cast(Load(tensor, (*batch, *side[0], *side[1])), working_type(dtype)), batch, side
+        )
         for tensor, side in zip(tensors, [(rows, columns), (rows, further)], strict=False)
     ]
     factors = block.factors(written.function, matrices, [target.tensor.name for target in written.targets])
     if row.has_new_axis:
         further, entries = _kept(environment, written, factors, batch, rows, columns)
     else:
-        entries = _entries(row, factors, batch, _position(rows), _position(columns), _position(further))
+        entries = _entries(row, factors, batch, position_of(rows), position_of(columns), position_of(further))
     bound: dict[Index, _Indices] = {Index(index.name): (index,) for index in (*rows, *columns, *further)}
     bound.update(spread(roles.batch, batch))
     for target, entry in zip(written.targets, entries, strict=True):
@@ -112,7 +113,16 @@ def _check_shapes(
             agree(row.extent, column.extent, cause)
     elif MATRIX_FUNCTIONS[function].is_square:
         cause = f"{function} needs a square matrix, but {first} has {{}} rows and {{}} columns"
-        agree(_length(rows), _length(columns), cause)
+        agree(length_of(rows), length_of(columns), cause)
+    if others and MATRIX_FUNCTIONS[function].is_internal:
+        further = build.multiply(
+            build.ONE, *tensors[1].shape[len(tensors[1].shape) - len(written.roles.further) :]
+        )
+        agree(
+            length_of(rows),
+            further,
+            f"{function} needs two matrices of one size, not of {{}} and {{}} columns",
+        )
     if others:
         one = tensors[0].shape[: len(tensors[0].shape) - len(columns)]
         two = tensors[1].shape[: len(tensors[1].shape) - len(written.roles.further)]
@@ -124,33 +134,6 @@ def _check_shapes(
             for place in map(axis_indices(one).index, places):
                 cause = f"index {index.name} has two lengths: {first} has {{}}, but {others[0]} has {{}}"
                 agree(one[place], two[place], cause)
-
-
-def _common_type(written: Decomposition, tensors: Sequence[Tensor]) -> DType:
-    dtype = np.result_type(*[each.dtype if each.dtype.kind in "fc" else REAL for each in tensors])
-    if dtype.char in "gG":
-        raise InputError(f"{written.function} runs on LAPACK, which has no {dtype}", written.location)
-    return dtype
-
-
-def _length(indices: _Indices) -> Expression:
-    return indices[0].extent if len(indices) == 1 else build.multiply(build.ONE, *[i.extent for i in indices])
-
-
-def _position(indices: _Indices) -> Expression:
-    return Group(indices) if len(indices) > 1 else indices[0] if indices else build.ZERO
-
-
-def _merged(
-    block: Block, tensor: Tensor, batch: _Indices, sides: tuple[_Indices, _Indices], dtype: DType
-) -> Tensor:
-    """`tensor` as a batch of matrices."""
-    indices = (*batch, *sides[0], *sides[1])
-    entry = build.cast(Load(tensor, indices), dtype)
-    if len(sides[0]) == len(sides[1]) == 1:
-        return block.define(tensor.name, indices, entry)
-    shape = [*[index.extent for index in batch], *map(_length, sides)]
-    return block.scatter(tensor.name, shape, (*batch, *map(_position, sides)), indices, entry, "set")
 
 
 def _entries(
@@ -191,7 +174,7 @@ def _kept(
     new = Index(written.roles.further[0].name, count)
 
     def at(position: Expression) -> list[Expression]:
-        return _entries(row, factors, batch, _position(rows), _position(columns), position)
+        return _entries(row, factors, batch, position_of(rows), position_of(columns), position)
 
     first, last = at(new), at(tidy(build.add(new, build.subtract(available, count))))
     if not row.is_hermitian or written.selection == "lowest" or count is available:
@@ -200,4 +183,5 @@ def _kept(
         return (new,), last
     # Eigenvalues rise, so those of largest magnitude are some of the first, and then some of the last.
     is_low = build.call("less", build.add(first[0], last[0]), 0)
-    return (new,), [build.where(is_low, *pair) for pair in zip(first, last, strict=True)]
+    position = build.where(is_low, new, tidy(build.add(new, build.subtract(available, count))))
+    return (new,), at(Load(environment.block.define("kept", (*batch, new), position), (*batch, new)))

@@ -10,6 +10,7 @@ from tensorcalc.binding.decompositions import kept_count, spread
 from tensorcalc.binding.environment import Environment, Variable
 from tensorcalc.binding.promotion import Typed, common_type, working_type
 from tensorcalc.binding.ranges import Range
+from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Constant, Expression, Index, Load
@@ -32,9 +33,15 @@ def _argument(environment: Environment, written: Rearrangement, value: Expressio
     name = value.tensor.name if isinstance(value, Load) else "t"
     scratch = replace(environment, variables=dict(environment.variables))
     axes = tuple(map(Axis, value.free))
-    bind_assignment(
-        scratch, Assignment(name, axes, ":=", value, location=written.location, locations=written.locations)
-    )
+    own = Assignment(name, axes, ":=", value, location=written.location, locations=written.locations)
+    try:
+        bind_assignment(scratch, own)
+    except ShapeError as error:
+        # What it offers would replace the statement with its argument.
+        if f"\n    {name}[" not in str(error).rpartition("^\n")[2]:
+            raise
+        advice = f"Compute the argument of {written.function} in a statement of its own."
+        raise ShapeError(str(error).partition("\n")[0], written.location, advice) from None
     variable = scratch.variables[name]
     names = Block([index.name for each in (*written.targets, *written.arguments) for index in each.free])
     bound = {
@@ -98,10 +105,21 @@ def _concat(environment: Environment, written: Rearrangement) -> _Bound:
     for number, ((typed, own), joining) in enumerate(zip(pieces, along, strict=True)):
         assert isinstance(typed.value, Load)
         piece = build.cast(Load(typed.value.tensor, _entry(list(own), {**own, **bound})), dtype)
-        if typed.weak and dtype.kind in "iu" and dtype != INTEGER:
+        if (
+            typed.weak
+            and dtype.kind in "iu"
+            and dtype != INTEGER
+            and isinstance(written.arguments[number], Constant | Load)
+            and not own
+        ):
+            typer = Typer(environment, written.outlines[0])
+            piece = typer.convert(typer.value(written.arguments[number]), dtype)
+        elif typed.weak and dtype.kind in "iu" and dtype != INTEGER:
             advice = "Convert the arrays to a wider type first."
             raise InputError(
-                f"concat cannot join a plain integer to arrays of {dtype}", written.location, advice
+                f"concat cannot join a formula of plain integers to arrays of {dtype}",
+                written.location,
+                advice,
             )
         position = tidy(build.add(build.ZERO, *joining, *lengths[:number]))
         subscripts = [position if each is new else each for each in entry]

@@ -186,7 +186,7 @@ def _check_ranks(environment: Environment, statement: Assignment, nodes: Sequenc
     """Refuse a wrong number of subscripts, and return the number of axes that `...` covers."""
     first: tuple[str, int] | None = None
     for load in nodes:
-        if not isinstance(load, Load) or (load is REDUCED_VALUE and statement.finaliser):
+        if not isinstance(load, Load) or (load is REDUCED_VALUE and "_" not in environment.variables):
             continue
         name, count = load.tensor.name, len(load.subscripts)
         shape = environment.variables[name].tensor.shape

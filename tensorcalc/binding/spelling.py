@@ -178,9 +178,6 @@ class Speller:
                 return Reduce(reduction, tuple(map(self.index, indices)), self.value(_spanning(dots, body)))
             case Call("cast", (argument,)):
                 return self.value(argument)
-            case Call("variation", (argument,)):
-                varied = self.value(argument)
-                return Call("add", (varied, Call("negative", (Call("stop_gradient", (varied,)),))))
             case Call("negative", (Call("multiply", (first, *rest)),)):
                 return Call("multiply", (Call("negative", (self.value(first),)), *map(self.value, rest)))
         assert isinstance(node, Call)

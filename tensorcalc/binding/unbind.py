@@ -54,6 +54,7 @@ from tensorcalc.language.syntax import (
     outlined,
     target_names,
 )
+from tensorcalc.notation.words import unused_name
 
 _OPERATORS: dict[str, Operator] = {"sum": "+=", "set": "=", "prod": "*="}
 
@@ -235,11 +236,13 @@ class _Unbinder:
     def write_decomposition(self, factors: Sequence[Factor]) -> None:
         function, operands = factors[0].function, factors[0].operands
         spelling, lengths = self.spelling, operands[0].shape[:-2]
-        batch = [Index("..." if is_ellipsis_extent(each) else f"b{n}") for n, each in enumerate(lengths)]
+        batch = ["..." if is_ellipsis_extent(each) else f"b{n}" for n, each in enumerate(lengths)]
         names = {factor.part: spelling.name(factor.target) for factor in factors}
 
         def load(name: str, indices: str) -> Load:
-            return Load(Tensor(name), (*batch, *map(Index, indices)))
+            return Load(
+                Tensor(name), tuple([Index(unused_name(n, spelling.scalars)) for n in (*batch, *indices)])
+            )
 
         targets = [
             load(names.get(part) or spelling.spare_names.name("unused"), indices)
@@ -248,7 +251,11 @@ class _Unbinder:
         arguments = [
             load(spelling.name(each), own) for each, own in zip(operands, ("ij", "ik"), strict=False)
         ]
-        spelling.statements.append(Decomposition(function, tuple(targets), tuple(arguments)))
+        if MATRIX_FUNCTIONS[function].gives_entries:
+            body, axes = Along(function, arguments[0].free[-2:], arguments).call, map(Axis, targets[0].free)
+            spelling.statements.append(Assignment(targets[0].tensor.name, tuple(axes), ":=", body))
+        else:
+            spelling.statements.append(Decomposition(function, tuple(targets), tuple(arguments)))
 
     def _define(self, statement: Define) -> None:
         if build.is_constant(statement.body, 0):

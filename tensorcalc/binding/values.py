@@ -20,6 +20,7 @@ from tensorcalc.binding.chains import (
 )
 from tensorcalc.binding.confinement import confined
 from tensorcalc.binding.environment import Environment
+from tensorcalc.binding.matrices import common_matrix_type, in_a_formula
 from tensorcalc.binding.promotion import (
     UNSIGNED,
     Typed,
@@ -53,6 +54,7 @@ from tensorcalc.language.expressions import (
     free_indices,
 )
 from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.matrix_functions import DETERMINANTS, ENTRY_FUNCTIONS
 from tensorcalc.language.positions import (
     disguised,
     inside,
@@ -105,6 +107,8 @@ class Typer:
                 return Typed(tidy(build.add(*self.indices[node])), INTEGER, weak=True)
             case Size():
                 return Typed(self._size(node), INTEGER, weak=True)
+            case Reduce(function, indices, body) if function in DETERMINANTS:
+                return self._of_a_matrix(function, indices, body)
             case Reduce(reduction, indices, body):
                 return self.reduce(reduction, indices, self.value(body))
             case Call("add" | "multiply" | "divide"):
@@ -112,6 +116,8 @@ class Typer:
             case Call("int" | "float32" | "float64" as function, (argument,)):
                 return self._converted(function, self.value(argument))
         if along := as_along(node):
+            if along.function in ENTRY_FUNCTIONS:
+                return self._of_a_matrix(along.function, along.indices, *along.values)
             return self._along(along)
         assert isinstance(node, Call)
         return self.call(node.function, *[self.value(argument) for argument in node.arguments])
@@ -134,6 +140,25 @@ class Typer:
             with np.errstate(over="ignore"):
                 value = build.constant(float(wanted.type(value.value)), wanted)
         return Typed(build.cast(value, wanted), wanted)
+
+    def _of_a_matrix(
+        self, function: str, written: Sequence[Index], entry: Expression, *formula: Expression
+    ) -> Typed:
+        indices = [self.indices[index][0] for index in written]
+        if self.mask_of(indices):
+            cause = f"the indices of {function} cannot have ranges that depend on other indices"
+            raise ShapeError(cause, self.statement.location, "Make the matrix in an earlier statement.")
+        matrix = self.value(entry)
+
+        def weight(eigenvalue: Typed) -> Typed:
+            return replace(self, reduced_value=eigenvalue, _done={}).value(*formula)
+
+        dtype = common_matrix_type(function, [matrix.dtype], self.statement.location)
+        matrix = Typed(self.convert(matrix, dtype), dtype, matrix.weak)
+        taken = [index for index, _ in self.indices.values()]
+        return in_a_formula(
+            self.environment, function, indices, matrix, weight, taken, self.statement.location
+        )
 
     def _along(self, along: Along) -> Typed:
         function, block, operands = (
@@ -259,10 +284,10 @@ class Typer:
         found: dict[Expression, Typed] = {}
         pending = [position]
         for node in pending:
-            if not node.free and node is not position:
-                if not isinstance(node, Constant) and (known := self.static(node, may_be_boolean=True)):
-                    found[node] = Typed(known, INTEGER, weak=True)
-            elif build.is_call(node, *_ON_WHOLE_NUMBERS):
+            is_scalar = not node.free and node is not position and not isinstance(node, Constant)
+            if is_scalar and (known := self.static(node, may_be_boolean=True)):
+                found[node] = Typed(known, INTEGER, weak=True)
+            if build.is_call(node, *_ON_WHOLE_NUMBERS):
                 pending += [
                     each for each in node.arguments[node.function == "where" :] if each not in pending
                 ]

@@ -93,6 +93,14 @@ def cotangents_of_loads(
     return dict(reversed(found.items()))
 
 
+def partial_derivatives(
+    node: Call, is_active: Callable[[Expression], bool]
+) -> list[tuple[Expression, Expression]]:
+    """Each active argument, and how much the node changes with it, apart from its phase."""
+    one = Cotangent(build.constant(1, node.dtype))
+    return [(argument, each.value) for argument, each in _through(node, node, one, is_active)]
+
+
 def _through(
     node: Call, result: Expression, cotangent: Cotangent, is_active: Callable[[Expression], bool]
 ) -> Iterator[tuple[Expression, Cotangent]]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.calculus.batching import batch_indices, batched
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.language import build
 from tensorcalc.language.diagonals import on_diagonal
-from tensorcalc.language.expressions import Load, Tensor
+from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.simplify import simplify
 from tensorcalc.language.statements import Block, Define, Routine, axis_indices, size
 
@@ -33,7 +35,18 @@ def with_tangents(routine: Routine, wrt: Sequence[Tensor]) -> Routine:
     tangents = cotangents_for(first)[count:]
     second = with_gradients(first, cotangents, (*[None] * count, *tangents))
     outputs = (*second.outputs[:count], *second.outputs[count + len(wrt) :])
-    return simplify(Routine((*routine.inputs, *tangents), second.statements, outputs))
+    seeds = [Define(each, axis_indices(each.shape), _arbitrary(each)) for each in cotangents]
+    return simplify(Routine((*routine.inputs, *tangents), (*seeds, *second.statements), outputs))
+
+
+def _arbitrary(cotangent: Tensor) -> Expression:
+    """Only warnings still read a cotangent after that. One without a pattern sets off any that applies."""
+    entry, real = axis_indices(cotangent.shape), build.real_type(cotangent.dtype)
+    angle: Expression = build.constant(1, real)
+    for index in [each for each in entry if not each.is_ellipsis]:
+        angle = build.multiply(37, build.call("sin", build.add(angle, build.cast(index, real))))
+    turned = build.call("exp", build.multiply(1j, build.cast(angle, np.result_type(real, np.complex64))))
+    return build.cast(turned if cotangent.dtype.kind == "c" else build.call("cos", angle), cotangent.dtype)
 
 
 def jacobians(routine: Routine, wrt: Sequence[Tensor]) -> Routine:

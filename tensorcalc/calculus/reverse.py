@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tensorcalc.binding.promotion import gradient_type, sum_type
 from tensorcalc.calculus.activity import active_tensors
@@ -13,6 +13,8 @@ from tensorcalc.calculus.lengthwise import cotangents_of_operands, product_of_co
 from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.calculus.matrices import cotangents_of_matrices
 from tensorcalc.calculus.recurrences import Seeds, Swept, reverse
+from tensorcalc.calculus.spectral.expansions import expanded_sum, gradient_of_values
+from tensorcalc.calculus.spectral.terms import Spectra
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
@@ -41,6 +43,7 @@ from tensorcalc.language.statements import (
     axis_indices,
     covers,
     embed_diagonals,
+    factor_types,
     factors_by_call,
     scans_by_call,
 )
@@ -59,10 +62,11 @@ def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence
 
 def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds) -> Swept:
     """The routine's statements, and after them those of its backward pass."""
-    routine = with_stored_contestants(shallow(with_sorts_as_gathers(flatten(routine))))
+    routine = _with_all_factors(with_stored_contestants(shallow(with_sorts_as_gathers(flatten(routine)))))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
+    active = active_tensors(routine.statements, wrt)
     sweep = _Sweep(
-        Block.beside(routine), active_tensors(routine.statements, wrt), constants, dict(seeds.sums)
+        Block.beside(routine), active, constants, Spectra.of(routine.statements, active), dict(seeds.sums)
     )
     for output, cotangent in zip(routine.outputs, seeds.cotangents, strict=True):
         if cotangent and output in sweep.active:
@@ -84,8 +88,28 @@ def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds) -> Swept:
                 sweep.through_factors(factors[statement.call])
         elif statement.target in sweep.sums:
             assert not isinstance(statement, Loop), "slices are made after deriving"
-            sweep.through(statement)
+            sweep.through_formula(statement)
     return Swept([*reversed(forward), *sweep.block.statements], sweep.sums, sweep.guarded)
+
+
+def _with_all_factors(routine: Routine) -> Routine:
+    """The rule of a matrix function needs all of its factors, used or not."""
+    block, calls = Block.beside(routine), factors_by_call(routine.statements)
+    for statement in routine.statements:
+        if type(statement) is not Factor:
+            block.statements.append(statement)
+        elif statement.call in calls:
+            own = calls.pop(statement.call)
+            names = list(MATRIX_FUNCTIONS[statement.function].factors)
+            for part, kind in enumerate(factor_types(statement.function, statement.operands)):
+                first, *twins = [each for each in own if each.part == part] or [
+                    replace(statement, target=block.tensor(names[part], *kind), part=part)
+                ]
+                block.statements.append(first)
+                entry = axis_indices(first.target.shape)
+                copies = [Define(each.target, entry, Load(first.target, entry)) for each in twins]
+                block.statements += copies
+    return routine.with_statements(block.statements)
 
 
 def _gradient(tensor: Tensor, total: Tensor | None, block: Block) -> Tensor:
@@ -117,9 +141,12 @@ class _Sweep:
     active: set[Tensor]
     #: The tensors that hold one number throughout.
     constants: Mapping[Tensor, Expression]
+    spectra: Spectra
     #: For each tensor, the sum of the cotangents that have reached it so far.
     sums: dict[Tensor, Tensor] = field(default_factory=dict)
     guarded: set[Tensor] = field(default_factory=set)
+    #: The tensors that have got a cotangent from a formula.
+    read: set[Tensor] = field(default_factory=set)
 
     def through_scan(self, results: Sequence[Scan], tables: Collection[Tensor]) -> Sequence[Statement]:
         """Returns the statements that take the place of `results`, and save what the backward pass needs."""
@@ -132,6 +159,24 @@ class _Sweep:
             if operand in self.active:
                 self.add_whole(operand, gradient, is_guarded)
         return reversal.forward
+
+    def through_formula(self, statement: Define | Scatter) -> None:
+        """A sum over eigenvectors is differentiated by way of a formula that holds at any gap."""
+        inner = self.block.within()
+        formula = expanded_sum(inner, statement, self.spectra)
+        if formula is None:
+            self.through(statement)
+            return
+        value = inner.define(statement.target.name, formula.free, formula)
+        reads = tuple({each: None for own in inner.statements for each in own.reads})
+        first = len(self.block.statements)
+        (value,) = self.block.include(shallow(flatten(Routine(reads, tuple(inner.statements), (value,)))))
+        added = self.block.statements[first:]
+        self.active = active_tensors(added, self.active)
+        self.through(replace(statement, body=Load(value, formula.free)))
+        for each in reversed(added):
+            if isinstance(each, Define | Scatter) and each.target in self.sums:
+                self.through(each)
 
     def through(self, statement: Define | Scatter) -> None:
         target = statement.target
@@ -151,6 +196,7 @@ class _Sweep:
         by_tensor: dict[Tensor, list[tuple[Load, Cotangent]]] = {}
         for each in cotangents_of_loads(body, cotangent, self.active, stored).items():
             by_tensor.setdefault(each[0].tensor, []).append(each)
+        self.read.update(by_tensor)
         for tensor, parts in by_tensor.items():
             self._add(tensor, indices, parts)
 
@@ -163,21 +209,24 @@ class _Sweep:
                 self._add(operand, entry, [(Load(operand, entry), Cotangent(value, is_guarded))])
 
     def through_factors(self, statements: Sequence[Factor]) -> None:
-        function, operands = statements[0].function, statements[0].operands
-        reached = [each.target for each in statements if each.target in self.sums]
-        if not reached or any(length is build.ZERO for operand in operands for length in operand.shape):
-            return
-        # The rule needs every factor. Those that the routine has already are merged with these later.
-        factors = self.block.factors(function, operands, list(MATRIX_FUNCTIONS[function].factors))
-        for statement in statements:
-            if statement.target in reached:
-                self.add_whole(factors[statement.part], self.sums[statement.target])
-        cotangents = cotangents_of_matrices(
-            self.block, function, operands, factors, list(map(self.sums.get, factors))
+        function, operands, factors = (
+            statements[0].function,
+            statements[0].operands,
+            [each.target for each in statements],
         )
-        for operand, cotangent in zip(operands, cotangents, strict=True):
-            if operand in self.active:
-                self.add_whole(operand, cotangent, guarded=not self.guarded.isdisjoint(reached))
+        cotangents, is_guarded = list(map(self.sums.get, factors)), not self.guarded.isdisjoint(factors)
+        if any(length is build.ZERO for operand in operands for length in operand.shape):
+            return
+        are_read = [each in self.read for each in factors]
+        for place, total in enumerate(cotangents):
+            if total and (gradient := gradient_of_values(self.block, factors[place], total, self.spectra)):
+                self.add_whole(operands[0], gradient, is_guarded)
+                cotangents[place], are_read[place] = None, False
+        if any(cotangents):
+            gradients = cotangents_of_matrices(self.block, function, operands, factors, cotangents, are_read)
+            for operand, gradient in zip(operands, gradients, strict=False):
+                if operand in self.active:
+                    self.add_whole(operand, gradient, is_guarded)
 
     def add_whole(self, tensor: Tensor, cotangent: Tensor, guarded: bool = False) -> None:
         entry = axis_indices(cotangent.shape)

@@ -365,6 +365,7 @@ _SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
     "isinf": _for_integers(False),
     "isfinite": _for_integers(True),
     "polygamma": lambda n, x: call("digamma", x) if is_constant(n, 0) else None,
+    "warn_if": lambda doubt, value: value if is_constant(doubt, 0) or is_constant(value, 0) else None,
     "equal": _equal,
     "logical_and": _and,
     "max": _extreme("max"),

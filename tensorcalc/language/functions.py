@@ -197,6 +197,8 @@ _ROWS = (
     _special("lgamma", "digamma(x)"),
     _special("digamma", "polygamma(1, x)"),
     _special("polygamma", None, f"polygamma({_NEXT_ORDER}, y)", cost=200),
+    # It is y, and gives a warning if x is true. Derivatives of eigh and svd use it.
+    Function("warn_if", 2, "selection", (None, "warn_if(x != 0, g)"), lambda xp, x, y: y),
     Function("stop_gradient", 1, "selection", formula=lambda xp, x: x, keeps_zero=True, cost=0),
     # A conversion is bound as a `cast`. These stand in where types are not known, for `derive` to print.
     Function("int", 1, "selection", formula=lambda xp, x: xp.trunc(x), real_only=True),
@@ -206,8 +208,8 @@ _ROWS = (
     Function("contested", 1, "selection", ("g",), lambda xp, x: x, cost=0, operator=True),
     # The whole body of a table whose entries will all be set before any is read.
     Function("unset", 1, "selection", formula=lambda xp, x: x, cost=0, operator=True),
-    # `x - stop_gradient(x)`, as the whole body of a statement that a derivative made.
-    Function("variation", 1, "selection", ("g",), lambda xp, x: xp.zeros_like(x), cost=0, operator=True),
+    # It is 0, with the derivative of x. As a whole statement, it takes the products that it is in with it.
+    Function("variation", 1, "selection", ("g",), lambda xp, x: xp.zeros_like(x), cost=0),
 )
 # fmt: on
 

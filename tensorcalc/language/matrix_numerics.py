@@ -7,6 +7,9 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+from tensorcalc.errors import TensorCalcWarning
+from tensorcalc.language.exponential import exponential, exponential_derivative
+
 Array: TypeAlias = Any
 
 
@@ -22,7 +25,7 @@ def singular_values(library: Any, matrix: Array) -> Array:
 
 def eigh(library: Any, matrix: Array) -> list[Array]:
     xp = library.xp
-    values, vectors = xp.linalg.eigh(_hermitian_part(xp, matrix))
+    values, vectors = xp.linalg.eigh(hermitian_part(xp, matrix))
     if not library.is_local:  # unlike NumPy, the standard does not promise an order
         order = xp.argsort(values, axis=-1)
         values = xp.take_along_axis(values, order, axis=-1)
@@ -32,7 +35,7 @@ def eigh(library: Any, matrix: Array) -> list[Array]:
 
 def eigenvalues(library: Any, matrix: Array) -> Array:
     xp = library.xp
-    return xp.sort(xp.linalg.eigvalsh(_hermitian_part(xp, matrix)), axis=-1)
+    return xp.sort(xp.linalg.eigvalsh(hermitian_part(xp, matrix)), axis=-1)
 
 
 def qr(library: Any, matrix: Array) -> list[Array]:
@@ -47,11 +50,78 @@ def solve(library: Any, matrix: Array, right_side: Array) -> list[Array]:
     return [library.xp.linalg.solve(matrix, right_side)]
 
 
+def solve_positive(library: Any, matrix: Array, right_side: Array) -> list[Array]:
+    xp, (lower,) = library.xp, cholesky(library, matrix)
+    return solve(library, xp.conj(xp.matrix_transpose(lower)), *solve(library, lower, right_side))
+
+
+def cholesky(library: Any, matrix: Array) -> list[Array]:
+    return [library.xp.linalg.cholesky(hermitian_part(library.xp, matrix))]
+
+
+def inverse(library: Any, matrix: Array) -> list[Array]:
+    return [library.xp.linalg.inv(matrix)]
+
+
+def slogdet(library: Any, matrix: Array) -> list[Array]:
+    return list(map(library.xp.asarray, library.xp.linalg.slogdet(matrix)))
+
+
 def logdet(library: Any, matrix: Array) -> list[Array]:
-    return [library.xp.asarray(library.xp.linalg.slogdet(matrix)[1])]
+    return slogdet(library, matrix)[1:]
 
 
-def _hermitian_part(xp: Any, matrix: Array) -> Array:
+def det(library: Any, matrix: Array) -> list[Array]:
+    return [library.xp.asarray(library.xp.linalg.det(matrix))]
+
+
+def cofactors(library: Any, matrix: Array) -> list[Array]:
+    """The determinant times the transposed inverse is accurate however near to singular a matrix is."""
+    xp, positions = library.xp, library.positions(matrix.shape[-1])
+    is_diagonal = positions[:, None] == positions
+    determinant = det(library, matrix)[0][..., None, None]
+    is_regular = xp.isfinite(determinant) & (xp.abs(determinant) >= xp.finfo(matrix.dtype).smallest_normal)
+    regular = xp.where(is_regular, matrix, xp.astype(is_diagonal, matrix.dtype))
+    quick = determinant * xp.matrix_transpose(xp.linalg.inv(regular))
+    is_right = is_regular & xp.isfinite(quick)
+
+    def by_singular_values() -> Array:
+        left, values, right = xp.linalg.svd(matrix)
+        others = xp.prod(
+            xp.where(is_diagonal, xp.ones_like(values[..., None]), values[..., None, :]), axis=-1
+        )
+        phase = det(library, xp.matmul(left, right))[0][..., None, None]
+        return xp.where(is_right, quick, phase * xp.conj(xp.matmul(left * others[..., None, :], right)))
+
+    return [library.mended(quick, ~xp.all(is_right), by_singular_values)]
+
+
+def expm(library: Any, matrix: Array) -> list[Array]:
+    return [exponential(library, matrix)]
+
+
+def expm_derivative(library: Any, matrix: Array, direction: Array) -> list[Array]:
+    return [exponential_derivative(library, matrix, direction)]
+
+
+def watched(library: Any, matrix: Array, risk: Array) -> list[Array]:
+    return [library.xp.zeros_like(matrix)]
+
+
+def warning(library: Any, flags: Array) -> list[Array]:
+    library.require(library.xp.all(flags == 0), _doubt)
+    return [library.xp.zeros_like(flags)]
+
+
+def _doubt() -> TensorCalcWarning:
+    return TensorCalcWarning(
+        "This derivative may be wrong, or may not exist: eigh or svd met values that are equal, or nearly.\n"
+        "Derivatives are right at any gap for funm, and for sums over k like U[i,k]*f(w[k])*conj(U[j,k]), "
+        "if keep, lowest or highest does not part equal values."
+    )
+
+
+def hermitian_part(xp: Any, matrix: Array) -> Array:
     return matrix / 2 + xp.conj(xp.matrix_transpose(matrix)) / 2
 
 

@@ -1,62 +1,16 @@
-"""The derivatives of the matrix functions, in the notation.
+"""The derivatives of the matrix functions other than `eigh` and `svd`, in the notation.
 
 `@` stands for the indices of the batch, and `dX` is the cotangent of `X`. The matrices are `A` and `B`, and
 their factors have the names that matrix_functions.py gives them.
 """
 
-
-def _is_negligible(value: str, scale: str) -> str:
-    """Below 2e-12 of the scale, or in single precision about 64 of its rounding errors."""
-    return f"({value} <= 2e-12*{scale}) | ({scale} + {value}/128 == {scale})"
-
-
-def _reciprocal(value: str) -> str:
-    return f"where({_is_negligible(f'abs({value})', 'scale[@]')}, 0, 1/({value}))"
-
-
-# Between equal values there is no gap to divide by. Their vectors then do not turn into one another, which
-# is right for a result that depends only on the subspace that they span.
-_GAPS = f"""
-scale[@] := max[k](abs(S[@,k]))
-by_gap[@,k,l] := {_reciprocal("S[@,l] - S[@,k]")}
-"""
-
-#: Complex vectors turn their phase so that their largest entries stay real. This adds that to `dU`.
-_PHASE = """
-pivot[@,k] := argmax[i](real(U[@,i,k]))
-turn[@,k] := imag(sum[i](conj(U[@,i,k])*dU[@,i,k])){}
-dU[@,i,k] := dU[@,i,k] - where(i == pivot[@,k], im*turn[@,k]/real(U[@,i,k]), 0)
-"""
-EIGH_PHASE = _PHASE.format("")
-SVD_PHASE = _PHASE.format(" - imag(sum[j](conj(V[@,k,j])*dV[@,k,j]))")
-
-EIGH = f"""{_GAPS}
-J[@,k,l] := conj(U[@,i,k])*dU[@,i,l]
-P[@,k,l] := by_gap[@,k,l]*(J[@,k,l] - conj(J[@,l,k]))/2 + where(k == l, dS[@,k], 0)
-dA[@,i,j] := U[@,i,k]*P[@,k,l]*conj(U[@,j,l])
-"""
-
-SVD = f"""{_GAPS}
-by_sum[@,k,l] := {_reciprocal("S[@,l] + S[@,k]")}
-by_value[@,k] := {_reciprocal("S[@,k]")}
-J[@,k,l] := conj(U[@,i,k])*dU[@,i,l]
-K[@,k,l] := V[@,k,j]*conj(dV[@,l,j])
-J_skew[@,k,l] := (J[@,k,l] - conj(J[@,l,k]))/2
-K_skew[@,k,l] := (K[@,k,l] - conj(K[@,l,k]))/2
-P[@,k,l] := by_gap[@,k,l]*(J_skew[@,k,l] + K_skew[@,k,l]) + by_sum[@,k,l]*(J_skew[@,k,l] - K_skew[@,k,l])
-P[@,k,l] := P[@,k,l] + where(k == l, dS[@,k], 0)
-# A vector of the longer side can also leave the span of the others.
-tall[@,i,k] := where(size(A,-2) > size(A,-1), (dU[@,i,k] - sum[l](U[@,i,l]*J[@,l,k]))*by_value[@,k], 0)
-wide[@,k,j] := where(size(A,-2) < size(A,-1), (dV[@,k,j] - sum[l](conj(K[@,l,k])*V[@,l,j]))*by_value[@,k], 0)
-dA[@,i,j] := sum[k,l](U[@,i,k]*P[@,k,l]*V[@,l,j]) + sum[k](tall[@,i,k]*V[@,k,j])
-    + sum[k](U[@,i,k]*wide[@,k,j])
-"""
+from tensorcalc.language.vector_rules import is_negligible
 
 # Only the leading square of R decides Q. A zero on its diagonal is replaced, to keep the result finite.
 QR = f"""
 square[@,k,l] := R[@,k,l] (l in range(size(R,-2)))
 scale[@,l] := max[k](abs(stop_gradient(square[@,k,l])))
-is_zero[@,k] := {_is_negligible("abs(square[@,k,k])", "scale[@,k]")}
+is_zero[@,k] := {is_negligible("abs(square[@,k,k])", "scale[@,k]")}
 square[@,k,l] := where((k == l) & is_zero[@,l], where(scale[@,l] == 0, 1, scale[@,l]), conj(square[@,k,l]))
 J[@,k,l] := conj(Q[@,i,k])*dQ[@,i,l]
 T[@,k,l] := J[@,k,l] - sum[j](dR[@,k,j]*conj(R[@,l,j]))
@@ -66,38 +20,67 @@ Z[@,i,l] := solve(square[@,k,l], C[@,i,k])
 dA[@,i,j] := sum[k](Q[@,i,k]*dR[@,k,j]) + Z[@,i,pad(j)]
 """
 
-SOLVE = """
+_SOLVE = """
 adjoint[@,j,i] := conj(A[@,i,j])
-dB[@,i,k] := solve(adjoint[@,j,i], dX[@,j,k])
-dA[@,i,j] := -dB[@,i,k]*conj(X[@,j,k])
+dB[@,i,k] := solve(adjoint[@,j,i], dX[@,j,k]{})
+dA[@,i,j] := where({}, -sum[k](dB[@,i,k]*conj(X[@,j,k])), 0)
+return dA, dB
+"""
+SOLVE = _SOLVE.format("", "True")
+SOLVE_LOWER = _SOLVE.format(", upper=True", "j <= i")
+SOLVE_UPPER = _SOLVE.format(", lower=True", "j >= i")
+
+SOLVE_POSITIVE = """
+dB[@,j,k] := solve(A[@,i,j], dX[@,i,k], positive=True)
+dA[@,i,j] := -(sum[k](dB[@,i,k]*conj(X[@,j,k])) + sum[k](X[@,i,k]*conj(dB[@,j,k])))/2
 return dA, dB
 """
 
+CHOLESKY = """
+adjoint[@,j,i] := conj(L[@,i,j])
+P[@,k,l] := where(k < l, 0, sum[i](adjoint[@,k,i]*dL[@,i,l])/where(k == l, 2, 1))
+half[@,i,l] := solve(adjoint[@,k,i], P[@,k,l], upper=True)
+half[@,l,i] := conj(half[@,i,l])
+whole[@,j,i] := solve(adjoint[@,l,j], half[@,l,i], upper=True)
+dA[@,i,j] := (whole[@,i,j] + conj(whole[@,j,i]))/2
+"""
+
+INVERSE = "dA[@,i,j] := -conj(X[@,k,i])*dX[@,k,l]*conj(X[@,j,l])"
+
 LOGDET = """
-identity[@,i,k] := where(i == k, A[@,i,k]^0, 0)
-inverse[@,j,k] := solve(A[@,i,j], identity[@,i,k])
+inverse[@,i,j] := inv[i,j](A[@,i,j])
 dA[@,i,j] := dL[@]*conj(inverse[@,j,i])
 """
+#: The sign of a complex determinant turns with the imaginary part of its logarithm.
+SLOGDET_PHASE = "dL[@] := dL[@] + im*imag(conj(P[@])*dP[@])"
 
+DET = "dA[@,i,j] := dD[@]*conj(cofactors[i,j](A[@,i,j]))"
 
-# A change that splits equal values is not followed by the factors, and so shows in the residual. Its value
-# is zero, but its derivative is not: the vectors carry the residual along as they turn. These give the
-# further cotangents of the vectors that come of that, and make second derivatives right at equal values.
-EIGH_RESIDUAL = """
-residual[@,i,j] := (A[@,i,j] + conj(A[@,j,i]))/2 - sum[k](U[@,i,k]*S[@,k]*conj(U[@,j,k]))
-N[@,i,j] := residual[@,i,j] - stop_gradient(residual[@,i,j])
-C[@,i,j] := N[@,i,m]*dA[@,m,j]
-dU[@,i,k] := (C[@,i,j] - conj(C[@,j,i]))*U[@,j,k]
+# Nothing here divides, so it holds for singular matrices too.
+COFACTORS = """
+U[@,i,k], S[@,k], V[@,k,j] := svd(A[@,i,j])
+phase[@] := det[i,j](sum[k](U[@,i,k]*V[@,k,j]))
+others[@,k,l] := prod[m](where(m == l, 1, where(m == k, 1, S[@,m])))
+    (k in range(size(S,-1)), l in range(size(S,-1)))
+G[@,k,l] := U[@,i,k]*dC[@,i,j]*V[@,l,j]
+trace[@,l] := sum[k](where(k == l, 0, others[@,k,l]*G[@,k,k]))
+P[@,l,k] := conj(phase[@])*where(k == l, trace[@,l], -others[@,k,l]*G[@,k,l])
+dA[@,i,j] := U[@,i,k]*P[@,k,l]*V[@,l,j]
 """
 
-SVD_RESIDUAL = """
-residual[@,i,j] := A[@,i,j] - sum[k](U[@,i,k]*S[@,k]*V[@,k,j])
-N[@,i,j] := residual[@,i,j] - stop_gradient(residual[@,i,j])
-X[@,i,k] := N[@,i,j]*conj(dA[@,m,j])*U[@,m,k]
-Y[@,k,j] := V[@,k,n]*conj(N[@,i,n])*dA[@,i,j]
-dU[@,i,k] := (X[@,i,k] - sum[l,m](U[@,i,l]*conj(U[@,m,l])*X[@,m,k])
-    - sum[j,m](dA[@,i,j]*conj(N[@,m,j])*U[@,m,k]))
-dV[@,k,j] := (sum[l,n](Y[@,k,n]*conj(V[@,l,n])*V[@,l,j]) - Y[@,k,j]
-    + sum[i,n](V[@,k,n]*conj(dA[@,i,n])*N[@,i,j]))
-return dU, dV
+EXPM = """
+adjoint[@,j,i] := conj(A[@,i,j])
+dA[@,j,k] := expm_derivative(adjoint[@,i,j], dX[@,i,k])
+"""
+
+# The derivative along B is the upper right block of the exponential of [[A, B], [0, A]].
+EXPM_DERIVATIVE = """
+adjoint[@,j,i] := conj(A[@,i,j])
+dB[@,j,k] := expm_derivative(adjoint[@,i,j], dX[@,i,k])
+blocks[@,s,i,t,j] := where(s == t, adjoint[@,i,j], where(s > t, conj(B[@,j,i]), 0))
+    (s in range(2), t in range(2))
+corner[@,s,i,u,k] := where(s < u, dX[@,i,k], 0) (s in range(2), u in range(2))
+whole[@,t,j,u,k] := expm_derivative(blocks[@,s,i,t,j], corner[@,s,i,u,k])
+dA[@,j,k] := whole[@,t,j,t,k]
+return dA, dB
 """

@@ -130,7 +130,10 @@ class Roles(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Decomposition:
-    """`targets := function(arguments, selection=count)`, all with distinct, bare indices."""
+    """`targets := function(arguments, selection=count)`, all with distinct, bare indices.
+
+    The function of `solve(A, b, lower=True)` is "solve lower".
+    """
 
     function: str
     targets: tuple[Load, ...]

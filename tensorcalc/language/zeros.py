@@ -9,7 +9,7 @@ from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import padding
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Define, Routine, Statement
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement, axis_indices
 
 
 def without_zeros(routine: Routine, known: Collection[Tensor]) -> Routine:
@@ -30,11 +30,25 @@ def without_zeros(routine: Routine, known: Collection[Tensor]) -> Routine:
         if statement.target in zeros:
             statement = statement.map(lambda body: build.constant(0, body.dtype))
         elif not zeros.isdisjoint(statement.reads):
-            statement = statement.map(lambda expression: rewrite(expression, rule))
+            statement = _unless_idle(statement.map(lambda expression: rewrite(expression, rule)), zeros)
             if isinstance(statement, Define) and build.is_constant(statement.body, 0):
                 zeros.add(statement.target)
         statements.append(statement)
     return without_dead_statements(routine.with_statements(statements))
+
+
+def _unless_idle(statement: Statement, zeros: Collection[Tensor]) -> Statement:
+    """A scatter that adds zeros is its base."""
+    if not (isinstance(statement, Scatter) and build.is_constant(statement.body, 0)):
+        return statement
+    entry, base = axis_indices(statement.target.shape), statement.base
+    if statement.combine in ("sum", "set") and (base is None or base in zeros):
+        return Define(statement.target, entry, statement.body)
+    return (
+        Define(statement.target, entry, Load(base, entry))
+        if base and statement.combine == "sum"
+        else statement
+    )
 
 
 def without_variations(routine: Routine) -> Routine:

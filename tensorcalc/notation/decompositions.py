@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensorcalc.language.expressions import ELLIPSIS, Expression, Index, Load, Tensor
-from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
+from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Index, Load, Tensor
+from tensorcalc.language.matrix_functions import FLAGS, MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import Decomposition
 from tensorcalc.notation.refusals import Refusal, brief, counted, listing
 from tensorcalc.notation.scope import Scope, tensor_name
@@ -28,6 +28,8 @@ def read_decomposition(tree: Statement, scope: Scope) -> Decomposition:
         cause = f"`{function}` takes {counted(argument_count, 'tensor')}, not {len(arguments)}."
         raise Refusal(cause, call, example)
     selection, count = read_count(tree, scope, known, example)
+    if selection in FLAGS:
+        function, selection, count = f"{function} {selection}" if count else function, None, None
     statement = Decomposition(
         function,
         tuple([read_plain(node, Tensor(tensor_name(node)), scope) for node in tree.targets]),
@@ -60,6 +62,10 @@ def read_count(
         raise Refusal("Two targets have the same name.", tree.targets[-1], "Give each a name of its own.")
     if not keywords:
         return None, None
+    if (word := keywords[0].word) in FLAGS:
+        if (flag := keywords[0].children[0]).kind != "name" or flag.word not in ("True", "False"):
+            raise Refusal(f"`{word}` is `True` or `False`.", flag, f"Write `{word}=True`.")
+        return word, Constant(True) if flag.word == "True" else None
     count = read_integer(keywords[0].children[0], scope, read_value, "A count")
     check_size(count, keywords[0])
     return keywords[0].word, count

@@ -11,8 +11,9 @@ from tensorcalc.notation.refusals import Offer, Refusal
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.tree import Node
 
-_LOG_BETA = "lgamma({0}) + lgamma({1}) - lgamma({0} + {1})"
-_LOG_BINOMIAL = "lgamma({0} + 1) - lgamma({1} + 1) - lgamma({0} - {1} + 1)"
+# Adding a float first keeps small integers from wrapping.
+_LOG_BETA = "lgamma(0.0 + {0}) + lgamma(0.0 + {1}) - lgamma(0.0 + {0} + {1})"
+_LOG_BINOMIAL = "lgamma(1.0 + {0}) - lgamma(1.0 + {1}) - lgamma(1.0 + {0} - {1})"
 
 #: By their names, the formula and where it holds.
 _ENTRYWISE = {

@@ -190,7 +190,9 @@ def _write_decomposition(statement: Decomposition | Rearrangement, writer: Write
     targets = [writer.write(load) if load.subscripts else load.tensor.name for load in statement.targets]
     arguments = [writer.write(load) for load in statement.arguments]
     arguments += [f"{statement.selection}={writer.write(statement.count)}"] if statement.count else []
-    return f"{', '.join(targets)} := {statement.function}({', '.join(arguments)})"
+    function, *flags = statement.function.split()
+    arguments += [f"{flag}=True" for flag in flags]
+    return f"{', '.join(targets)} := {function}({', '.join(arguments)})"
 
 
 def _told_from_local_indices(statement: Assignment, idle: list[Index]) -> Assignment:

@@ -15,7 +15,7 @@ from tensorcalc.language.expressions import (
     free_indices,
 )
 from tensorcalc.language.functions import ALIASES, REDUCTIONS
-from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
+from tensorcalc.language.matrix_functions import DETERMINANTS, ENTRY_FUNCTIONS, MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
     Assignment,
@@ -33,6 +33,7 @@ from tensorcalc.notation.clauses import needed_indices, read_bound, read_clauses
 from tensorcalc.notation.decompositions import read_decomposition
 from tensorcalc.notation.formatting import format_statement
 from tensorcalc.notation.formulas import put_in_place, with_definitions_shown
+from tensorcalc.notation.matrices import is_a_determinant, with_matrix_indices
 from tensorcalc.notation.readings import two_readings
 from tensorcalc.notation.rearrangements import read_rearrangement
 from tensorcalc.notation.refusals import Offer, Refusal, Span, brief, listing
@@ -55,6 +56,7 @@ _OTHER_TAGS = {"@einsum": "", "@tensoropt": "@tensor"}
 
 def read_statement(tree: Statement, scope: Scope) -> SourceStatement:
     """The statement. What it mentions goes into the scope."""
+    tree = with_matrix_indices(tree, scope)
     outer = find_indices((*tree.targets, tree.pipeline, *tree.clauses), scope.usage.local_indices)
     scope = scope._replace(outer=outer - scope.counters)
     for target in tree.targets:
@@ -66,7 +68,11 @@ def read_statement(tree: Statement, scope: Scope) -> SourceStatement:
     called = first.word if first.kind == "call" and first.word not in meanings else None
     if first.kind == "call" and isinstance(definition := meanings.get(first.word), Definition):
         return read_application(tree, definition, scope)
-    if called in MATRIX_FUNCTIONS:
+    if (
+        called in MATRIX_FUNCTIONS
+        and called not in ENTRY_FUNCTIONS
+        and (called not in DETERMINANTS or is_a_determinant(tree))
+    ):
         return read_decomposition(tree, scope)
     if called in REARRANGEMENTS:
         return read_rearrangement(tree, scope)

@@ -6,7 +6,7 @@ import re
 
 from tensorcalc.language.along import ALONG
 from tensorcalc.language.functions import ALIASES, REDUCTIONS
-from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
+from tensorcalc.language.matrix_functions import DETERMINANTS, MATRIX_FUNCTIONS
 from tensorcalc.notation.equivalents import equivalent
 from tensorcalc.notation.hints import square_brackets
 from tensorcalc.notation.juxtaposition import trailing_condition
@@ -33,6 +33,7 @@ _OTHER_NAMES = {
     "logsigmoid": "log_sigmoid",
     "loggamma": "lgamma",
     "psi": "digamma",
+    "matrix_exp": "expm",
     "erf_inv": "erfinv",
     "is_finite": "isfinite",
     **dict.fromkeys(("concatenate", "cat"), "concat"),
@@ -41,7 +42,8 @@ _OTHER_REDUCTIONS = {
     **{"amax": "max", "maximum": "max", "amin": "min", "minimum": "min", "product": "prod"},
     **{"logsoftmax": "log_softmax", "cumulative_sum": "cumsum", "cumulative_prod": "cumprod"},
 }
-_FOR_DERIVATIVES = ("sinc_derivative", "mills_fraction")
+_FOR_DERIVATIVES = ("sinc_derivative", "mills_fraction", "warn_if", "variation", "cofactors")
+_MATRIX_NAMES = [name for name, row in MATRIX_FUNCTIONS.items() if not row.is_internal and " " not in name]
 _INSTEAD = {
     **dict.fromkeys(("len", "length", "shape", "axes"), "The length of an axis is `size(A, 0)`."),
     **dict.fromkeys(("dot", "matmul", "einsum"), "A repeated index is summed: `A[i,j] * x[j]`."),
@@ -61,7 +63,7 @@ _INSTEAD = {
     **dict.fromkeys(
         ("eig", "eigen", "eigvals"), "It is not available. `eigh` is for Hermitian matrices only."
     ),
-    "inv": "For a reciprocal, write `1 / x`. For a matrix, write `x[j] := solve(A[i,j], b[i])`.",
+    **dict.fromkeys(("sqrtm", "logm"), "For a Hermitian matrix, write `funm(A[i,j], sqrt)`, or with `log`."),
     "range": "A range goes in a clause at the end of the statement: `(i in range(3))`.",
     "zeros": "It must be a whole statement: `Z := zeros(n, m)`.",
     "zeros_like": "It must be a whole statement: `Z := zeros_like(A)`.",
@@ -91,7 +93,7 @@ def unknown_function(node: Node, scope: Scope) -> Refusal:
     if name in _OTHER_NAMES:
         offers = [scope.text.offer(name_of(node, scope), _OTHER_NAMES[name])]
         return Refusal(cause, node, f"Here it is called `{_OTHER_NAMES[name]}`.", offers)
-    if meant := slip_for(name, (*CALLABLE, *MATRIX_FUNCTIONS, *REARRANGEMENTS, *REDUCTIONS, *ALONG)):
+    if meant := slip_for(name, (*CALLABLE, *_MATRIX_NAMES, *REARRANGEMENTS, *REDUCTIONS, *ALONG)):
         return Refusal(cause, node, f"Did you mean `{meant}`?")
     opener = name_of(node, scope).stop
     if scope.text.code.startswith(" (", opener) and (refusal := trailing_condition(scope.text, opener + 1)):
@@ -126,9 +128,8 @@ def unknown_reduction(name: str, cause: str, where: Spanned, scope: Scope, liste
 def not_a_reduction(node: Node, scope: Scope) -> Refusal:
     name, body = node.word, node.children[-1]
     opener = scope.text.code.rfind("(", node.start, body.start)
-    listed = (
-        f"The reductions are {', '.join([*REDUCTIONS, *ALONG])}. For a product, write `*` before the bracket."
-    )
+    known = [each for each in (*REDUCTIONS, *ALONG, *DETERMINANTS) if each not in _FOR_DERIVATIVES]
+    listed = f"The reductions are {', '.join(known)}. For a product, write `*` before the bracket."
     is_spaced = scope.text.code[opener - 1] == " "
     if is_tensor_like(name) or (is_spaced and not (name in _OTHER_REDUCTIONS or slip_for(name, REDUCTIONS))):
         cause = f"An operator is missing after {scope.text.quote(Span(name_of(node, scope).start, opener))}."

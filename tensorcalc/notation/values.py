@@ -5,11 +5,13 @@ from __future__ import annotations
 from tensorcalc.language.along import ALONG
 from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size, free_indices
 from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
+from tensorcalc.language.matrix_functions import DETERMINANTS, ENTRY_FUNCTIONS, MATRIX_FUNCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.along import read_along
 from tensorcalc.notation.equivalents import equivalent
 from tensorcalc.notation.formulas import put_in_place
+from tensorcalc.notation.matrices import check_matrix_indices, read_funm, without_matrix_indices
 from tensorcalc.notation.operators import compared, multiplied, negated, nested, summed
 from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, listing, too_deep
 from tensorcalc.notation.restrictions import restricted_reduction
@@ -171,9 +173,9 @@ def _logic_in_comparison(node: Node, scope: Scope) -> Refusal:
 def _read_reduce(node: Node, scope: Scope) -> Expression:
     *heads, body = node.children
     name = node.word
-    if name in REARRANGEMENTS:
+    if name in REARRANGEMENTS or (name in MATRIX_FUNCTIONS and name not in (*ALONG, *DETERMINANTS)):
         raise unknown_function(node, scope)
-    if name not in REDUCTIONS and name not in ALONG:
+    if name not in (*REDUCTIONS, *ALONG, *DETERMINANTS):
         raise not_a_reduction(node, scope)
     if scope.index_free:
         advice = "Compute it in an earlier statement."
@@ -187,6 +189,10 @@ def _read_reduce(node: Node, scope: Scope) -> Expression:
     indices = tuple([ELLIPSIS if head.kind == "ellipsis" else scope.read_index(head) for head in heads])
     if len(set(indices)) < len(indices):
         raise Refusal(f"`{name}` lists an index twice.", node, "List each once.")
+    if name in (*ENTRY_FUNCTIONS, *DETERMINANTS):
+        check_matrix_indices(node, indices)
+    if name == "funm":
+        return read_funm(node, indices, scope, read_value)
     if name in ALONG:
         return read_along(node, indices, scope, read_value)
     if body.kind == "arguments":
@@ -210,6 +216,8 @@ def _read_call(node: Node, scope: Scope) -> Expression:
     if name in scope.vocabulary.meanings:
         return put_in_place(node, _operands(node, scope), scope)
     reduction = ALIASES.get(name, name)
+    if name in (*ENTRY_FUNCTIONS, *DETERMINANTS):
+        raise without_matrix_indices(node, scope)
     if name in ALONG:
         raise _along_without_index(node, scope)
     if reduction in REDUCTIONS and (name not in CALLABLE or _positional(node) < 2):

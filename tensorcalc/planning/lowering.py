@@ -9,6 +9,8 @@ from tensorcalc.calculus.log_sums import shifted_terms, with_shifts_cancelled
 from tensorcalc.language import build
 from tensorcalc.language.diagonals import on_its_diagonals
 from tensorcalc.language.expressions import (
+    BOOLEAN,
+    REAL,
     Constant,
     Expression,
     Load,
@@ -18,19 +20,32 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, covers
+from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis_indices, covers
 
 #: Higher powers lose too many digits by repeated multiplication.
 _HIGHEST_MULTIPLIED_POWER = 8
 
 
 def lower_reductions(routine: Routine) -> Routine:
-    """Remove `stop_gradient`, and write `logsumexp` as a maximum and a sum."""
+    """Remove `stop_gradient`, write `logsumexp` as a maximum and a sum, and make a call of `warn_if`."""
     block = Block.beside(routine)
 
     def rule(node: Expression) -> Expression | None:
         if build.is_call(node, "stop_gradient"):
             return node.arguments[0]
+        if build.is_call(node, "variation"):
+            return build.constant(0, node.dtype)
+        if build.is_call(node, "warn_if"):
+            doubt, value = node.arguments
+            flag = build.reduce("any", doubt.free, build.cast(doubt, BOOLEAN))
+            flags = block.define(
+                "doubt",
+                axis_indices([build.ONE] * 2),
+                build.cast(flag, build.real_type(value.dtype) if value.dtype.kind in "fc" else REAL),
+            )
+            # The call gives 0. Reading that keeps it from being dropped.
+            (zero,) = block.factors("a warning", [flags], ["warned"])
+            return build.add(value, build.cast(Load(zero, (build.ZERO, build.ZERO)), value.dtype))
         if not (isinstance(node, Reduce) and node.reduction == "logsumexp"):
             return None
         shift, term = shifted_terms(node, block)
@@ -44,7 +59,7 @@ def lower_reductions(routine: Routine) -> Routine:
 
 
 def _is_placeholder(node: Expression) -> bool:
-    return build.is_call(node, "stop_gradient") or (
+    return build.is_call(node, "stop_gradient", "variation", "warn_if") or (
         isinstance(node, Reduce) and node.reduction == "logsumexp"
     )
 

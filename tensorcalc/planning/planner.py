@@ -35,7 +35,7 @@ from tensorcalc.planning.target import Target
 Pass: TypeAlias = Callable[[Routine], Routine]
 
 #: What only the deriver needs, and no target knows.
-PLACEHOLDERS = ("variation", "stop_gradient", "logsumexp", "mean")
+PLACEHOLDERS = ("variation", "stop_gradient", "warn_if", "logsumexp", "mean")
 
 
 def _through(routine: Routine, *passes: Pass) -> Routine:

@@ -175,7 +175,8 @@ def _decomposition(statement: Decomposition | Rearrangement) -> str:
     arguments = [*map(text, statement.arguments)]
     arguments += [f"{_word(statement.selection or '')} = {text(statement.count)}"] if statement.count else []
     targets = ", ".join(map(text, statement.targets))
-    return rf"{targets} &= {_word(statement.function)}\left({', '.join(arguments)}\right)"
+    function, *flags = map(_word, statement.function.split())
+    return rf"{targets} &= {function}\left({', '.join([*arguments, *flags])}\right)"
 
 
 class _Writer:

@@ -15,6 +15,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
+from tensorcalc.errors import report
 from tensorcalc.language.expressions import DType
 from tensorcalc.planning.target import Array
 
@@ -29,7 +30,7 @@ _ENFORCE = Primitive("tensorcalc_enforce")
 def enforce(requirements: Sequence[Requirement]) -> None:
     for holds, refusal in requirements:
         if not holds:
-            raise refusal()
+            report(refusal())
 
 
 def guarded(outputs: list[Array], requirements: Sequence[Requirement]) -> list[Array]:

@@ -85,6 +85,9 @@ class JaxLibrary(Library):
     def require(self, holds: Array, refusal: Callable[..., Exception], *evidence: Array) -> None:
         self.requirements.append((holds, jax.tree_util.Partial(refusal, *evidence)))
 
+    def repeat(self, count: Array, step: Callable[[Array, Any], Any], state: Any) -> Any:
+        return jax.lax.fori_loop(0, count.astype(jnp.int32), step, state)
+
     def mended(self, array: Array, is_flawed: Array, mend: Callable[[], Array]) -> Array:
         return jax.lax.cond(is_flawed, mend, lambda: array)
 

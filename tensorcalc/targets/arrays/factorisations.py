@@ -9,7 +9,7 @@ from operator import itemgetter
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS, MatrixFunction
-from tensorcalc.language.statements import Factor, Lengthwise, axis_indices
+from tensorcalc.language.statements import Factor, Lengthwise, axis_indices, size
 from tensorcalc.planning.plan import Factorisation, axes_in_memory, dense_strides
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.expressions import record_expression
@@ -43,6 +43,10 @@ def record_factorisation(recorder: Recorder, step: Factorisation) -> dict[Tensor
 
 def factors_of(library: Library, statements: Sequence[Factor], *matrices: Array) -> list[Array]:
     xp, function, operands = library.xp, statements[0].function, statements[0].operands
+    if triangle := MATRIX_FUNCTIONS[function].triangle:
+        matrices = (getattr(xp, triangle)(matrices[0]), *matrices[1:])
+    if not any([size(each.target) for each in statements]):
+        return [library.full(each.target.lengths, 0, each.target.dtype) for each in statements]
     library.require(xp.all(xp.isfinite(matrices[0])), partial(not_finite, function, operands[0].name))
     parts, failed = [each.part for each in statements], partial(failure, function, operands[0].name)
     try:
@@ -59,13 +63,13 @@ def factors_of(library: Library, statements: Sequence[Factor], *matrices: Array)
 
 
 def not_finite(function: str, name: str) -> InputError:
-    return InputError(f"{function} needs finite numbers, but {name} holds NaN or infinity")
+    return InputError(f"{function.split()[0]} needs finite numbers, but {name} holds NaN or infinity")
 
 
 def failure(function: str, name: str) -> InputError:
-    if function == "solve":
-        advice = "The gradient of logdet solves with its matrix too."
-        return InputError(f"{name} is singular, or so nearly that solve overflows", advice=advice)
+    if flaw := MATRIX_FUNCTIONS[function].flaw:
+        advice = "The gradient of logdet needs the inverse too." if function == "inv" else ""
+        return InputError(f"{function.split()[0]} failed: {name} {flaw}", advice=advice)
     return InputError(
         f"{function} of {name} overflowed or did not converge", advice=f"Scale {name} to a norm near 1."
     )

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorcalc import progress
-from tensorcalc.errors import InputError, TensorCalcError
+from tensorcalc.errors import InputError, TensorCalcError, report
 from tensorcalc.language.algorithms import NUMPY_TOOLKIT, Toolkit
 from tensorcalc.language.expressions import INTEGER, DType, Number, Tensor
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
@@ -97,7 +97,13 @@ class Library(Target):
     def require(self, holds: Array, refusal: Callable[..., Exception], *evidence: Array) -> None:
         """Raise `refusal(*evidence)` unless the scalar `holds` is true. A tracing library does so later."""
         if not holds:
-            raise refusal(*evidence)
+            report(refusal(*evidence))
+
+    def repeat(self, count: Array, step: Callable[[Array, Any], Any], state: Any) -> Any:
+        """Apply `step` to each number below the scalar `count`, and to what it last returned."""
+        for number in range(int(count)):
+            state = step(number, state)
+        return state
 
     def mended(self, array: Array, is_flawed: Array, mend: Callable[[], Array]) -> Array:
         """`array`, or `mend()` if the scalar `is_flawed` is true."""
