@@ -22,6 +22,7 @@ from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import parse
+from tensorcalc.planning.factorising import factorised_once
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.machine import total_memory
@@ -155,7 +156,7 @@ def job(
     if goal in ("vjp", "lean vjp"):
         most_saved = options.most_saved if goal == "vjp" else 0
         forward, backward = split(
-            reordered(routine), results, routine.inputs[len(inputs) :], budget, most_saved
+            factorised_once(reordered(routine)), results, routine.inputs[len(inputs) :], budget, most_saved
         )
         return Job(forward, budget, options, Job(backward, budget, options), len(forward.outputs) - results)
     return Job(routine, budget, options)

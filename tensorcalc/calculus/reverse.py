@@ -29,6 +29,7 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.flatten import flatten, shallow
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.positions import is_padded, without_fill
+from tensorcalc.language.reusing import without_reuse
 from tensorcalc.language.rewriting import fresh_indices, substitute
 from tensorcalc.language.statements import (
     Block,
@@ -62,7 +63,8 @@ def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence
 
 def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds) -> Swept:
     """The routine's statements, and after them those of its backward pass."""
-    routine = _with_all_factors(with_stored_contestants(shallow(with_sorts_as_gathers(flatten(routine)))))
+    routine = with_sorts_as_gathers(flatten(without_reuse(routine)))
+    routine = _with_all_factors(with_stored_contestants(shallow(routine)))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
     active = active_tensors(routine.statements, wrt)
     sweep = _Sweep(

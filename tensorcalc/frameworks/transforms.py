@@ -19,6 +19,7 @@ from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.statements import Block, Factor, Routine
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.pipeline import Job
+from tensorcalc.planning.factorising import factorised_once
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.planner import reordered
 from tensorcalc.planning.splitting import split
@@ -56,7 +57,8 @@ def _derived(job: Job, routine: Routine) -> Job:
 def _with_gradients(job: Job, wrt: Places, seeded: Places) -> Routine:
     routine = reordered(job.routine)
     cotangents = [each if place in seeded else None for place, each in enumerate(cotangents_for(routine))]
-    return reordered(with_gradients(routine, [routine.inputs[place] for place in wrt], cotangents))
+    joint = with_gradients(routine, [routine.inputs[place] for place in wrt], cotangents)
+    return factorised_once(reordered(joint))
 
 
 def inexact_places(tensors: tuple[Tensor, ...]) -> Places:

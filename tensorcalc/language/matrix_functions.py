@@ -50,6 +50,8 @@ class MatrixFunction:
     flaw: str | None = None
     #: Whether only derivatives use it.
     is_internal: bool = False
+    #: The row whose factors it can work from; or "a triangle", if the matrix is one already.
+    reuses: str = ""
 
     @property
     def has_new_axis(self) -> bool:
@@ -84,29 +86,35 @@ _ROWS = (
     MatrixFunction("qr", "Q[i,k], R[k,j] := qr(A[i,j])", {"Q": "ik", "R": "kj"},
                    numerics.qr, rules.QR, thirds=4, workspace=4),
     MatrixFunction("solve", _SOLVING, {"X": "jk"}, numerics.solve, rules.SOLVE, arity=2, is_square=True,
-                   keywords=FLAGS, flaw=_SINGULAR),
+                   keywords=FLAGS, flaw=_SINGULAR, reuses="factorise"),
     MatrixFunction("solve lower", _SOLVING, {"X": "jk"}, numerics.solve, rules.SOLVE_LOWER, thirds=0, arity=2,
-                   is_square=True, triangle="tril", flaw=_SINGULAR),
+                   is_square=True, triangle="tril", flaw=_SINGULAR, reuses="a triangle"),
     MatrixFunction("solve upper", _SOLVING, {"X": "jk"}, numerics.solve, rules.SOLVE_UPPER, thirds=0, arity=2,
-                   is_square=True, triangle="triu", flaw=_SINGULAR),
+                   is_square=True, triangle="triu", flaw=_SINGULAR, reuses="a triangle"),
     MatrixFunction("solve positive", _SOLVING, {"X": "jk"}, numerics.solve_positive, rules.SOLVE_POSITIVE,
-                   workspace=3, arity=2, is_square=True, flaw=_INDEFINITE),
+                   workspace=3, arity=2, is_square=True, flaw=_INDEFINITE, reuses="factorise positive"),
     MatrixFunction("logdet", "L := logdet(A[i,j])", {"L": ""},
-                   numerics.logdet, rules.LOGDET, real="L", is_square=True, may_be_infinite=True),
+                   numerics.logdet, rules.LOGDET, real="L", is_square=True, may_be_infinite=True,
+                   reuses="factorise"),
     MatrixFunction("slogdet", "sign, L := slogdet(A[i,j])", {"P": "", "L": ""}, numerics.slogdet,
-                   rules.LOGDET, real="L", is_square=True, may_be_infinite=True, phase=rules.SLOGDET_PHASE),
+                   rules.LOGDET, real="L", is_square=True, may_be_infinite=True, phase=rules.SLOGDET_PHASE,
+                   reuses="factorise"),
     MatrixFunction("det", "D := det(A[i,j])", {"D": ""}, numerics.det, rules.DET, is_square=True,
-                   may_be_infinite=True),
-    _in_formulas("inv", "X", numerics.inverse, rules.INVERSE, thirds=3, flaw=_SINGULAR),
-    _in_formulas("cholesky", "L", numerics.cholesky, rules.CHOLESKY, flaw=_INDEFINITE),
+                   may_be_infinite=True, reuses="factorise"),
+    _in_formulas("inv", "X", numerics.inverse, rules.INVERSE, thirds=3, flaw=_SINGULAR, reuses="factorise"),
+    _in_formulas("cholesky", "L", numerics.cholesky, rules.CHOLESKY, flaw=_INDEFINITE,
+                 reuses="factorise positive"),
     _in_formulas("expm", "X", numerics.expm, rules.EXPM, thirds=30, workspace=12),
     _in_formulas("cofactors", "C", numerics.cofactors, rules.COFACTORS, thirds=4, workspace=8,
-                 may_be_infinite=True, is_internal=True),
+                 may_be_infinite=True, is_internal=True, reuses="factorise"),
     MatrixFunction("expm_derivative", "X[j,k] := expm_derivative(A[i,j], B[i,k])", {"X": "jk"},
                    numerics.expm_derivative, rules.EXPM_DERIVATIVE, thirds=90, workspace=26, arity=2,
                    is_square=True, is_internal=True),
     MatrixFunction("watched", "X[j,k] := watched(A[i,j], B[i,k])", {"X": "jk"}, numerics.watched,
                    vector_rules.WATCHED, thirds=0, arity=2, is_square=True, is_internal=True),
+    # The planner adds these. What they hold is for targets/cpu/lapack.py to say, and zeros say nothing.
+    *[MatrixFunction(name, "", {"F": "ij", "P": "i"}, numerics.no_factors, rules.NOTHING, is_square=True,
+                     is_internal=True) for name in ("factorise", "factorise positive")],
     # The planner writes `warn_if` as this.
     MatrixFunction("a warning", "", {"X": "ij"}, numerics.warning, "", thirds=0, is_internal=True),
 )

@@ -15,7 +15,7 @@ Array: TypeAlias = Any
 
 def svd(library: Any, matrix: Array) -> list[Array]:
     left, values, right = library.xp.linalg.svd(matrix, full_matrices=False)
-    left, phases = _with_real_pivots(library, left)
+    left, phases = with_real_pivots(library, left)
     return [left, values, right * library.xp.matrix_transpose(phases)]
 
 
@@ -30,7 +30,7 @@ def eigh(library: Any, matrix: Array) -> list[Array]:
         order = xp.argsort(values, axis=-1)
         values = xp.take_along_axis(values, order, axis=-1)
         vectors = xp.take_along_axis(vectors, xp.broadcast_to(order[..., None, :], vectors.shape), axis=-1)
-    return [values, _with_real_pivots(library, vectors)[0]]
+    return [values, with_real_pivots(library, vectors)[0]]
 
 
 def eigenvalues(library: Any, matrix: Array) -> Array:
@@ -104,6 +104,10 @@ def expm_derivative(library: Any, matrix: Array, direction: Array) -> list[Array
     return [exponential_derivative(library, matrix, direction)]
 
 
+def no_factors(library: Any, matrix: Array) -> list[Array]:
+    return [library.xp.zeros_like(matrix), library.xp.zeros_like(matrix[..., 0])]
+
+
 def watched(library: Any, matrix: Array, risk: Array) -> list[Array]:
     return [library.xp.zeros_like(matrix)]
 
@@ -129,7 +133,7 @@ def _phases(xp: Any, entries: Array) -> Array:
     return xp.where(entries == 0, xp.ones_like(entries), entries / xp.abs(entries))
 
 
-def _with_real_pivots(library: Any, vectors: Array) -> tuple[Array, Array]:
+def with_real_pivots(library: Any, vectors: Array) -> tuple[Array, Array]:
     """The columns, turned so that the largest entry of each is positive; and the phases that they had."""
     xp, magnitudes = library.xp, library.xp.abs(vectors)
     if not vectors.shape[-2]:

@@ -45,6 +45,8 @@ whole[@,j,i] := solve(adjoint[@,l,j], half[@,l,i], upper=True)
 dA[@,i,j] := (whole[@,i,j] + conj(whole[@,j,i]))/2
 """
 
+NOTHING = "dA[@,i,j] := where(False, A[@,i,j], 0)"
+
 INVERSE = "dA[@,i,j] := -conj(X[@,k,i])*dX[@,k,l]*conj(X[@,j,l])"
 
 LOGDET = """

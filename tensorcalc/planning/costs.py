@@ -88,12 +88,10 @@ def flops(step: Step) -> int:
         function, operands = step.statements[0].function, step.statements[0].operands
         if isinstance(step.statements[0], Lengthwise):
             return sum(map(size, operands))
-        side = min(operands[0].lengths[-2:])
-        return (
-            side
-            * (MATRIX_FUNCTIONS[function].thirds * size(operands[0]) + 3 * sum(map(size, operands[1:])))
-            // 3
-        )
+        side, row = min(operands[0].lengths[-2:]), MATRIX_FUNCTIONS[function]
+        # With the factors at hand, their third is done.
+        thirds = row.thirds - (len(operands) > row.arity)
+        return side * (thirds * size(operands[0]) + 3 * sum(map(size, operands[1 : row.arity]))) // 3
     if isinstance(step, OthersProduct):
         return 3 * size(step.statement.target)
     return sum(points(statement) for statement in statements_of(step) if not is_copy(statement))
@@ -193,7 +191,8 @@ def _scratch_bytes(step: Step) -> int:
             return 32 * size(operands[0]) if function == "sort" else 16 * rows
         # NumPy factorises in double precision.
         wide = np.result_type(operands[0].dtype, np.float64)
-        return MATRIX_FUNCTIONS[function].workspace * sum(map(size, operands)) * wide.itemsize
+        row = MATRIX_FUNCTIONS[function]
+        return row.workspace * sum(map(size, operands[: row.arity])) * wide.itemsize
     if isinstance(step, OthersProduct):
         return 3 * bytes_of(step.statement.target) + _temporary_bytes(
             Define(step.statement.target, (), step.product.factor)

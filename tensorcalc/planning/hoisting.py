@@ -66,6 +66,7 @@ def _without_invariants(loop: Open, block: Block) -> Open:
         # A constant or a view costs nothing where it is used.
         is_free = isinstance(statement, Define) and isinstance(statement.body, Constant | Load)
         is_safe = not may_not_run or (isinstance(statement, Define) and not _may_fail(statement.nodes))
+        is_safe = is_safe or (isinstance(statement, Factor) and statement.function.startswith("factorise"))
         is_modest = isinstance(statement, Scan | Factor) or _is_modest(
             size(statement.target), statement.reads
         )

@@ -8,12 +8,14 @@ from functools import partial
 from typing import TypeAlias
 
 from tensorcalc.language.flatten import flatten
+from tensorcalc.language.reusing import without_reuse
 from tensorcalc.language.scans import with_bodies
 from tensorcalc.language.simplify import simplify
 from tensorcalc.language.statements import Routine, Scan
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
+from tensorcalc.planning.factorising import factorised_once, with_subsets
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.hoisting import hoisted_from_loops
 from tensorcalc.planning.inversion import lower_rotations
@@ -77,7 +79,7 @@ def reordered(routine: Routine) -> Routine:
 def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
     if any([isinstance(statement, Scan) for statement in routine.statements]):
-        routine = _through(routine, reordered, hoisted_from_loops, with_rolled_tables)
+        routine = _through(routine, reordered, factorised_once, hoisted_from_loops, with_rolled_tables)
     return _lowered(routine)
 
 
@@ -94,6 +96,7 @@ def _lowered(routine: Routine) -> Routine:
         reordered,
         symmetrise_factors,
         simplify,
+        factorised_once,
         with_contests_marked,
     )
     return verified(lowered, "lowering", PLACEHOLDERS)
@@ -102,6 +105,7 @@ def _lowered(routine: Routine) -> Routine:
 def fused(routine: Routine, budget: int, target: Target) -> Routine:
     """A lowered routine with only the statements to store. Those beyond `budget` entries are avoided."""
     routine = with_bodies(routine, partial(fused, budget=budget, target=target))
+    routine = routine if target.compiles else _through(routine, without_reuse)
     for repeats_contests in (target.compiles, False):
         result = _through(
             routine,
@@ -113,7 +117,7 @@ def fused(routine: Routine, budget: int, target: Target) -> Routine:
         if all([target.can_compile(each) for each in result.statements if repeats_a_contest(each)]):
             break
     if target.compiles:
-        result = _through(result, with_masks_shared)
+        result = _through(result, with_masks_shared, with_subsets)
     # A library that unrolls loops gains nothing by blocks.
     is_cut = target.block < sys.maxsize
     return _through(result, partial(with_selections_in_blocks, budget=budget)) if is_cut else result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -52,6 +53,8 @@ LEAST_INLINED_RUNS = 128
 _MOST_INLINED = 400
 #: More steps than this make no difference to a plan.
 _MANY_STEPS = 2**10
+#: LAPACK spends more on being called than on a matrix with so short a side.
+_LONGEST_BATCHED_SIDE = 8
 
 
 class BodyPlanner(Protocol):
@@ -72,7 +75,20 @@ def _runs(statement: Statement) -> int:
     return rough_steps(statement.recurrence) * (len(inner) + sum(map(_runs, calls)))
 
 
+def _is_batch_of_small_matrices(statement: Statement, placing: Placing) -> bool:
+    if type(statement) is not Factor or not placing.target.can_inline(statement):
+        return False
+    *batch, _, side = (matrices := statement.operands[0]).lengths
+    return (
+        matrices.dtype.char in "fdFD"
+        and side <= _LONGEST_BATCHED_SIDE
+        and math.prod(batch) >= LEAST_INLINED_RUNS
+    )
+
+
 def _is_inlined(statement: Statement, placing: Placing) -> bool:
+    if _is_batch_of_small_matrices(statement, placing):
+        return True
     if not (placing.repeats or isinstance(statement, Scan)) or not placing.target.compiles:
         return False
     # A body has a few statements at least.
@@ -96,7 +112,7 @@ def grouped(routine: Routine, placing: Placing) -> Iterator[Routine | list[State
     calls = dict[object, Sequence[Statement]](
         [*factors_by_call(routine.statements).items(), *scans_by_call(routine.statements).items()]
     )
-    if not placing.repeats and not any([isinstance(each, Scan) for each in routine.statements]):
+    if not (placing.repeats or calls):
         yield list(routine.statements)
         return
     units: list[Sequence[Statement]] = [

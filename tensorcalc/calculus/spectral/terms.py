@@ -64,6 +64,8 @@ class Term:
     vectors: tuple[Vector, ...] = ()
     weights: tuple[Expression, ...] = ()
     others: tuple[Expression, ...] = ()
+    #: Those that its vectors and weights read.
+    places: frozenset[Place] = frozenset()
 
     def __mul__(self, other: Term) -> Term:
         return Term(
@@ -71,6 +73,7 @@ class Term:
             self.vectors + other.vectors,
             self.weights + other.weights,
             self.others + other.others,
+            self.places | other.places,
         )
 
     def conjugate(self) -> Term:
@@ -78,7 +81,7 @@ class Term:
             tuple([build.call("conj", n) for n in each]) for each in (self.weights, self.others)
         )
         vectors = tuple([each._replace(is_conjugate=not each.is_conjugate) for each in self.vectors])
-        return Term(self.summed, vectors, weights, others)
+        return Term(self.summed, vectors, weights, others, self.places)
 
 
 @dataclass(slots=True)
@@ -133,12 +136,11 @@ class Spectra:
 
 
 class Reader:
-    """Multiplies out a formula that is summed over `index`, in which only one value or vector is read."""
+    """Multiplies out a formula that is summed over `index`, into terms that read one value and its vectors."""
 
     def __init__(self, spectra: Spectra, index: Index, taken: Iterable[Index]) -> None:
         self._spectra, self._index, self._taken = spectra, index, list(taken)
         self._inlined = 0
-        self.place: Place | None = None
 
     def terms(self, formula: Expression) -> list[Term]:
         formula = rewrite(formula, self._in_full)
@@ -151,13 +153,6 @@ class Reader:
         if not lines_up(node.tensor, node.subscripts):
             raise Irregular
         if node.tensor in self._spectra.factors:
-            spectrum, _, axis = self._spectra.factors[node.tensor]
-            place = Place(spectrum, node.subscripts[: spectrum.rank], node.subscripts[axis])
-            others = [each for number, each in enumerate(node.subscripts) if number != axis]
-            is_elsewhere = any([self._index in each.free for each in others])
-            if is_elsewhere or (self.place or place) != place or _is_awkward(place.position, *place.batch):
-                raise Irregular
-            self.place = place
             return None
         source, self._inlined = self._spectra.formulas.get(node.tensor), self._inlined + 1
         if not isinstance(source, Define) or self._inlined > _MOST_INLINED:
@@ -167,6 +162,19 @@ class Reader:
         ):
             raise Irregular
         return rewrite(source.at(node.subscripts), self._in_full)
+
+    def _places(self, formula: Expression) -> frozenset[Place]:
+        places = set()
+        for load in [each for each in walk(formula) if isinstance(each, Load) and self._index in each.free]:
+            if load.tensor in self._spectra.factors:
+                spectrum, _, axis = self._spectra.factors[load.tensor]
+                places.add(place := Place(spectrum, load.subscripts[: spectrum.rank], load.subscripts[axis]))
+                others = [each for number, each in enumerate(load.subscripts) if number != axis]
+                if any([self._index in each.free for each in others]) or _is_awkward(
+                    place.position, *place.batch
+                ):
+                    raise Irregular
+        return frozenset(places)
 
     def _is_opaque(self, node: Expression) -> bool:
         """Whether it is a plain function of the value, with no vector and no sum to take apart."""
@@ -181,7 +189,7 @@ class Reader:
 
     def _terms(self, node: Expression) -> list[Term]:
         terms = self._multiplied_out(node)
-        if len(terms) > _MOST_TERMS or any([len(each.vectors) > 2 for each in terms]):
+        if len(terms) > _MOST_TERMS or any([len(each.vectors) > 2 or len(each.places) > 1 for each in terms]):
             raise Irregular
         return terms
 
@@ -189,14 +197,14 @@ class Reader:
         if self._index not in node.free:
             return [] if build.is_constant(node, 0) else [Term(others=(node,))]
         if self._is_opaque(node):
-            return [Term(weights=(node,))]
+            return [Term(weights=(node,), places=self._places(node))]
         match node:
             case Load(tensor, subscripts):
                 _, name, axis = self._spectra.factors[tensor]
                 row = subscripts[-1 if axis == len(subscripts) - 2 else -2]
                 if isinstance(row, Boundary) and row.fill:
                     raise Irregular
-                return [Term(vectors=(Vector(name, row, name == "V"),))]
+                return [Term(vectors=(Vector(name, row, name == "V"),), places=self._places(node))]
             case Reduce("sum", indices, body) if not any([each.is_ellipsis for each in indices]):
                 own = {each: self._fresh(each) for each in indices}
                 return [Term(tuple(own.values())) * each for each in self._terms(substitute(body, own))]
@@ -246,7 +254,7 @@ class Reader:
             return (build.where(condition, build.multiply(build.constant(1, model.dtype), *factors), 0),)
 
         if self._index in condition.free:
-            return replace(term, weights=chosen(term.weights))
+            return replace(term, weights=chosen(term.weights), places=term.places | self._places(condition))
         return replace(term, others=chosen(term.others))
 
 

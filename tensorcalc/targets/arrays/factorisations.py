@@ -43,6 +43,9 @@ def record_factorisation(recorder: Recorder, step: Factorisation) -> dict[Tensor
 
 def factors_of(library: Library, statements: Sequence[Factor], *matrices: Array) -> list[Array]:
     xp, function, operands = library.xp, statements[0].function, statements[0].operands
+    if function.startswith("factorise"):  # what is wrong with the matrix is for its users to say
+        nothing = MATRIX_FUNCTIONS[function].evaluate(library, matrices[0])
+        return [nothing[each.part] for each in statements]
     if triangle := MATRIX_FUNCTIONS[function].triangle:
         matrices = (getattr(xp, triangle)(matrices[0]), *matrices[1:])
     if not any([size(each.target) for each in statements]):

@@ -10,6 +10,7 @@ from typing import Any
 from tensorcalc.forks import LOADING
 from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Load
+from tensorcalc.language.reusing import Reusing, Subset
 from tensorcalc.language.statements import (
     Define,
     Factor,
@@ -23,6 +24,7 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.costs import total_type
+from tensorcalc.planning.factorising import is_large
 from tensorcalc.planning.plan import (
     Compiled,
     Factorisation,
@@ -123,7 +125,10 @@ class _Assembler:
                 write_lengthwise(first, step.statements, memory)
                 return
             tensors = (*first.operands, *writes_of(step))
-            in_python(partial(_factorise, step.statements), *map(memory.as_written, tensors))
+            tries_short_cut = isinstance(first, Reusing | Subset) or (
+                first.function.startswith("expm") and is_large(first.operands[0])
+            )
+            in_python(partial(_factorise, step.statements, tries_short_cut), *map(memory.as_written, tensors))
         elif isinstance(step, Pointwise) and step.is_compiled:
             self._kernel(step)
         else:
@@ -253,7 +258,16 @@ def _join(port: Port, part: Strided, total: Strided) -> None:
         copy(part, place)
 
 
-def _factorise(statements: Sequence[Factor], *arrays: Array) -> None:
-    count = len(statements[0].operands)
-    for out, factor in zip(arrays[count:], factors_of(NUMPY, statements, *arrays[:count]), strict=True):
+def _factorise(statements: Sequence[Factor], tries_short_cut: bool, *arrays: Array) -> None:
+    first, count = statements[0], len(statements[0].operands)
+    operands, outs = list(arrays[:count]), arrays[count:]
+    if tries_short_cut:
+        with LOADING:
+            from tensorcalc.targets.cpu.lapack import short_cut
+        if short_cut(statements, operands, outs):
+            return
+    if isinstance(first, Reusing):
+        matrix = operands[0].mT if first.is_transposed else operands[0]
+        operands = [matrix.conj() if first.is_conjugate else matrix, *operands[1 : len(first.arguments)]]
+    for out, factor in zip(outs, factors_of(NUMPY, statements, *operands), strict=True):
         out[...] = factor

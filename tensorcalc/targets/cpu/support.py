@@ -14,7 +14,12 @@ from tensorcalc.planning.windows import is_moving_window
 #: Beyond these, compiling takes too long.
 _MOST_NODES = 600
 _MOST_INDICES = 40
-_LARGEST_MATRIX = 16
+#: For each matrix function that has a kernel, the longest side of a matrix.
+_LARGEST_MATRIX = {
+    **dict.fromkeys(["solve", "solve lower", "solve upper", "inv", "det", "logdet", "slogdet"], 16),
+    **dict.fromkeys(["solve positive", "cholesky", "expm", "expm_derivative"], 8),
+    "cofactors": 4,
+}
 
 
 def can_compile(statement: Statement) -> bool:
@@ -35,11 +40,12 @@ def can_inline(statement: Statement) -> bool:
     """Whether the compiler of small bodies can run the statement."""
     if isinstance(statement, Factor):
         matrix, right = statement.operands[0], statement.operands[-1]
-        is_small = matrix.lengths[-1] <= _LARGEST_MATRIX and right.lengths[-1] <= 2 * _LARGEST_MATRIX
+        largest = _LARGEST_MATRIX.get(statement.function)
         return (
-            statement.function in ("solve", "logdet")
+            largest is not None
             and 0 not in (*matrix.lengths, *right.lengths)
-            and is_small
+            and matrix.lengths[-1] <= largest
+            and right.lengths[-1] <= 2 * largest
         )
     return can_compile(statement) and not repeats_a_contest(statement)
 

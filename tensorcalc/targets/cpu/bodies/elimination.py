@@ -1,96 +1,121 @@
-"""`solve` and `logdet` of a small matrix, by Gaussian elimination with pivoting, on rows in registers."""
+"""Gaussian elimination with pivoting, and Cholesky's, of a small matrix whose rows are in registers."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
-from typing import Any
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
 
-from tensorcalc.language.expressions import Tensor
-from tensorcalc.language.statements import Factor
-from tensorcalc.planning.costs import accumulator_type
-from tensorcalc.targets.arrays.factorisations import failure, not_finite
-from tensorcalc.targets.cpu.bodies.function import Draft, Site
 from tensorcalc.targets.cpu.kernels import complexes
-from tensorcalc.targets.cpu.kernels.complexes import Value
-from tensorcalc.targets.cpu.kernels.memory import Run
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
-
-def write_elimination(
-    factor: Factor,
-    draft: Draft,
-    sites: Mapping[Tensor, Site],
-    require: Callable[[Vector, Callable[[], Exception]], None],
-) -> None:
-    matrix, target = factor.operands[0], factor.target
-    names, wide = (factor.function, matrix.name), accumulator_type(matrix.dtype)
-
-    def one_matrix(batch: list[Vector]) -> None:
-        def rows_of(tensor: Tensor) -> list[Run]:
-            site, (height, width) = sites[tensor], map(int, tensor.lengths[-2:])
-            starts = [draft.offset([*batch, draft.integer(row)], site.strides) for row in range(height)]
-            return [draft.run(site, tensor.dtype, start, site.strides[-1], (width, 1)) for start in starts]
-
-        # Single precision is eliminated in double, as NumPy does.
-        sides = [
-            [complexes.astype(row.read(pure=False), wide) for row in rows_of(each)]
-            for each in factor.operands
-        ]
-        require(_are_finite(sides[0]), partial(not_finite, *names))
-        rows = _triangular([list(each) for each in zip(*sides, strict=True)])
-        if factor.function == "logdet":
-            pivots = Vector.of_scalars([XP.abs(_entry(row[0], n)) for n, row in enumerate(rows)], len(rows))
-            total = reduce(XP.add, XP.log(pivots).scalars())
-            draft.run(sites[target], target.dtype, draft.offset(batch, sites[target].strides)).write(
-                total.astype(target.dtype)
-            )
-            return
-        solution = [complexes.astype(row, target.dtype) for row in _substituted(rows)]
-        require(_are_finite(solution) | ~_are_finite(sides[1]), partial(failure, *names))
-        for run, row in zip(rows_of(target), solution, strict=True):
-            run.write(row)
-
-    draft.for_each(matrix.lengths[:-2], one_matrix)
+#: A real or complex vector for each row.
+Rows: TypeAlias = list[Any]
 
 
-def _are_finite(rows: Sequence[Value]) -> Vector:
-    finite: Vector = reduce(
-        XP.logical_and, [abs(part) < math.inf for row in rows for part in complexes.components(row)]
-    )
-    return finite.all()
+class Eliminated(NamedTuple):
+    upper: Rows
+    right: Rows
+    #: Whether rows were exchanged an odd number of times.
+    is_odd: Any
+
+    @property
+    def pivots(self) -> list[Any]:
+        return [entry(row, number) for number, row in enumerate(self.upper)]
+
+    @property
+    def determinant(self) -> Any:
+        product = reduce(XP.multiply, self.pivots)
+        return complexes.select(self.is_odd, -product, product)
 
 
-def _entry(row: Value, column: int) -> Any:
+def entry(row: Any, column: int) -> Any:
     return complexes.each_component(lambda part: part.scalars()[column], row)
 
 
-def _triangular(rows: list[list[Any]]) -> list[list[Any]]:
-    """Each row is that of the matrix, and that of the right side if there is one."""
+def row_of(entries: Sequence[Any]) -> Any:
+    return complexes.each_component(lambda *parts: Vector.of_scalars(parts, len(parts)), *entries)
+
+
+def number(model: Any, value: float) -> Any:
+    """A scalar of the model's type."""
+    return complexes.constant(complexes.components(model)[0].builder, value, model.dtype)
+
+
+def identity(rows: Rows) -> Rows:
+    return [row_of([number(rows[0], i == j) for j in range(len(rows))]) for i in range(len(rows))]
+
+
+def adjoint(rows: Rows) -> Rows:
+    return [XP.conj(row_of([entry(row, column) for row in rows])) for column in range(len(rows))]
+
+
+def size_of(value: Any) -> Any:
+    return reduce(XP.add, map(abs, complexes.components(value)))
+
+
+def eliminated(matrix: Rows, right: Rows | None = None) -> Eliminated:
+    rows = [list(each) for each in zip(matrix, *[right] if right else [], strict=True)]
+    is_odd = number(matrix[0], 0) != 0
     for column in range(len(rows)):
         for other in range(column + 1, len(rows)):
-            own, rival = (
-                sum(map(abs, complexes.components(_entry(rows[n][0], column)))) for n in (column, other)
-            )
-            swaps: Any = rival > own
+            swaps = size_of(entry(rows[other][0], column)) > size_of(entry(rows[column][0], column))
+            is_odd ^= swaps
             rows[column], rows[other] = (
                 [complexes.select(swaps, *pair) for pair in zip(rows[one], rows[two], strict=True)]
                 for one, two in ((other, column), (column, other))
             )
-        pivot = _entry(rows[column][0], column)
+        pivot = entry(rows[column][0], column)
         for other in range(column + 1, len(rows)):
             # Below a pivot of 0 all is 0, and the determinant stays 0.
-            ratio = complexes.select(pivot == 0, pivot, _entry(rows[other][0], column) / pivot)
+            ratio = complexes.select(pivot == 0, pivot, entry(rows[other][0], column) / pivot)
             rows[other] = [(-ratio).fma(*pair) for pair in zip(rows[column], rows[other], strict=True)]
-    return rows
+    return Eliminated([row[0] for row in rows], [row[-1] for row in rows], is_odd)
 
 
-def _substituted(rows: Sequence[Sequence[Any]]) -> list[Value]:
+def substituted(triangle: Rows, right: Rows, is_lower: bool = False) -> Rows:
+    """The solution. The other triangle is not read."""
     solution: dict[int, Any] = {}
-    for number, (left, right) in reversed(list(enumerate(rows))):
+    for place in sorted(range(len(triangle)), reverse=not is_lower):
+        rest = right[place]
         for column, known in solution.items():
-            right = (-_entry(left, column)).fma(known, right)
-        solution[number] = right / _entry(left, number)
-    return [solution[number] for number in range(len(rows))]
+            rest = (-entry(triangle[place], column)).fma(known, rest)
+        solution[place] = rest / entry(triangle[place], place)
+    return [solution[place] for place in range(len(triangle))]
+
+
+def masked(rows: Rows, is_lower: bool) -> Rows:
+    """With zeros in the other triangle."""
+    side, zero = len(rows), number(rows[0], 0)
+    return [
+        row_of([entry(row, j) if i == j or (j < i) == is_lower else zero for j in range(side)])
+        for i, row in enumerate(rows)
+    ]
+
+
+def cholesky(matrix: Rows) -> Rows:
+    """The lower factor of the Hermitian part. If there is none, it is not finite."""
+    rows = [one * 0.5 + two * 0.5 for one, two in zip(matrix, adjoint(matrix), strict=True)]
+    for column in range(side := len(rows)):
+        root = XP.sqrt(complexes.components(entry(rows[column], column))[0])
+        # A root of 0 becomes NaN.
+        diagonal = complexes.astype(root * (root / root), rows[0].dtype)
+        scaled = rows[column] * (1 / root)
+        rows[column] = row_of([diagonal if j == column else entry(scaled, j) for j in range(side)])
+        for other in range(column + 1, side):
+            rows[other] = (-XP.conj(entry(scaled, other))).fma(scaled, rows[other])
+    return masked(adjoint(rows), is_lower=True)
+
+
+def cofactors(matrix: Rows) -> Rows:
+    """Each is the determinant of a minor, so a singular matrix is no special case."""
+
+    def cofactor(i: int, j: int) -> Any:
+        others = [n for n in range(len(matrix)) if n != j]
+        if not others:
+            return number(matrix[0], 1)
+        minor = [row_of([entry(row, n) for n in others]) for place, row in enumerate(matrix) if place != i]
+        return eliminated(minor).determinant * (-1) ** (i + j)
+
+    return [row_of([cofactor(i, j) for j in range(len(matrix))]) for i in range(len(matrix))]

@@ -32,8 +32,8 @@ from tensorcalc.planning.plan import (
     writes_of,
 )
 from tensorcalc.planning.takeovers import first_owners
-from tensorcalc.targets.cpu.bodies.elimination import write_elimination
 from tensorcalc.targets.cpu.bodies.function import Draft, Site
+from tensorcalc.targets.cpu.bodies.matrices import write_matrix_function
 from tensorcalc.targets.cpu.bodies.statements import window_site, write_statement
 from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.namespace import XP
@@ -136,7 +136,7 @@ class _PlanWriter:
             ends = (_Bound(least, draft), _Bound(greatest, draft))
             require(step.holds(*ends, 2**63 - 1), step.refusal, least, greatest)
         elif isinstance(step, Factorisation):
-            write_elimination(step.statements[0], draft, sites, require)
+            write_matrix_function(step.statements, draft, sites, require)
         else:
             (statement,) = statements_of(step)
             assert isinstance(statement, Define | Scatter)

@@ -100,6 +100,12 @@ class Draft:
         """A loop over `range(count)`. The values that it carries keep their shapes."""
         if (count := self.exact(count)) <= 1:
             return list(body(self.integer(0), list(carried)) if count == 1 else carried)
+        return self.loop(self.integer(count), carried, body)
+
+    def loop(
+        self, count: Vector, carried: Sequence[Value], body: Callable[[Vector, list[Value]], Sequence[Value]]
+    ) -> list[Value]:
+        """The same, for a count of 1 or more that is computed."""
 
         def one_pass(number: Operand, operands: list[Operand]) -> list[Operand]:
             values = body(
@@ -107,9 +113,7 @@ class Draft:
             )
             return complexes.operands(values, carried)
 
-        results = self.builder.loop(
-            "0", self.integer(count).operand, "1", complexes.registers(carried), one_pass
-        )
+        results = self.builder.loop("0", count.operand, "1", complexes.registers(carried), one_pass)
         return complexes.from_registers(carried, results)
 
     def for_each(
