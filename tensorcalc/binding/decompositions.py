@@ -156,7 +156,7 @@ def kept_count(
     count = Typer(environment, written.outlines[0]).bound(written.count)
     if isinstance(count, Constant) and whole(count) < 0:
         raise InputError(f"{written.selection}={count.value} is negative", written.location)
-    return build.call("min", count, available)
+    return build.call("min", build.call("max", count, 0), available)
 
 
 def _kept(

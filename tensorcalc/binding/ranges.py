@@ -10,12 +10,19 @@ from tensorcalc.binding.steps import Level, bounds
 from tensorcalc.errors import Location, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.build import ONE, ZERO
-from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Group, Index, Load
+from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Group, Index, Load, Size
 from tensorcalc.language.positions import linear, tidy, whole
 from tensorcalc.notation import format_expression
 
 #: Stands for "no bound" where a coefficient that is not yet known may be 0. Sums of it stay within the limit.
 _FAR = 2**52
+
+
+def _is_length(value: Expression) -> bool:
+    """Whether its form shows that it is not negative."""
+    if build.is_call(value, "min", "max"):
+        return (any if build.is_call(value, "max") else all)(map(_is_length, value.children))
+    return isinstance(value, Size) or (isinstance(value, Constant) and whole(value) >= 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +32,7 @@ class Range:
 
     @property
     def extent(self) -> Expression:
-        if self.start is ZERO and not isinstance(self.stop, Call):
+        if self.start is ZERO and (not isinstance(self.stop, Call) or _is_length(self.stop)):
             return ZERO if isinstance(self.stop, Constant) and whole(self.stop) < 0 else self.stop
         return build.call("max", tidy(build.subtract(self.stop, self.start)), 0)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
-from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, Tensor
-from tensorcalc.language.positions import STEP
+from tensorcalc.language import build
+from tensorcalc.language.expressions import INTEGER, Constant, Expression, Group, Index, Load, Reduce, Tensor
+from tensorcalc.language.positions import STEP, ungroup
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Open, Stack, close, result_types
 from tensorcalc.language.statements import (
@@ -70,6 +71,9 @@ def batched(
             if results := calls.pop(statement.call, None):
                 widened.update(_batched_scan(results, batch, widened, repeated, block))
             continue
+        if isinstance(statement, Factor) and _shares_its_matrix(statement, widened, batch):
+            widened[statement.target] = _as_columns(statement, widened[statement.operands[1]], batch, block)
+            continue
         old = statement.target
         new = statement.map(lambda expression: rewrite(expression, rule))
         target = _widened(old, batch)
@@ -118,6 +122,27 @@ def _reached(recurrence: Recurrence[Routine], places: Collection[int]) -> tuple[
     finals = [*carried, *body.outputs[count:]]
     decides_steps = recurrence.stepping.is_limited and carried[0] in inputs
     return inputs, {part for part, tensor in enumerate(finals) if tensor in found or decides_steps}
+
+
+def _shares_its_matrix(statement: Factor, widened: Collection[Tensor], batch: Sequence[Index]) -> bool:
+    is_concrete = all([isinstance(each, Constant) for each in _widened(statement.target, batch).shape])
+    return statement.function.startswith("solve") and statement.operands[0] not in widened and is_concrete
+
+
+def _as_columns(solve: Factor, right: Tensor, batch: Sequence[Index], block: Block) -> Tensor:
+    """Solves for all the right sides in one call, so that the matrix is factorised once."""
+    *others, column = entry = axis_indices(solve.target.shape)
+    place = ungroup(Group(group := (*batch, column)), group)
+    shape = (*solve.target.shape[:-1], build.multiply(*[each.extent for each in group]))
+    columns = block.scatter(
+        right.name, shape, (*others, place), (*batch, *entry), Load(right, (*batch, *entry)), "set"
+    )
+    solution, target = block.tensor(solve.target.name, shape, right.dtype), _widened(solve.target, batch)
+    block.statements += [
+        replace(solve, target=solution, operands=(solve.operands[0], columns, *solve.operands[2:])),
+        Define(target, (*batch, *entry), Load(solution, (*others, place))),
+    ]
+    return target
 
 
 def _batched_scan(

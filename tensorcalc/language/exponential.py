@@ -1,7 +1,7 @@
 """The exponential of a matrix by a Taylor series, scaling and squaring, for any array library.
 
-The identity is kept apart from the rest for as long as the diagonal stays near it. A matrix with one large
-entry is scaled down further than the others need, and adding 1 to those would round them away.
+Each 1 of the identity is kept apart for as long as its entry stays near it. A matrix with one large entry
+is scaled down further than the others need, and adding 1 to those would round them away.
 """
 
 from __future__ import annotations
@@ -31,11 +31,12 @@ def exponential(library: Any, matrix: Array) -> Array:
 
     def square(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         rest, kept = state
-        stays = xp.max(xp.abs(rest * identity), axis=(-2, -1), keepdims=True) < 0.5
-        rest, kept = xp.where(stays, rest, rest + kept * identity), xp.where(stays, kept, xp.zeros_like(kept))
-        return xp.where(step < counts, xp.matmul(rest, rest) + 2 * kept * rest, rest), kept
+        moved = xp.where(xp.abs(xp.sum(rest * identity, axis=-2, keepdims=True)) < 0.5, 0 * kept, kept)
+        rest, kept = rest + moved * identity, kept - moved
+        crossed = (kept + xp.matrix_transpose(kept)) * rest
+        return xp.where(step < counts, xp.matmul(rest, rest) + crossed, rest), kept
 
-    rest, kept = library.repeat(xp.max(counts), square, (rest, xp.ones_like(counts)))
+    rest, kept = library.repeat(xp.max(counts), square, (rest, xp.ones_like(matrix[..., :1, :])))
     return rest + kept * identity
 
 

@@ -198,7 +198,7 @@ _ROWS = (
     _special("digamma", "polygamma(1, x)"),
     _special("polygamma", None, f"polygamma({_NEXT_ORDER}, y)", cost=200),
     # It is y, and gives a warning if x is true. Derivatives of eigh and svd use it.
-    Function("warn_if", 2, "selection", (None, "warn_if(x != 0, g)"), lambda xp, x, y: y),
+    Function("warn_if", 2, "selection", (None, "warn_if((x != 0) & (g != 0), g)"), lambda xp, x, y: y),
     Function("stop_gradient", 1, "selection", formula=lambda xp, x: x, keeps_zero=True, cost=0),
     # A conversion is bound as a `cast`. These stand in where types are not known, for `derive` to print.
     Function("int", 1, "selection", formula=lambda xp, x: xp.trunc(x), real_only=True),

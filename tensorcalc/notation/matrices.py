@@ -51,6 +51,10 @@ def without_matrix_indices(node: Node, scope: Scope) -> Refusal:
     # The matrix is most likely the last two indices of the first tensor that has as many.
     loads = [each for each in _nodes(node) if each.kind == "load"]
     pairs = [[child.word for child in load.children if child.word in found][-2:] for load in loads]
+    # In a product of matrices, it is those that no two factors share.
+    uses = [child.word for load in loads for child in load.children if child.word in found]
+    unshared = [each for each in uses if uses.count(each) == 1]
+    pairs = [unshared] * (len(loads) > 1 and len(unshared) == 2) + pairs
     pair = next((each for each in pairs if len(set(each)) == 2), sorted(found))
     offers = (
         [text.offer(name_of(node, scope), f"{name}[{','.join(pair)}]", f"over {listing(pair)}")]

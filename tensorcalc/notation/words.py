@@ -81,7 +81,7 @@ _SIGNS = {"÷": "/` or `//", "√": "sqrt(…)", "∑": "sum[j](…)", "∏": "p
 _LOOKALIKES = {
     *("arcosh", "arcsine", "arccot", "arcsind", "arccosd", "arctand", "erfcx", "erfcinv", "erfi", "ndtri"),
     *("gamma", "dgamma", "igamma", "igammac", "rgamma", "beta", "mood", "cummean", "float16", "glu"),
-    *("exp1", "logaddexp2", "logsubexp", "rq", "rrelu", "sd", "sgn"),
+    *("exp1", "iv", "logaddexp2", "logsubexp", "rq", "rrelu", "sd", "sgn"),
 }
 
 

@@ -172,6 +172,7 @@ def test_printed_derivatives_keep_that():
 
 
 @pytest.mark.parametrize("case", ["svd, tall", "svd, wide", "eigh", "qr, tall", "qr, wide"])
+@pytest.mark.filterwarnings("ignore::tensorcalc.TensorCalcWarning")
 @pytest.mark.parametrize("make", [np.zeros, np.ones, lambda shape: np.eye(*shape)])
 def test_finite_on_repeated_and_zero_values(case, make):
     text, shape = CASES[case]
@@ -185,9 +186,10 @@ def test_a_tangent_belongs_to_the_vectors_that_were_returned():
         return tc.contract("M[i,j] := A[i,m]*A[j,m]; w[k], U[i,k] := eigh(M[i,j]); return U", A=A)
 
     A, direction = with_values([2, 2, 1, 1], (4, 4), False), sample(4, 4)
-    U, tangent = (
-        each.numpy() for each in torch.func.jvp(factors, (torch.tensor(A),), (torch.tensor(direction),))
-    )
+    with pytest.warns(tc.TensorCalcWarning):
+        U, tangent = (
+            each.numpy() for each in torch.func.jvp(factors, (torch.tensor(A),), (torch.tensor(direction),))
+        )
     change = direction @ A.T + A @ direction.T
     assert_close(U[:, :2].T @ tangent[:, 2:], U[:, :2].T @ change @ U[:, 2:] / 3)
 

@@ -44,7 +44,7 @@ HERMITIAN = {
         EIGH.format("")
         + "c[k] := conj(U[j,k])*cos(j); F[i,j] := U[i,k]*exp(-im*w[k]*j)*c[k] (j in range(2))"
         + PROBE,
-        lambda A: probe(mp.matrix([list(funm(A, lambda x: mp.expj(-x * t)) * WAVE) for t in (0, 1)]).T),
+        lambda A: probe(mp.matrix([list(funm(A, lambda x, t=t: mp.expj(-x * t)) * WAVE) for t in (0, 1)]).T),
         pairs,
     ),
     "small values": (

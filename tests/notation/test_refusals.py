@@ -125,7 +125,7 @@ REFUSALS = [
     ("@tensor (max) s := x[i]", "only sums"),
     ("@tensor y[I[e]] += x[e] + 1", "scatters", "(+) y[I[e]] += x[e] + 1"),
     ("Z[i] := zeros_like(A)", "bare names", "Z := zeros_like(A)"),
-    ("L := 1 + logdet(K[i,j])", "whole statement"),
+    ("L := 1 + slogdet(K[i,j])", "whole statement"),
     ("a, b := x", "one target"),
     ("given a; s := a*b", "does not list"),
     ("given a, a; s := a", "twice"),

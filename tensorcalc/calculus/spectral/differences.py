@@ -102,9 +102,10 @@ is_step[@,k,l] := is_tied[@,k,l] & ~(abs(rise[@,k,l]) < 2*abs(gap[@,k,l])*(abs(F
 is_doubtful := any[@,k,l](is_tied[@,k,l] & (~isfinite(F1[@,k]) & isfinite(F[@,k]) | {
     is_significant("(abs(rise[@,k,l]) + scale[@]*abs(F1[@,k] - G1[@,l]))", "height[@]")
 }))
-D[@,k,l] := warn_if(is_doubtful, where(
+D[@,k,l] := where(
     is_near[@,k,l], smooth[@,k,l], where(is_step[@,k,l], 0, rise[@,k,l]/where(gap[@,k,l] == 0, 1, gap[@,k,l]))
-))
+)
+return D, is_doubtful
 """
 
 # `A` holds the slopes between x and y, and `B` those within y. Each pair of three points gives a quotient,

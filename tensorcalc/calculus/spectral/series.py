@@ -110,13 +110,13 @@ class Series:
         rule = mirrored(is_odd=self.pair[0].factor != self.pair[1].factor)
         return self._once((name, "mirrored"), partial(written, self.block, rule, given, len(self.outer)))
 
-    def _slopes(self, first: str) -> Tensor:
+    def _slopes(self, first: str) -> dict[str, Tensor]:
         given = {**self._tables(first), **_second(self._tables("y"))}
-        return self._once((first, "y"), partial(written, self.block, SLOPES, given, len(self.outer)))["D"]
+        return self._once((first, "y"), partial(written, self.block, SLOPES, given, len(self.outer)))
 
-    def _end(self, name: str, side: int, column: Expression) -> Expression:
+    def _end(self, tensor: Tensor, side: int, column: Expression) -> Expression:
         """An entry of a matrix of the basis, in the row of the first vector or, conjugated, of the second."""
-        vector, tensor = self.pair[side], self._basis[name]
+        vector = self.pair[side]
         if self.spectrum.is_singular:
             # A row may wrap or be checked, so each half is a tensor of its own.
             rows, columns = self.spectrum.tensors["A"].shape[-2:]
@@ -124,7 +124,7 @@ class Series:
                 [*tensor.shape[:-2], rows if vector.factor == "U" else columns, tensor.shape[-1]]
             )
             half = Load(tensor, (*batch, row if vector.factor == "U" else tidy(build.add(row, rows)), k))
-            tensor = self.block.define(name, (*batch, row, k), half)
+            tensor = self.block.define(tensor.name, (*batch, row, k), half)
         entry = Load(tensor, (*self.batch, vector.row, column))
         return build.call("conj", entry) if side else entry
 
@@ -175,11 +175,19 @@ class Series:
         values, left, link, leaving, seen = (
             ("x", "Z", "K", "Y", "W") if is_last else ("y", "Z0", "N", "Y0", "Y0")
         )
-        basis, end, slopes = self._basis, self._end, self._slopes(values)
+        basis, slopes = dict(self._basis), self._slopes(values)
+        # These are 0, so the warning comes only with a derivative that passes through them.
+        for name in dict.fromkeys([link, leaving, seen] if self._is_oblong() else [link]):
+            entry = axis_indices(basis[name].shape)
+            watched = build.call("warn_if", Load(slopes["is_doubtful"]), Load(basis[name], entry))
+            basis[name] = self.block.define(name, entry, build.call("variation", watched))
         k, _, n = self._indices(zero := basis["y"].shape[-1])
 
+        def end(name: str, side: int, column: Expression) -> Expression:
+            return self._end(basis[name], side, column)
+
         def slope(*positions: Expression) -> Load:
-            return Load(slopes, (*self.outer, *positions))
+            return Load(slopes["D"], (*self.outer, *positions))
 
         products: list[_Product] = [
             ((k, n), [end(left, 0, k), slope(k, n), Load(basis[link], (*self.batch, k, n)), end("Z0", 1, n)])
@@ -190,15 +198,18 @@ class Series:
         return products
 
     def quadratic(self) -> list[_Product]:
-        basis, end = self._basis, self._end
+        basis = self._basis
         given = {
             **self._tables("x"),
             **_second(self._tables("y")),
-            "A": self._slopes("x"),
-            "B": self._slopes("y"),
+            "A": self._slopes("x")["D"],
+            "B": self._slopes("y")["D"],
         }
         curvatures = written(self.block, CURVATURES, given, len(self.outer))["C"]
         k, m, n = self._indices(zero := basis["y"].shape[-1])
+
+        def end(name: str, side: int, column: Expression) -> Expression:
+            return self._end(basis[name], side, column)
 
         def curvature(*positions: Expression) -> Load:
             return Load(curvatures, (*self.outer, *positions))

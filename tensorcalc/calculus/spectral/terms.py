@@ -136,7 +136,7 @@ class Spectra:
 
 
 class Reader:
-    """Multiplies out a formula that is summed over `index`, into terms that read one value and its vectors."""
+    """Multiplies out a formula that is summed over `index`. Each term reads one value and its vectors."""
 
     def __init__(self, spectra: Spectra, index: Index, taken: Iterable[Index]) -> None:
         self._spectra, self._index, self._taken = spectra, index, list(taken)

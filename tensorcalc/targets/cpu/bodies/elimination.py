@@ -47,8 +47,12 @@ def identity(rows: Rows) -> Rows:
     return [row_of([number(rows[0], i == j) for j in range(len(rows))]) for i in range(len(rows))]
 
 
+def _conjugate(value: Any) -> Any:
+    return complexes.Complex(value.real, -value.imag) if value.dtype.kind == "c" else value
+
+
 def adjoint(rows: Rows) -> Rows:
-    return [XP.conj(row_of([entry(row, column) for row in rows])) for column in range(len(rows))]
+    return [_conjugate(row_of([entry(row, column) for row in rows])) for column in range(len(rows))]
 
 
 def size_of(value: Any) -> Any:
@@ -104,7 +108,7 @@ def cholesky(matrix: Rows) -> Rows:
         scaled = rows[column] * (1 / root)
         rows[column] = row_of([diagonal if j == column else entry(scaled, j) for j in range(side)])
         for other in range(column + 1, side):
-            rows[other] = (-XP.conj(entry(scaled, other))).fma(scaled, rows[other])
+            rows[other] = (-_conjugate(entry(scaled, other))).fma(scaled, rows[other])
     return masked(adjoint(rows), is_lower=True)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorcalc.language.exponential import DEGREE
 from tensorcalc.language.expressions import INTEGER
-from tensorcalc.targets.cpu.bodies.elimination import Rows, entry, identity, size_of
+from tensorcalc.targets.cpu.bodies.elimination import Rows, entry, identity, row_of, size_of
 from tensorcalc.targets.cpu.bodies.function import Draft
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.vectors import Vector
@@ -42,13 +42,14 @@ def exponential(draft: Draft, matrix: Rows, direction: Rows | None = None) -> Ro
 
     def squared(_: Vector, state: Rows) -> Rows:
         *rest, kept = state
-        stays = reduce(XP.logical_and, [size_of(entry(rest[n], n)) < 0.5 for n in range(side)])
-        moved = stays.select(0, kept)
+        diagonal = row_of([entry(rest[n], n) for n in range(side)])
+        moved = (size_of(diagonal) < 0.5).select(0, kept)
         rest[:side], kept = [row + one * moved for row, one in zip(rest, unit, strict=False)], kept - moved
-        return [*times_plus(rest, rest, [row * (2 * kept) for row in rest]), kept]
+        crossed = [row * (kept + entry(kept, n % side)) for n, row in enumerate(rest)]
+        return [*times_plus(rest, rest, crossed), kept]
 
     series = draft.repeat(DEGREE // 2, zeros, two_terms)
-    *rest, kept = draft.loop(count, [*series, norm.like(1)], squared)
+    *rest, kept = draft.loop(count, [*series, norm.like(1).stretched(side, 1)], squared)
     return rest[side:] or [XP.add(row, one * kept) for row, one in zip(rest, unit, strict=True)]
 
 
