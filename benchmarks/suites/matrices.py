@@ -138,4 +138,4 @@ def cases(options: Namespace) -> Iterator[Race]:
             Contestant("torch", partial(_with_torch, problem.torch), ["torch"]),
         ]
         inputs = partial(problem.draw, np.random.default_rng(0), scaled(problem.length, options.scale))
-        yield Race(f"{name}, with gradient", inputs, contestants, {"best peer": 1.0})
+        yield Race(f"{name}, with gradient", inputs, contestants, {"target": 1.0})

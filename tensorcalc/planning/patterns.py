@@ -63,7 +63,7 @@ def as_pair(expression: Expression) -> Pair | None:
         return None
     left, right = product.arguments
     in_left, in_right, summed = set(left.free), set(right.free), set(expression.indices)
-    if not summed <= in_left & in_right:
+    if not summed <= in_left & in_right or all([index.length == 1 for index in summed]):
         return None
     indices = [index for index in product.free if index.length != 1]
     return Pair(

@@ -7,6 +7,7 @@ decline, for any flaw in the matrix. The plain route then gives the result or th
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from tensorcalc.targets.arrays.library import NUMPY
 
 #: The first pivot says what the factors are. From 1 on, they are LU's, and the pivots count from 1.
 _NOTHING, _CHOLESKY, _OF_HERMITIAN_PART = 0, -1, -2
+#: LAPACK's code for the conjugate transpose.
+_ADJOINT = 2
 #: The side of a block that stays in the cache while it is transposed.
 _BLOCK = 128
 
@@ -49,11 +52,11 @@ def _kind(pivots: Array) -> int:
     return int(pivots[0].real)
 
 
-def _write_hermitian_part(matrix: Array, out: Array) -> None:
-    """Only its lower triangle is sure to be written."""
+def _write_with_adjoint(matrix: Array, out: Array) -> None:
+    """Twice the Hermitian part. Only its upper triangle is sure to be written."""
     for start in range(0, len(matrix), _BLOCK):
-        rows, columns = slice(start, None), slice(start, start + _BLOCK)
-        out[rows, columns] = matrix[rows, columns] / 2 + matrix[columns, rows].T.conj() / 2
+        rows, columns = slice(start, start + _BLOCK), slice(start, None)
+        np.add(matrix[rows, columns], matrix[columns, rows].T.conj(), out=out[rows, columns])
 
 
 def _factorise(call: Reusing, outs: dict[int, Array], matrix: Array, *earlier: Array) -> bool:
@@ -63,13 +66,12 @@ def _factorise(call: Reusing, outs: dict[int, Array], matrix: Array, *earlier: A
         factors[...], pivots[...] = earlier
         return True
     factors[...], pivots[...] = matrix, _NOTHING
-    if not _is_finite(factors):
-        return True
     is_hermitian = not earlier and linalg.ishermitian(factors)
     if is_positive and not is_hermitian:
-        _write_hermitian_part(matrix, factors)
+        _write_with_adjoint(matrix.T / 2, factors.T)
     if is_positive or is_hermitian:
         _, flaw = _lapack("potrf", matrix)(factors.T, lower=False, clean=False, overwrite_a=True)
+        flaw = flaw or not _is_finite(factors.diagonal())
         # Rounding can make a singular matrix look definite, where elimination would find an exact zero.
         least = 16 * len(matrix) * np.finfo(matrix.dtype).eps * matrix.diagonal().real
         is_regular = not flaw and is_hermitian and (factors.diagonal().real ** 2 > least).all()
@@ -78,7 +80,7 @@ def _factorise(call: Reusing, outs: dict[int, Array], matrix: Array, *earlier: A
             return True
         factors[...] = matrix
     _, swaps, flaw = _lapack("getrf", matrix)(factors.T, overwrite_a=True)
-    if not flaw and _is_finite(factors.diagonal()):
+    if not flaw and _is_finite(factors):
         pivots[...] = swaps + 1
     return True
 
@@ -88,23 +90,28 @@ def _swaps(pivots: Array) -> Array:
 
 
 def _solve(call: Reusing, outs: dict[int, Array], matrix: Array, right: Array, *hints: Array) -> bool:
-    is_conjugate, transposes = call.is_conjugate, not call.is_transposed
+    is_conjugate, transposes = call.is_conjugate, int(not call.is_transposed)
     if triangle := MATRIX_FUNCTIONS[call.function].triangle:
-        is_lower = (triangle == "tril") == call.is_transposed
         # An infinite entry elsewhere shows in the result.
         if not _is_finite(matrix.diagonal()):
             return False
-        routine, given = "trtrs", {"a": matrix.T, "lower": is_lower, "trans": int(transposes)}
+        is_lower = (triangle == "tril") == call.is_transposed
+        steps = [partial(_lapack("trtrs", matrix), matrix.T, lower=is_lower, trans=transposes)]
     elif (kind := _kind(hints[1])) == _NOTHING:
         return False
     elif kind > 0:
-        routine, given = "getrs", {"lu": hints[0].T, "piv": _swaps(hints[1]), "trans": int(transposes)}
+        steps = [partial(_lapack("getrs", matrix), hints[0].T, _swaps(hints[1]), trans=transposes)]
     else:
         # The transpose of a Hermitian matrix is its conjugate.
-        routine, given, is_conjugate = "potrs", {"c": hints[0].T, "lower": False}, is_conjugate != transposes
-    solution, flaw = _lapack(routine, matrix)(b=right.conj() if is_conjugate else right, **given)
+        is_conjugate = is_conjugate != transposes
+        steps = [partial(_lapack("trtrs", matrix), hints[0].T, trans=each) for each in (_ADJOINT, 0)]
+    solution = right.conj() if is_conjugate else right
+    for step in steps:
+        solution, flaw = step(solution)
+        if flaw:
+            return False
     outs[0][...] = solution.conj() if is_conjugate else solution
-    return not flaw and _is_finite(solution)
+    return _is_finite(solution)
 
 
 def _cholesky(call: Reusing, outs: dict[int, Array], matrix: Array, factors: Array, pivots: Array) -> bool:
@@ -128,7 +135,7 @@ def _inverse(call: Reusing, outs: dict[int, Array], matrix: Array, factors: Arra
     if call.is_transposed or call.is_conjugate:
         turned = out.T if call.is_transposed else out
         out[...] = turned.conj() if call.is_conjugate else turned
-    return _is_finite(out)
+    return _is_finite(out if _kind(pivots) > 0 else out.diagonal())
 
 
 def _sign_and_logarithm(call: Reusing, factors: Array, pivots: Array) -> tuple[Any, Any]:
@@ -168,14 +175,13 @@ def _exponential(call: Factor, outs: dict[int, Array], matrix: Array, *direction
 
 def _eigenpairs(call: Subset, outs: dict[int, Array], matrix: Array) -> bool:
     side = len(matrix)
-    first, lower = side - call.count if call.is_highest else 0, np.empty(matrix.shape, matrix.dtype)
-    if not _is_finite(matrix):
+    first, doubled = side - call.count if call.is_highest else 0, np.zeros(matrix.shape, matrix.dtype)
+    # LAPACK reads the transpose, which is the conjugate.
+    _write_with_adjoint(matrix.conj(), doubled)
+    if not _is_finite(doubled):
         return False
-    # The Hermitian part of the transpose, as LAPACK reads it, is that of the matrix.
-    _write_hermitian_part(matrix.conj(), lower)
     found = linalg.eigh(
-        lower.T,
-        lower=False,
+        doubled.T,
         eigvals_only=1 not in outs,
         subset_by_index=[first, first + call.count - 1],
         overwrite_a=True,
@@ -185,7 +191,7 @@ def _eigenpairs(call: Subset, outs: dict[int, Array], matrix: Array) -> bool:
     if len(values) != call.count or not all(map(_is_finite, (values, *vectors))):
         return False
     for part, out in outs.items():
-        out[..., first : first + call.count] = with_real_pivots(NUMPY, *vectors)[0] if part else values
+        out[..., first : first + call.count] = with_real_pivots(NUMPY, *vectors)[0] if part else values / 2
     return True
 
 
