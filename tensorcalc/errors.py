@@ -81,8 +81,9 @@ def report(problem: Exception) -> None:
         raise problem
     package = os.path.dirname(__file__) + os.sep
     places = enumerate(traceback.walk_stack(sys._getframe()), 1)
-    level = next((n for n, (frame, _) in places if not frame.f_code.co_filename.startswith(package)), 1)
-    warnings.warn(problem, stacklevel=level)
+    # The outermost of our frames, since torch.compile's wrappers may lie between them.
+    own = [level for level, (frame, _) in places if frame.f_code.co_filename.startswith(package)]
+    warnings.warn(problem, stacklevel=own[-1] + 1)
 
 
 def add_context(error: TensorCalcError, words: str, location: Location | None = None) -> None:

@@ -60,6 +60,7 @@ def _bind(typer: Typer, written: Index, span: Range, axis: Expression | None) ->
     if typer.environment.moves(fixed.extent):
         raise Varies
     index = Index(typer.indices[written][0].name, fixed.extent)
+    typer.checked_ranges.update([index] * (not band and not (first and last)))
     value = tidy(build.add(index, fixed.start))
     conditions = [build.call("greater_equal", value, each) for each in starts]
     conditions += [build.call("less", value, each) for each in stops]

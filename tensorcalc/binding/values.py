@@ -67,6 +67,7 @@ from tensorcalc.language.positions import (
     without_fill,
 )
 from tensorcalc.language.retyping import exactly
+from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.sizes import is_symbolic
 from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, tells_ranges
@@ -88,6 +89,8 @@ class Typer:
     reduced_value: Typed | None = None
     #: For each bound index whose range depends on others: the conditions that its points meet.
     masks: dict[Index, tuple[Expression, ...]] = field(default_factory=dict)
+    #: The indices whose ranges are checked against an axis on every call.
+    checked_ranges: set[Index] = field(default_factory=set)
     _done: dict[Expression, Typed] = field(default_factory=dict)
 
     def value(self, node: Expression) -> Typed:
@@ -477,7 +480,15 @@ class Typer:
             # Inside the mask, the planner can still choose the order of a long product.
             term = build.reduce("sum", [index for index in indices if index not in masking], term)
             indices = [index for index in indices if index in masking]
-        return build.reduce(reduction, indices, self.masked(reduction, indices, term))
+        value = build.reduce(reduction, indices, self.masked(reduction, indices, term))
+        for index in [each for each in indices if each in self.checked_ranges and each.extent is build.ZERO]:
+            # On an empty axis, a range with points is refused when its ends are read. This reads them.
+            has_points = substitute(build.conjunction(self.masks[index]), {index: build.ZERO})
+            others = [each for each in indices if each in has_points.free]
+            value = build.where(
+                build.reduce("any", others, has_points), build.constant(1, value.dtype), value
+            )
+        return value
 
     def _winner(self, search: str, written: Index, term: Expression) -> Expression:
         index, start = self.indices[written]

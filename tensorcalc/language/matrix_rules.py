@@ -50,8 +50,8 @@ NOTHING = "dA[@,i,j] := where(False, A[@,i,j], 0)"
 INVERSE = "dA[@,i,j] := -conj(X[@,k,i])*dX[@,k,l]*conj(X[@,j,l])"
 
 LOGDET = """
-inverse[@,i,j] := inv[i,j](A[@,i,j])
-dA[@,i,j] := dL[@]*conj(inverse[@,j,i])
+adjoint[@,j,i] := conj(A[@,i,j])
+dA[@,i,j] := dL[@]*inv[i,j](adjoint[@,i,j])
 """
 #: The sign of a complex determinant turns with the imaginary part of its logarithm.
 SLOGDET_PHASE = "dL[@] := dL[@] + im*imag(conj(P[@])*dP[@])"

@@ -215,4 +215,9 @@ def test_a_subset_of_eigenpairs(keyword, columns, dtype, factorisations):
     all_values, all_vectors = tc.contract("w[n,k], U[n,i,k] := eigh(A[n,i,j])", A=A)
     assert_close(w, np.linalg.eigvalsh((A + A.mT.conj()) / 2)[:, columns])
     assert_close((w, U), (all_values[:, columns], all_vectors[..., columns]))
+    assert_close(tc.contract(text, A=A * 1e-200)[0] * 1e200, w)
+    assert_close(tc.contract(text, A=A * 1e200)[0] / 1e200, w)
+    assert_close(tc.contract(text, A=0 * A + np.eye(64))[0], np.ones_like(w))
+    with pytest.raises(tc.InputError, match="finite"):
+        tc.contract(text, A=np.where(np.eye(64, k=63), np.inf, A))
     assert_close(gradient, 2 * U * w[:, None] @ U.mT.conj())

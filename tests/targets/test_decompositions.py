@@ -152,7 +152,7 @@ def test_explain_shows_one_call_and_only_what_is_needed():
         ("U[i,k], S[k] := svd(A[i,j])", "3 targets"),
         ("y := 2*slogdet(A[i,j])", "whole statement"),
         ("x[j] += solve(A[i,j], b[i])", ":="),
-        ("L := logdet(A[i,k]*A[j,k])", r"L := logdet\[i,j\]\(A"),
+        ("L := logdet(A[i,k]*A[j,k])", "which indices"),
         ("Q[i,m], R[m,j] := qr(A[i,k]*A[j,k])", "earlier statement"),
         ("L := logdet(A[i,j,k])", "as many columns as rows"),
         ("L := logdet(A[i,i])", "twice"),

@@ -7,11 +7,16 @@ columns of `Z`. `Z0` is the same, frozen, and `R` is the change applied to it.
 _CHANGE = "change[@,i,j] := variation(A[@,i,j])"
 
 # `y` is the diagonal of the matrix in the frozen vectors, and `N` the rest. `x` is the values themselves.
-# `K` is `N` with the true vectors on its left.
+# `K` is `N` with the true vectors on its left. Only a third derivative asks how `x` changes, and close values
+# spoil the answer.
 _BASIS = """
 X[@,k,l] := conj(Z0[@,i,k])*R[@,i,l]
 y[@,k] := values[@,k] + real(X[@,k,k])
-x[@,k] := values[@,k] + real(sum[i](conj(R[@,i,k])*Z[@,i,k])/sum[i](conj(Z0[@,i,k])*Z[@,i,k]))
+rise[@,k] := real(sum[i](conj(R[@,i,k])*Z[@,i,k])/sum[i](conj(Z0[@,i,k])*Z[@,i,k]))
+scale[@] := max[k](abs(values[@,k]))
+is_close[@,k] := any[l]((k != l) & ~(1 + ((values[@,k] - values[@,l])/scale[@])^4 > 1))
+rise[@,k] := variation(warn_if(is_close[@,k], rise[@,k]))
+x[@,k] := values[@,k] + rise[@,k]
 N[@,k,l] := where(k == l, 0, X[@,k,l])
 turned[@,i,k] := variation(Z[@,i,k])
 lead[@,k,l] := conj(turned[@,i,k])*(R[@,i,l] - Z0[@,i,l]*real(X[@,l,l]))

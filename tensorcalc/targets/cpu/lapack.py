@@ -24,6 +24,8 @@ from tensorcalc.targets.arrays.library import NUMPY
 _NOTHING, _CHOLESKY, _OF_HERMITIAN_PART = 0, -1, -2
 #: LAPACK's code for the conjugate transpose.
 _ADJOINT = 2
+#: For a tridiagonal form, this is quicker than LAPACK's own choice.
+_REFLECTORS_AT_ONCE = 16
 #: The side of a block that stays in the cache while it is transposed.
 _BLOCK = 128
 
@@ -132,9 +134,11 @@ def _inverse(call: Reusing, outs: dict[int, Array], matrix: Array, factors: Arra
             own, rest = slice(start, start + _BLOCK), slice(start + _BLOCK, None)
             out[own, own] = np.tril(out[own, own]) + np.tril(out[own, own], -1).T.conj()
             out[own, rest] = out[rest, own].T.conj()
-    if call.is_transposed or call.is_conjugate:
-        turned = out.T if call.is_transposed else out
-        out[...] = turned.conj() if call.is_conjugate else turned
+    if call.is_transposed and _kind(pivots) > 0:
+        out[...] = out.T
+    # The transpose of a Hermitian matrix is its conjugate.
+    if call.is_conjugate != (call.is_transposed and _kind(pivots) < 0) and out.dtype.kind == "c":
+        np.conjugate(out, out=out)
     return _is_finite(out if _kind(pivots) > 0 else out.diagonal())
 
 
@@ -174,25 +178,39 @@ def _exponential(call: Factor, outs: dict[int, Array], matrix: Array, *direction
 
 
 def _eigenpairs(call: Subset, outs: dict[int, Array], matrix: Array) -> bool:
-    side = len(matrix)
+    side, is_complex = len(matrix), matrix.dtype.kind == "c"
     first, doubled = side - call.count if call.is_highest else 0, np.zeros(matrix.shape, matrix.dtype)
     # LAPACK reads the transpose, which is the conjugate.
     _write_with_adjoint(matrix.conj(), doubled)
-    if not _is_finite(doubled):
-        return False
-    found = linalg.eigh(
-        doubled.T,
-        eigvals_only=1 not in outs,
-        subset_by_index=[first, first + call.count - 1],
-        overwrite_a=True,
-        check_finite=False,
+    reflectors, diagonal, beside, factors, _ = _lapack("hetrd" if is_complex else "sytrd", matrix)(
+        doubled.T, lower=True, lwork=_REFLECTORS_AT_ONCE * side, overwrite_a=True
     )
-    values, *vectors = found if 1 in outs else [found]
-    if len(values) != call.count or not all(map(_is_finite, (values, *vectors))):
+    # Bisection squares the entries, so they are brought near 1.
+    scale = np.abs(np.concatenate([diagonal, beside])).max()
+    if not np.finfo(scale).smallest_normal ** 0.5 < scale < np.inf:
         return False
+    try:
+        values, vectors = linalg.eigh_tridiagonal(
+            diagonal / scale, beside / scale, select="i", select_range=(first, first + call.count - 1)
+        )
+    except linalg.LinAlgError:
+        return False
+    found = {0: values * (scale / 2)}
+    if 1 in outs:
+        found[1] = with_real_pivots(NUMPY, _reflected(reflectors, factors, vectors))[0]
     for part, out in outs.items():
-        out[..., first : first + call.count] = with_real_pivots(NUMPY, *vectors)[0] if part else values / 2
+        out[..., first : first + call.count] = found[part]
     return True
+
+
+def _reflected(reflectors: Array, factors: Array, vectors: Array) -> Array:
+    """A tridiagonal form's vectors, in the basis of the matrix. The reflectors begin in its second row."""
+    side = len(reflectors)
+    # Read from one entry further on, each column ends with the top of the next. So nothing has to be copied.
+    reflectors[0] = 0
+    moved = reflectors.T.ravel()[1 : 1 - side].reshape(side - 1, side).T
+    reflect = _lapack("unmqr" if reflectors.dtype.kind == "c" else "ormqr", reflectors)
+    return np.roll(reflect("L", "N", moved, factors, np.roll(vectors, -1, 0), vectors.shape[1])[0], 1, 0)
 
 
 _ROUTINES: dict[str, Callable[..., bool]] = {
