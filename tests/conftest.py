@@ -44,12 +44,12 @@ def contract(request):
 @pytest.fixture
 def compile_every_loop(monkeypatch):
     """Loops of any size become kernels, and those with more than a few points are cut into tasks."""
-    from tensorcalc.targets.cpu.kernels import blocking
     from tests.support import forget_plans
 
     monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_POINTS", 1)
     monkeypatch.setattr("tensorcalc.planning.costs.LEAST_COMPILED_COPY", 1)
-    monkeypatch.setattr(blocking, "PARALLEL_CYCLES", 200)
+    monkeypatch.setattr("tensorcalc.planning.rates.PARALLEL_CYCLES", 200)
+    monkeypatch.setattr("tensorcalc.planning.patterns.LEAST_OWN_POINTS", 1)
     forget_plans()
     yield
     forget_plans()

@@ -182,6 +182,8 @@ class Iteration(Generic[Body]):
     #: By the length of the chunk, since the last may be shorter.
     bodies: Mapping[int, Body]
     carried: int = 0
+    #: For tiles: into how many runs of steps it is cut for threads. Other loops have 0.
+    tasks: int = 0
 
     @property
     def count(self) -> int:
@@ -193,7 +195,7 @@ class Iteration(Generic[Body]):
 
     def with_bodies(self, change: Callable[[Body], _Other]) -> Iteration[_Other]:
         bodies = {count: change(body) for count, body in self.bodies.items()}
-        return Iteration(self.length, self.chunk, self.reads, self.writes, bodies, self.carried)
+        return Iteration(self.length, self.chunk, self.reads, self.writes, bodies, self.carried, self.tasks)
 
 
 @dataclass(frozen=True)

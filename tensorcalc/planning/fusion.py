@@ -13,7 +13,7 @@ from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.language.winners import contested_tensors, is_contested
-from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product
+from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product, as_own_product
 
 #: A tensor with no more entries than this is never too large to store.
 ALWAYS_STORABLE = 2**18
@@ -58,7 +58,7 @@ def space(statement: Statement) -> tuple[Index, ...]:
     return (*statement.indices, *(body.indices if isinstance(body, Reduce) else ()))
 
 
-def fuse(routine: Routine, budget: int, repeats_contests: bool) -> Routine:
+def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool = False) -> Routine:
     """Inline the statements of a flat routine that are better not stored.
 
     A contested value is stored, unless it is too large for that and `repeats_contests`: kernels will run it.
@@ -87,7 +87,11 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool) -> Routine:
         if any([tensor in inlined for tensor in flat.reads]):
             statement = flat.map(lambda expression: rewrite(expression, rule))
         own = uses[statement.target]
-        if isinstance(statement, Define) and statement.target not in outputs and _may_inline(statement, own):
+        if (
+            isinstance(statement, Define)
+            and statement.target not in outputs
+            and _may_inline(statement, own, compiles)
+        ):
             entries = size(statement.target)
             # A kernel unrolls the few points that share an entry, so a lone reader computes it only once.
             is_large = entries > budget
@@ -106,10 +110,12 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool) -> Routine:
     return routine.with_statements(kept)
 
 
-def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]]) -> bool:
+def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]], compiles: bool) -> bool:
     pair = as_matrix_product(statement)
     is_stored_anyway = pair and (size(statement.target) <= ALWAYS_STORABLE or pair.is_dense)
     if is_stored_anyway or as_exclusive_product(statement.body):
+        return False
+    if compiles and any([_is_convolution(each) for each in (statement, *[user for user, _ in uses])]):
         return False
     # A position is worked out twice, for its check and for its use, and kernels reduce nothing on the way.
     if any(isinstance(node, Reduce) for node in walk(statement.body)) and any(
@@ -120,6 +126,10 @@ def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]]
         load and can_inline(load.tensor, load.subscripts) and not as_exclusive_product(consumer.body)
         for consumer, load in uses
     )
+
+
+def _is_convolution(statement: Statement) -> bool:
+    return bool(as_own_product(statement)) and not as_matrix_product(statement)
 
 
 def _in_subscripts(statement: Statement) -> list[Load]:

@@ -10,7 +10,6 @@ from typing import Any
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
-from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rebuild
 from tensorcalc.language.sizes import regardless, same, typical
 from tensorcalc.language.statements import (
@@ -24,6 +23,7 @@ from tensorcalc.language.statements import (
     Scan,
     Scatter,
     Statement,
+    axis_indices,
     covers,
     size,
     volume,
@@ -34,8 +34,9 @@ from tensorcalc.language.winners import may_have_contests
 from tensorcalc.planning import costs, routes
 from tensorcalc.planning.blocks import in_blocks
 from tensorcalc.planning.checks import Check, checks_for
-from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product
+from tensorcalc.planning.patterns import Pair, as_exclusive_product, as_matrix_product, as_own_product
 from tensorcalc.planning.plan import (
+    PART,
     Compiled,
     Factorisation,
     MatrixProduct,
@@ -50,10 +51,18 @@ from tensorcalc.planning.plan import (
     all_finite,
     axes_in_memory,
     dense_strides,
+    index_strides,
     verified_plan,
 )
+from tensorcalc.planning.products import arranged
 from tensorcalc.planning.recurrences import grouped, inlined_plan, rough_steps, stepped
-from tensorcalc.planning.routes import is_worth_a_call, is_worth_halving, prefers_a_loop
+from tensorcalc.planning.routes import (
+    is_worth_a_call,
+    is_worth_halving,
+    prefers_a_loop,
+    prefers_our_kernel,
+    wants_threads,
+)
 from tensorcalc.planning.sharing import with_products_in_order
 from tensorcalc.planning.symmetry import Swap, symmetries
 from tensorcalc.planning.takeovers import with_late_results, with_takeovers
@@ -74,6 +83,8 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
             placing = replace(placing, is_uncontested=False)
     if placing.repeats:
         routine = with_products_in_order(with_early_reads(with_late_results(routine), donated))
+    if placing.target.compiles and any([wants_threads(each, placing.target) for each in routine.statements]):
+        placing = replace(placing, has_threads=True)
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
     layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing)
     layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
@@ -110,21 +121,6 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     )
     plan = placing.target.with_kernels(plan, placing.short_cuts)
     return verified_plan(with_takeovers(plan))
-
-
-def index_strides(load: Load, strides: Mapping[Tensor, Strides]) -> dict[Index, int]:
-    """How far the load moves in memory with each step of an index, through its affine subscripts."""
-    moves: dict[Index, int] = {}
-    for subscript, stride in zip(load.subscripts, strides[load.tensor], strict=True):
-        terms = {subscript: 1} if isinstance(subscript, Index) else linear(_unbounded(subscript)).terms
-        for term, scale in terms.items():
-            if isinstance(term, Index):
-                moves[term] = moves.get(term, 0) + scale * stride
-    return moves
-
-
-def _unbounded(subscript: Expression) -> Expression:
-    return getattr(subscript, "position", subscript)
 
 
 def _outermost_first(indices: Sequence[Index], moves: Mapping[Index, int]) -> _Order:
@@ -202,7 +198,9 @@ class _Layouts:
     def _add(self, statement: Define | Scatter) -> None:
         pair = as_matrix_product(statement)
         is_window = self.placing.repeats and is_moving_window(statement)
-        is_whole = pair or is_window or self.placing.target.will_compile(statement)
+        own = as_own_product(statement) if self.placing.target.compiles else None
+        own = None if own and own.guarded and not self.placing.short_cuts else own
+        is_whole = pair or own or is_window or self.placing.target.will_compile(statement)
         if not is_whole and (parts := in_blocks(statement, self.placing, self.block)):
             self.add_all(parts)
             return
@@ -221,6 +219,8 @@ class _Layouts:
             self.strides[statement.target] = window_strides(statement, self.strides[source.tensor])
             self.fixed.add(statement.target)
             self.steps.append(View((statement,)))
+        elif own and not pair:
+            self._add_own_product(statement, own)
         elif pair and isinstance(statement, Define) and (self.placing.short_cuts or not pair.guarded):
             self.add_product(statement, pair)
         else:
@@ -334,6 +334,25 @@ class _Layouts:
                 return _Operand(version, order, needs_copy=False)
         return _Operand(load, order, needs_copy=True)
 
+    def _add_own_product(self, statement: Define | Scatter, pair: Pair) -> None:
+        target, pull = statement.target, 2 if statement.target in self.in_c_order else 0.5
+        found = arranged(statement, pair, self.strides, pull, is_shared=not self.placing.is_tile)
+        self.strides[target], count = found.strides, found.step.parts.terms
+        if count == 1:
+            self.steps.append(found.step)
+        else:
+            part, entry = Index(PART, build.integer(count)), axis_indices(target.shape)
+            sums = self.block.tensor(f"{target.name}_parts", (part.extent, *target.shape), target.dtype)
+            self.strides[sums], combine = (size(target), *found.strides), "sum" if found.step.adds else "set"
+            own = Scatter(
+                sums, None, (part, *statement.subscripts), statement.indices, statement.body, combine
+            )
+            total = Define(target, entry, build.reduce("sum", [part], Load(sums, (part, *entry))))
+            self.steps += [replace(found.step, statement=own), Pointwise((total,))]
+        if pair.guarded:
+            # `mul_no_nan` differs from a plain product only where that is NaN.
+            self.steps.append(Redo(statement, all_finite(target)))
+
     def add_product(self, statement: Define, pair: Pair) -> None:
         if pair.guarded and self.placing.target.compiles:
             # `mul_no_nan` differs from a plain product only where that is NaN.
@@ -373,6 +392,9 @@ class _Layouts:
         is_halved = bool(self._mirror(statement, pair)) or (
             pair.left.tensor is pair.right.tensor and same(volume(pair.rows), volume(pair.columns))
         )
+        if self.placing.target.compiles and self._prefers_our_kernel(statement, pair, copied, is_halved):
+            self._add_own_product(statement, pair)
+            return
         looped = (
             self._looped(statement, pair, inner, copied)
             if self.placing.target.compiles and not is_halved
@@ -393,6 +415,16 @@ class _Layouts:
         self._place(statement, (*batch, *first.kept, *second.kept))
         pair = Pair(left, right, batch, first.kept, inner, second.kept, pair.guarded)
         self.steps.append(MatrixProduct(statement, pair, self._mirror(statement, pair)))
+
+    def _prefers_our_kernel(self, statement: Define, pair: Pair, copied: int, is_halved: bool) -> bool:
+        if not as_own_product(statement):
+            return False
+        loads = [each for each in (pair.left, pair.right) if isinstance(each, Load)]
+        # Where a batch is innermost, a loop has its lanes along that.
+        is_across = any([index_strides(each, self.strides)[i] == 1 for each in loads for i in pair.batch])
+        return self.placing.is_tile or (
+            not is_across and prefers_our_kernel(pair, copied, is_halved, self.placing)
+        )
 
     def _looped(
         self, statement: Define, pair: Pair, inner: _Order, copied: int

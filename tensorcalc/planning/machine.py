@@ -27,6 +27,16 @@ def cores() -> int:
     return min([os.cpu_count() or 1, *[math.ceil(quota) for quota in processor_quotas(Path("/"))]])
 
 
+@cache
+def own_cache_bytes() -> int:
+    """Of the second cache, for each processor that shares it. Where the system does not say, a usual size."""
+    folder = Path("/sys/devices/system/cpu/cpu0/cache/index2")
+    with suppress(OSError, ValueError):
+        sharers = int((folder / "shared_cpu_map").read_text().replace(",", ""), 16).bit_count()
+        return int((folder / "size").read_text().strip().removesuffix("K")) * 2**10 // max(1, sharers)
+    return 2**19
+
+
 def memory_limits(root: Path) -> Iterator[int]:
     for folder in _control_groups(root, "memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):

@@ -8,15 +8,17 @@ from functools import lru_cache
 from typing import TypeGuard
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Expression, Group, Index, Load, Reduce
-from tensorcalc.language.positions import linear
-from tensorcalc.language.statements import Define, Statement, volume
+from tensorcalc.language.expressions import Boundary, Expression, Group, Index, Load, Reduce
+from tensorcalc.language.positions import is_padded, linear, unwrapped
+from tensorcalc.language.statements import Define, Scatter, Statement, volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
 
 #: With every side at least this long, a matrix product reuses its operands enough to be worth storing them.
 _DENSE_SIDE = 8
 _DENSE_POINTS = 2**12
+#: A smaller product is not worth compiling our own kernel for.
+LEAST_OWN_POINTS = 2**17
 #: With AVX-512, OpenBLAS adds up each entry of a smaller product in one run.
 _UNBLOCKED_POINTS = 10**6
 
@@ -83,6 +85,46 @@ def as_matrix_product(statement: Statement) -> Pair | None:
     if pair and pair.is_plain and len(statement.body.free) == len(statement.indices):
         return pair
     return None
+
+
+def suits_our_kernel(pair: Pair) -> bool:
+    points = volume((*pair.batch, *pair.rows, *pair.inner, *pair.columns))
+    is_real = pair.left.dtype == pair.right.dtype and pair.left.dtype.char in "fd"
+    return is_real and points >= LEAST_OWN_POINTS and pair.is_dense
+
+
+def as_own_product(statement: Statement) -> Pair | None:
+    """The pair, if our kernel for products can run the statement. Its subscripts may be any linear forms."""
+    pair = as_pair(statement.body)
+    if not (pair and suits_our_kernel(pair) and set(statement.indices) == set(statement.body.free)):
+        return None
+    place = Load(statement.target, statement.subscripts)
+    if isinstance(statement, Scatter) and (
+        statement.base or statement.combine != "sum" or set(place.free) != set(statement.indices)
+    ):
+        return None
+    loads = (place, pair.left, pair.right)
+    is_linear = all(
+        [is_window(each) and not any([isinstance(n, Boundary) for n in each.children]) for each in loads]
+    )
+    return pair if is_linear and all([tells_apart(place, index) for index in pair.batch]) else None
+
+
+def is_window(expression: Expression) -> bool:
+    """Whether it is a load at linear forms of indices, with or without boundaries."""
+    return isinstance(expression, Load) and all(
+        [linear(unwrapped(n)).is_affine for n in expression.subscripts]
+    )
+
+
+def tells_apart(place: Load, index: Index) -> bool:
+    """Whether points that differ in `index` always address different entries."""
+    return any(
+        index in each.indices
+        if isinstance(each, Group)
+        else list(linear(unwrapped(each) if is_padded(each) else each).terms) == [index]
+        for each in place.subscripts
+    )
 
 
 @lru_cache(maxsize=4096)

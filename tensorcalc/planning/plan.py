@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from tensorcalc.language import build, verifier
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
+from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.statements import (
     Define,
@@ -24,6 +25,8 @@ from tensorcalc.language.traversal import loads
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair
 
+#: The subscript of a private copy of a target. In a kernel, it is the number of the task.
+PART = "#part"
 #: The distance, in entries, between neighbours along each axis.
 Strides: TypeAlias = tuple[int, ...]
 
@@ -103,6 +106,34 @@ class MatrixProduct:
         return substitute(pair.right, dict(zip(pair.columns, pair.rows, strict=True))) is pair.left
 
 
+class Parts(NamedTuple):
+    """Into how many each side of a product is cut, and whether threads share those out."""
+
+    rows: int = 1
+    terms: int = 1
+    columns: int = 1
+    is_shared: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class OwnProduct:
+    """A product by our own kernel, which takes any layout and shares our threads.
+
+    If the terms are cut, the target's first axis has a sum for each part.
+    """
+
+    statement: Define | Scatter
+    #: Its right operand is packed. Each group has its fastest index last.
+    pair: Pair
+    packs_left: bool = False
+    parts: Parts = field(default_factory=Parts)
+
+    @property
+    def adds(self) -> bool:
+        """Whether the target starts as zeros, since its entries do not each get one sum."""
+        return isinstance(self.statement, Scatter) and self.statement.combine == "sum"
+
+
 @dataclass(frozen=True, slots=True)
 class OthersProduct:
     """An exclusive product, as prefix products times suffix products."""
@@ -134,7 +165,7 @@ def all_finite(tensor: Tensor) -> Expression:
 
 
 Step: TypeAlias = """
-    Pointwise | MatrixProduct | Factorisation | OthersProduct | Check | Redo
+    Pointwise | MatrixProduct | OwnProduct | Factorisation | OthersProduct | Check | Redo
     | Iteration[Plan] | Stepped | Compiled
 """
 
@@ -211,3 +242,18 @@ def dense_strides(lengths: tuple[int, ...], axes: tuple[int, ...] | None = None)
             strides[axis] = stride
             stride *= lengths[axis] or 1
     return tuple(strides)
+
+
+def index_strides(load: Load, strides: Mapping[Tensor, Strides]) -> dict[Index, int]:
+    """How far the load moves in memory with each step of an index, through its affine subscripts."""
+    moves: dict[Index, int] = {}
+    for subscript, stride in zip(load.subscripts, strides[load.tensor], strict=True):
+        terms = {subscript: 1} if isinstance(subscript, Index) else linear(_unbounded(subscript)).terms
+        for term, scale in terms.items():
+            if isinstance(term, Index):
+                moves[term] = moves.get(term, 0) + scale * stride
+    return moves
+
+
+def _unbounded(subscript: Expression) -> Expression:
+    return getattr(subscript, "position", subscript)

@@ -15,6 +15,7 @@ from tensorcalc.language.statements import Routine, Scan
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
+from tensorcalc.planning.convolutions import with_convolutions
 from tensorcalc.planning.factorising import factorised_once, with_subsets
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.hoisting import hoisted_from_loops
@@ -105,11 +106,11 @@ def _lowered(routine: Routine) -> Routine:
 def fused(routine: Routine, budget: int, target: Target) -> Routine:
     """A lowered routine with only the statements to store. Those beyond `budget` entries are avoided."""
     routine = with_bodies(routine, partial(fused, budget=budget, target=target))
-    routine = routine if target.compiles else _through(routine, without_reuse)
+    routine = _through(routine, with_convolutions if target.compiles else without_reuse)
     for repeats_contests in (target.compiles, False):
         result = _through(
             routine,
-            partial(fuse, budget=budget, repeats_contests=repeats_contests),
+            partial(fuse, budget=budget, repeats_contests=repeats_contests, compiles=target.compiles),
             partial(hoist, budget=budget),
             lower_powers,
             on_diagonals_alone,

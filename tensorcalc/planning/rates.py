@@ -22,6 +22,8 @@ PER_COPIED_BYTE = 1.2
 #: For running a statement once more on a slice: its buffers, its threads, and the caches that it finds cold.
 PER_SLICED_STATEMENT = 12_500
 
+#: Less work than this is not worth waking a thread for.
+PARALLEL_CYCLES = 400_000
 #: For each statement of a recurrence, at each step.
 PER_STEP = 20
 #: In a kernel: the wait for an addition, one lane of a gather, and the test for the edge of an array.

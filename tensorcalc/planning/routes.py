@@ -1,11 +1,12 @@
-"""Whether a product of two tensors runs on BLAS, after copies, or as a compiled loop with none."""
+"""Whether a product of two tensors runs on BLAS, after copies; on our own kernel; or as a compiled loop."""
 
 from __future__ import annotations
 
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import volume
+from tensorcalc.language.statements import Loop, Statement, volume
 from tensorcalc.planning import costs, rates
-from tensorcalc.planning.patterns import Pair
+from tensorcalc.planning.patterns import Pair, as_matrix_product
+from tensorcalc.planning.target import Placing, Target
 
 _LEAST_BATCH = 128
 #: The loop keeps a tile in registers, but does not block a long sum for the cache as BLAS does.
@@ -15,6 +16,9 @@ LEAST_HALVED_SIDE = 128
 #: Each call of BLAS packs its operands again, which these many multiply-adds make up for.
 LEAST_LOOPED_POINTS = 2**19
 LEAST_LOOPED_SIDE = 16
+#: BLAS takes the matrices of a batch one after another, and shares only large ones among threads.
+_LEAST_OWN_BATCH_POINTS = 2**23
+_LEAST_SHARED_POINTS = 2**17
 
 
 def is_worth_a_call(rows: int, inner: int, columns: int) -> bool:
@@ -26,6 +30,23 @@ def is_worth_halving(pair: Pair) -> bool:
     """Whether to compute only half the rows of a product whose other rows are their mirror images."""
     sides = map(volume, (pair.rows, pair.inner, pair.columns))
     return not pair.batch and all([side >= LEAST_HALVED_SIDE for side in sides])
+
+
+def wants_threads(statement: Statement, target: Target) -> bool:
+    """Whether it is a loop, a convolution or tiles that our threads will share."""
+    if isinstance(statement, Loop):
+        return statement.iteration.tasks > 1
+    is_loop = not as_matrix_product(statement) and costs.points(statement) >= _LEAST_SHARED_POINTS
+    return is_loop and target.will_compile(statement)
+
+
+def prefers_our_kernel(pair: Pair, copied: int, is_halved: bool, placing: Placing) -> bool:
+    """It is as fast as BLAS, but has to be compiled. So it needs a reason: copies, a batch, or threads."""
+    points = volume((*pair.batch, *pair.rows, *pair.inner, *pair.columns))
+    if is_halved and volume(pair.rows) >= LEAST_HALVED_SIDE:
+        return False
+    is_batch = bool(pair.batch) and points >= _LEAST_OWN_BATCH_POINTS
+    return placing.has_threads or is_batch or copied >= costs.LEAST_COMPILED_COPY
 
 
 def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) -> bool:

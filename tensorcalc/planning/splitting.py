@@ -6,13 +6,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tensorcalc.calculus.log_sums import log_sums
-from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
-from tensorcalc.language.statements import Opaque, Routine, factors_by_call, scans_by_call
+from tensorcalc.language.statements import Opaque, Routine, Statement, factors_by_call, scans_by_call
 from tensorcalc.language.winners import contestants, is_rounded, upstream
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.fusion import is_storable
-from tensorcalc.planning.patterns import as_matrix_product
+from tensorcalc.planning.patterns import as_matrix_product, is_window
 
 
 def split(
@@ -42,6 +42,8 @@ def split(
         for statement in forward.statements
         if is_storable(statement, budget) or as_matrix_product(statement) or isinstance(statement, Opaque)
     }
+    # A window is as quick to read again as its copy is.
+    available.difference_update([each.target for each in forward.statements if _is_unrolled(each)])
     # A logsumexp is worked out again from its parts, which hold more digits than it does.
     available.difference_update(log_sums(forward.statements))
     # So is a maximum whose terms are, since they may come out rounded differently.
@@ -61,6 +63,11 @@ def split(
         Routine(inputs, forward.statements, (*forward.outputs, *saved)),
         Routine((*saved, *cotangents), backward.statements, backward.outputs),
     )
+
+
+def _is_unrolled(statement: Statement) -> bool:
+    body = statement.body
+    return isinstance(body, Load) and is_window(body) and len(statement.indices) > len(body.subscripts)
 
 
 def _backward(joint: Routine, results: int, available: Collection[Tensor]) -> tuple[Routine, list[Tensor]]:

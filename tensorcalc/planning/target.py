@@ -73,6 +73,10 @@ class Placing:
     repeats: int = 0
     #: Whether no maximum in the whole routine needs a value to round alike wherever it is computed.
     is_uncontested: bool = True
+    #: Whether our threads are at work in the routine, so that those of BLAS would be in their way.
+    has_threads: bool = False
+    #: Whether it is the body of a loop over tiles, all of which one thread runs.
+    is_tile: bool = False
 
 
 def strides_of(tensors: Sequence[Tensor], layouts: Sequence[Layout], first_size: int) -> list[Strides]:

@@ -22,6 +22,7 @@ from tensorcalc.planning.plan import (
     Factorisation,
     MatrixProduct,
     OthersProduct,
+    OwnProduct,
     Plan,
     Pointwise,
     Step,
@@ -192,6 +193,8 @@ def _route(step: Step, statement: Statement) -> str:
         is_looped = not set(step.pair.batch) <= set(step.pair.left.free) & set(step.pair.right.free)
         kinds = {"symmetric": step.is_symmetric, "mirrored": step.mirror, "looped": is_looped}
         return ", ".join(["matmul", *[kind for kind, holds in kinds.items() if holds][:1]])
+    if isinstance(step, OwnProduct):
+        return "matmul, compiled"
     if isinstance(step, Factorisation):
         return "by rows" if isinstance(statement, Lengthwise) else "LAPACK"
     if isinstance(step, View):

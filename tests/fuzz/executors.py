@@ -50,7 +50,8 @@ def kernels(case):
     with patched(
         planning__costs__LEAST_COMPILED_POINTS=1,
         planning__costs__LEAST_COMPILED_COPY=1,
-        targets__cpu__kernels__blocking__PARALLEL_CYCLES=200,
+        planning__rates__PARALLEL_CYCLES=200,
+        planning__patterns__LEAST_OWN_POINTS=1,
         targets__cpu__kernels__narrowing__LEAST_NARROWED=1,
     ):
         return plain(case)

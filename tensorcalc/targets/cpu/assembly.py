@@ -30,6 +30,7 @@ from tensorcalc.planning.plan import (
     Factorisation,
     InPlace,
     MatrixProduct,
+    OwnProduct,
     Plan,
     Pointwise,
     Redo,
@@ -129,6 +130,10 @@ class _Assembler:
                 first.function.startswith("expm") and is_large(first.operands[0])
             )
             in_python(partial(_factorise, step.statements, tries_short_cut), *map(memory.as_written, tensors))
+        elif isinstance(step, OwnProduct):
+            with LOADING:
+                from tensorcalc.targets.cpu.products.calling import write_product
+            write_product(step, memory)
         elif isinstance(step, Pointwise) and step.is_compiled:
             self._kernel(step)
         else:

@@ -23,7 +23,7 @@ from tensorcalc.language.scans import named_steps
 from tensorcalc.language.sizes import Sizes, at_sizes, is_symbolic, source, total
 from tensorcalc.language.statements import Iteration
 from tensorcalc.planning.costs import bytes_of, cycles, steps_of
-from tensorcalc.planning.plan import Compiled, Plan, Stepped, axes_in_memory, writes_of
+from tensorcalc.planning.plan import Compiled, OwnProduct, Plan, Stepped, axes_in_memory, writes_of
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu import threads
 from tensorcalc.targets.cpu.assembly import advance_the_bar
@@ -91,7 +91,8 @@ class Executable:
         self._is_tight = plan.is_tight
         self._is_plain = not any(
             [
-                isinstance(step, Iteration | Stepped | Compiled) or getattr(step, "is_compiled", False)
+                isinstance(step, Iteration | Stepped | Compiled | OwnProduct)
+                or getattr(step, "is_compiled", False)
                 for step in plan.steps
             ]
         )

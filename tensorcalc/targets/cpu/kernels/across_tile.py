@@ -12,7 +12,7 @@ from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Re
 from tensorcalc.language.masks import support
 from tensorcalc.language.positions import linear
 from tensorcalc.language.statements import volume
-from tensorcalc.planning.layouts import index_strides
+from tensorcalc.planning.plan import index_strides
 from tensorcalc.targets.cpu.kernels import complexes, narrowing
 from tensorcalc.targets.cpu.kernels.access import locate
 from tensorcalc.targets.cpu.kernels.builder import Operand

@@ -15,8 +15,6 @@ from tensorcalc.targets.cpu.kernels.estimates import Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.narrowing import limiting, mask_of
 from tensorcalc.targets.cpu.kernels.nest import Blocking, Tiling, rough
 
-#: Less work than this is not worth waking a thread for.
-PARALLEL_CYCLES = 400_000
 #: A thread that is awake is worth this many times less work.
 _AWAKE = 25
 #: A kernel looks for an interruption after this many passes of its innermost loop.
@@ -38,11 +36,11 @@ def choose_blocking(work: Workload, tiling: Tiling, cycles: float, is_back_to_ba
         sizes[innermost] = longest
     cycles = cycles if is_back_to_back else max(cycles, _streaming_cycles(work, tiling))
     # The estimate is for typical sizes. Whether threads pay at all is worth deciding by the real ones.
-    least_cycles = PARALLEL_CYCLES / (_AWAKE if is_back_to_back else 1)
+    least_cycles = rates.PARALLEL_CYCLES / (_AWAKE if is_back_to_back else 1)
     least_points = least_cycles / cycles * math.prod(tiling.rough.values())
     is_parallel = _CORES > 1 and math.prod(tiling.lengths.values()) >= least_points
     # With one task each, a thread finds its own part of the arrays in its own cache at the next step.
-    most = _CORES if is_back_to_back and cycles < 4 * PARALLEL_CYCLES else 8 * _CORES
+    most = _CORES if is_back_to_back and cycles < 4 * rates.PARALLEL_CYCLES else 8 * _CORES
     cycles = max(cycles, least_cycles)
     wanted = min(most, int(cycles // (least_cycles / 4))) if is_parallel else 1
     # Each task fills whole panels, so it should use all of them.

@@ -21,15 +21,14 @@ from tensorcalc.language.expressions import INTEGER, DType, Expression, Index, R
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Scatter
 from tensorcalc.language.traversal import loads, walk
-from tensorcalc.planning.layouts import index_strides
-from tensorcalc.planning.plan import Strides
+from tensorcalc.planning.plan import PART, Strides, index_strides
 from tensorcalc.targets.cpu.kernels import access, complexes, narrowing
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, prepare
 from tensorcalc.targets.cpu.kernels.builder import Builder, Operand
 from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.memory import Arguments
 from tensorcalc.targets.cpu.kernels.namespace import XP
-from tensorcalc.targets.cpu.kernels.nest import PART, Kernel, Output, block_count, output_of
+from tensorcalc.targets.cpu.kernels.nest import Kernel, Output, block_count, output_of
 from tensorcalc.targets.cpu.kernels.panels import room_for_panels, with_panels
 from tensorcalc.targets.cpu.kernels.points import Frame, Point, identity, joined, lane_numbers, unrolled
 from tensorcalc.targets.cpu.kernels.vectors import Vector

@@ -15,9 +15,8 @@ from tensorcalc.language.sizes import same, typical
 from tensorcalc.language.statements import Scatter, size, volume
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.layouts import index_strides
 from tensorcalc.planning.patterns import is_strided
-from tensorcalc.planning.plan import Strides
+from tensorcalc.planning.plan import Strides, index_strides
 from tensorcalc.targets.cpu.kernels.access import is_gathered
 from tensorcalc.targets.cpu.kernels.across_tile import is_affine, outer_nodes
 from tensorcalc.targets.cpu.kernels.nest import Output, Tiling, rough

@@ -8,18 +8,14 @@ from typing import ClassVar
 
 from tensorcalc.forks import cached_property
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Expression, Group, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import REDUCTIONS
-from tensorcalc.language.positions import is_padded, linear, unwrapped
 from tensorcalc.language.rewriting import fresh_indices, rewrite, substitute
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Scatter, Statement
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.patterns import inner_reductions
+from tensorcalc.planning.patterns import inner_reductions, tells_apart
 from tensorcalc.planning.plan import InPlace
-
-#: The subscript of a private copy of a target. In a kernel, it is the number of the task.
-PART = "#part"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +43,7 @@ class Output:
         return self.place, self.term, *([self.finaliser] if self.finaliser else [])
 
     def tells_apart(self, index: Index) -> bool:
-        """Whether points that differ in `index` always address different entries."""
-        return any(_holds_alone(subscript, index) for subscript in self.place.subscripts)
-
-
-def _holds_alone(subscript: Expression, index: Index) -> bool:
-    if isinstance(subscript, Group):
-        return index in subscript.indices
-    return list(linear(unwrapped(subscript) if is_padded(subscript) else subscript).terms) == [index]
+        return tells_apart(self.place, index)
 
 
 def output_of(statement: Statement) -> Output:

@@ -12,8 +12,7 @@ from dataclasses import replace
 
 from tensorcalc.language.expressions import Index, Load, Tensor
 from tensorcalc.language.sizes import same, typical
-from tensorcalc.planning.layouts import index_strides
-from tensorcalc.planning.plan import dense_strides
+from tensorcalc.planning.plan import dense_strides, index_strides
 from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.access import store
 from tensorcalc.targets.cpu.kernels.across_tile import prepare

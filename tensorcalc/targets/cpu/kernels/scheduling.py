@@ -26,6 +26,7 @@ from tensorcalc.language.statements import (
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import is_copy, points
 from tensorcalc.planning.plan import (
+    PART,
     Factorisation,
     MatrixProduct,
     Plan,
@@ -43,7 +44,6 @@ from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
 from tensorcalc.targets.cpu.kernels.estimates import CONFLICTING_STRIDE, Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import (
-    PART,
     Blocking,
     Kernel,
     Output,
