@@ -30,9 +30,10 @@ from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_withi
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides, dense_strides
 from tensorcalc.planning.planner import fused, lower, order, reordered
-from tensorcalc.planning.resources import check_feasible, check_shapes
+from tensorcalc.planning.resources import check_feasible, check_shapes, fits
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
+from tensorcalc.planning.tiles.tiling import tiled
 
 #: A lean vjp keeps no intermediates for its backward pass.
 Goal: TypeAlias = Literal[
@@ -179,6 +180,11 @@ def exact(work: Job, sizes: Sizes) -> Job:
 def planned(work: Job, strides: Sequence[Strides], target: Target) -> Plan:
     """The plan, sliced if it has to be. One that is too much for this machine is left to `check_feasible`."""
     limit, placing = work.options.memory_limit, Placing(target, target.block, work.options.c_order)
+    if limit is None and target.compiles:
+        known = dict(zip(work.lowered.inputs, strides, strict=True))
+        routine = tiled(work.lowered, known, work.budget, target)
+        if routine and fits(plan := lay_out(routine, strides, placing), routine):
+            return plan
     routine = _fused(work, target)
     if limit is not None:
         return plan_within_limit(routine, strides, replace(placing, is_tight=True), limit, work.saved)

@@ -25,6 +25,7 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning import rates
+from tensorcalc.planning.machine import cores
 from tensorcalc.planning.patterns import as_pair, copies_its_terms, is_strided
 from tensorcalc.planning.plan import (
     Compiled,
@@ -160,13 +161,16 @@ def accumulator_type(dtype: DType) -> DType:
 
 def total_type(step: Iteration[Any], port: Port) -> DType:
     """The type in which the slices' results are joined. Many are added up in double precision."""
-    is_long_sum = port.combine == "sum" and step.count > SHORT_SUM
+    is_long_sum = port.combine == "sum" and step.count > SHORT_SUM * max(1, step.tasks)
     return accumulator_type(port.tensor.dtype) if is_long_sum else port.tensor.dtype
 
 
 def accumulator_bytes(step: Iteration[Any]) -> int:
-    wide = [(port.tensor, total_type(step, port)) for port in step.writes]
-    return sum([size(tensor) * dtype.itemsize for tensor, dtype in wide if dtype != tensor.dtype])
+    wide = [(port.tensor, total_type(step, port)) for port in step.writes if port.combine]
+    tasks = max(1, step.tasks)
+    return tasks * sum(
+        [size(tensor) * dtype.itemsize for tensor, dtype in wide if dtype != tensor.dtype or tasks > 1]
+    )
 
 
 def _scratch_bytes(step: Step) -> int:
@@ -180,7 +184,9 @@ def _scratch_bytes(step: Step) -> int:
         (statement,) = step.statements
         return _temporary_bytes(statement, in_place=True) - taken
     if isinstance(step, Iteration):
-        return max(map(peak_bytes, step.bodies.values())) + accumulator_bytes(step)
+        return min(cores(), max(1, step.tasks)) * max(
+            map(peak_bytes, step.bodies.values())
+        ) + accumulator_bytes(step)
     if isinstance(step, Pointwise):
         return -taken if step.is_compiled or isinstance(step, View) else _temporary_bytes(step.statements[0])
     if isinstance(step, Factorisation):

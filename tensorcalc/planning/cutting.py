@@ -11,10 +11,12 @@ from typing import TypeAlias
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import tidy
 from tensorcalc.language.rewriting import fresh_index, rebuild
 from tensorcalc.language.statements import Block, Define, Iteration, Port, Routine, Scatter, piece_shape
 from tensorcalc.language.traversal import walk
+from tensorcalc.planning.patterns import as_exclusive_product
 
 Visit: TypeAlias = Callable[[Expression], Expression]
 
@@ -50,6 +52,23 @@ def axis_along(load: Load, index: Index | None) -> int | None:
         if subscript is index and index.extent is load.tensor.shape[axis]:
             return axis
     return None
+
+
+def index_over(load: Load, axis: int) -> Index | None:
+    index = load.subscripts[axis]
+    return index if isinstance(index, Index) and axis_along(load, index) == axis else None
+
+
+def can_slice(statement: Define | Scatter, index: Index) -> bool:
+    body = statement.body
+    binders = [node for node in walk(body) if isinstance(node, Reduce) and index in node.indices]
+    if product := as_exclusive_product(body):
+        return index not in (*product.along, *product.left_out)
+    if index in statement.indices:
+        return not binders
+    return (
+        isinstance(statement, Define) and binders == [body] and bool(REDUCTIONS[binders[0].reduction].combine)
+    )
 
 
 def over_a_slice(
@@ -92,13 +111,14 @@ def iteration_of(
     writes: Iterable[Port],
     write_body: Callable[[Block, Mapping[Port, Port], int, Expression], Sequence[Tensor]],
     carried: int = 0,
+    start_name: str = "start",
 ) -> Iteration[Routine]:
     """A loop whose bodies `write_body` writes, from the pieces of `reads`, their length and their start."""
     reads, bodies = tuple(dict.fromkeys(reads)), {}
     for count in dict.fromkeys([chunk, length % chunk or chunk]):
         block = Block()
         pieces = {port: piece_of(port, count, block) for port in reads}
-        start = block.tensor("start", (), INTEGER)
+        start = block.tensor(start_name, (), INTEGER)
         outputs = write_body(block, pieces, count, Load(start))
         inputs = (*[piece.tensor for piece in pieces.values()], start)
         bodies[count] = Routine(inputs, tuple(block.statements), tuple(outputs))

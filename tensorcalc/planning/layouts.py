@@ -119,7 +119,7 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
         donated,
         bool(placing.repeats),
     )
-    plan = placing.target.with_kernels(plan, placing.short_cuts)
+    plan = placing.target.with_kernels(replace(plan, is_tile=placing.is_tile), placing.short_cuts)
     return verified_plan(with_takeovers(plan))
 
 
@@ -233,7 +233,7 @@ class _Layouts:
         return self.extremes[value]
 
     def _loop(self, results: Sequence[Loop]) -> Iteration[Plan]:
-        """Whatever comes out of a loop, or is carried by it, lies in C order."""
+        """What comes out of tiles lies as they make it. Any other result, or carried value, is in C order."""
         loop, targets = results[0].iteration, {each.part: each.target for each in results}
         reads, writes = loop.reads, list(loop.writes)
         for part, (tensor, axis, combine) in enumerate(writes):
@@ -249,9 +249,21 @@ class _Layouts:
                 )
                 for tensor, steps in zip(body.inputs, [*seen, ()], strict=True)
             ]
-            return lay_out(body, strides, replace(self.placing, c_order=False, is_tight=True, repeats=0))
+            return lay_out(body, strides, placing)
 
-        return replace(loop.with_bodies(planned), writes=tuple(writes))
+        placing = replace(self.placing, c_order=False, is_tight=True, repeats=0)
+        if loop.tasks:
+            c_order = not self.in_c_order.isdisjoint(targets.values())
+            placing = replace(self.placing, c_order=c_order, is_tile=self.placing.is_tile or loop.tasks > 1)
+        step = replace(loop.with_bodies(planned), writes=tuple(writes))
+        body = step.bodies[loop.chunk]
+        for (tensor, axis, _), piece in zip(writes, body.outputs, strict=True) if loop.tasks else ():
+            # The axis that is cut has no place in a piece of length 1.
+            axes = axes_in_memory(piece, body.strides[piece])
+            self.strides[tensor] = dense_strides(
+                tensor.lengths, axes if axis in (None, *axes) else (axis or 0, *axes)
+            )
+        return step
 
     def copy(self, tensor: Tensor, axes: tuple[int, ...] | None) -> Tensor:
         entry = tuple([Index(f"i{axis}", extent) for axis, extent in enumerate(tensor.shape)])

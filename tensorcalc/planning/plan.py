@@ -186,6 +186,8 @@ class Plan:
     is_inlined: bool = False
     #: Whether that code may round the `a*h + b` of a carried scalar once, which halves the wait for it.
     fuses: bool = False
+    #: Whether one thread runs all of it, while others run other tiles.
+    is_tile: bool = False
 
 
 def statements_of(step: Step) -> tuple[Statement, ...]:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from tensorcalc.errors import LimitError
 from tensorcalc.language.sizes import total
-from tensorcalc.language.statements import Routine
+from tensorcalc.language.statements import Iteration, Routine
 from tensorcalc.limits import MOST_AXES, MOST_BYTES
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of, flops, peak_bytes
@@ -49,7 +49,7 @@ def is_possible(plan: Plan) -> bool:
 
 def surely_fits(plan: Plan) -> bool:
     """Whether there is ample memory and time. Unlike the peak, this compares no tensors with each other."""
-    if any([isinstance(step, Stepped | Compiled) for step in plan.steps]):
+    if any([isinstance(step, Stepped | Compiled | Iteration) for step in plan.steps]):
         return peak_bytes(plan) <= total_memory() // _SCRATCH_FACTOR and is_possible(plan)
     held = total(
         map(bytes_of, [*plan.inputs, *[tensor for step in plan.steps for tensor in writes_of(step)]])
@@ -60,6 +60,10 @@ def surely_fits(plan: Plan) -> bool:
 def free_memory(routine: Routine) -> int:
     """The bytes beside the inputs. Very large inputs are taken to be mapped from files."""
     return total_memory() - min(sum(map(bytes_of, routine.inputs)), total_memory() // 2)
+
+
+def fits(plan: Plan, routine: Routine) -> bool:
+    return surely_fits(plan) or peak_bytes(plan) <= free_memory(routine)
 
 
 def check_feasible(plan: Plan) -> None:

@@ -37,10 +37,14 @@ def split(
         without_dead_statements(Routine(inputs, joint.statements, (*forward.outputs, *factors, *tapes))),
         outputs=forward.outputs,
     )
+    multiplied = {tensor for each in forward.statements if as_matrix_product(each) for tensor in each.reads}
     available = {
         statement.target
         for statement in forward.statements
-        if is_storable(statement, budget) or as_matrix_product(statement) or isinstance(statement, Opaque)
+        if is_storable(statement, budget)
+        or isinstance(statement, Opaque)
+        # A large product that only loops read, as attention's scores, is made again a tile at a time.
+        or (as_matrix_product(statement) and statement.target in multiplied)
     }
     # A window is as quick to read again as its copy is.
     available.difference_update([each.target for each in forward.statements if _is_unrolled(each)])

@@ -165,8 +165,9 @@ def _repeated_rows(step: Iteration[Plan]) -> Iterator[Row]:
     body = step.bodies[step.chunk]
     rows = _rows_of(body)
     names = ", ".join([port.tensor.name for port in step.writes])
-    text = f"{names}, from {step.count:,} slices of {step.chunk:,}:"
-    yield Row("slices", 0, sum([costs.bytes_of(port.tensor) for port in step.writes]), text)
+    kind = "tiles" if step.tasks else "slices"
+    text = f"{names}, from {step.count:,} {kind} of {step.chunk:,}:"
+    yield Row(kind, 0, sum([costs.bytes_of(port.tensor) for port in step.writes]), text)
     yield from (
         replace(row, flops=row.flops * step.length // step.chunk, text=f"  {row.text}") for row in rows
     )

@@ -12,14 +12,12 @@ from dataclasses import dataclass, field
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
-from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import padding
 from tensorcalc.language.statements import Define, Scatter
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.cutting import axis_along
+from tensorcalc.planning.cutting import axis_along, can_slice, index_over
 from tensorcalc.planning.memory.schedules import Schedule, read_by, written_by
-from tensorcalc.planning.patterns import as_exclusive_product
 
 #: How far back a slice along another axis is traced, before whole tensors are computed for it.
 _DEEPEST = 24
@@ -43,28 +41,11 @@ class Version:
         return axis_along(Load(self.statement.target, self.statement.subscripts), self.index)
 
 
-def _index_over(load: Load, axis: int) -> Index | None:
-    index = load.subscripts[axis]
-    return index if isinstance(index, Index) and axis_along(load, index) == axis else None
-
-
 def _is_plain(statement: Define | Scatter) -> bool:
     """Whether the statement's target is the sum of what its points give."""
     if isinstance(statement, Define):
         return True
     return not statement.base and statement.combine in ("sum", "set") and statement.target.dtype.kind != "b"
-
-
-def _can_slice(statement: Define | Scatter, index: Index) -> bool:
-    body = statement.body
-    binders = [node for node in walk(body) if isinstance(node, Reduce) and index in node.indices]
-    if product := as_exclusive_product(body):
-        return index not in (*product.along, *product.left_out)
-    if index in statement.indices:
-        return not binders
-    return (
-        isinstance(statement, Define) and binders == [body] and bool(REDUCTIONS[binders[0].reduction].combine)
-    )
 
 
 def _is_linear(node: Expression, partial: Collection[Tensor]) -> bool:
@@ -131,14 +112,12 @@ class Spread:
         indices: dict[Tensor, Index] = {}
         pending = [(self._producers[seed], self._index_of(seed, axis))] if seed in self._producers else []
         for statement, index in pending:
-            if statement.target in indices or index is None or not _can_slice(statement, index):
+            if statement.target in indices or index is None or not can_slice(statement, index):
                 continue
             indices[statement.target] = index
             own = axis_along(Load(statement.target, statement.subscripts), index)
             if own is not None:
-                pending += [
-                    (each, _index_over(load, own)) for each, load in readers.get(statement.target, ())
-                ]
+                pending += [(each, index_over(load, own)) for each, load in readers.get(statement.target, ())]
             for load in statement.loads:
                 along = axis_along(load, index)
                 if along is not None and load.tensor in self._producers and self.is_large(load.tensor):
@@ -146,7 +125,7 @@ class Spread:
         return indices
 
     def _index_of(self, tensor: Tensor, axis: int) -> Index | None:
-        return _index_over(Load(tensor, self._producers[tensor].subscripts), axis)
+        return index_over(Load(tensor, self._producers[tensor].subscripts), axis)
 
     def _version(
         self, statement: Define | Scatter, index: Index | None, depth: int, taken: Collection[Tensor] = ()
@@ -175,7 +154,7 @@ class Spread:
             return None
         if axis is not None and (tensor, axis) not in self._others and depth < _DEEPEST:
             index, statement = self._index_of(tensor, axis), self._producers[tensor]
-            if index and _can_slice(statement, index):
+            if index and can_slice(statement, index):
                 self._others[tensor, axis] = self._version(statement, index, depth + 1)
         return self._others.get((tensor, axis), self._others[tensor, None])
 

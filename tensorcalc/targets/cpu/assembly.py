@@ -9,21 +9,18 @@ from typing import Any
 
 from tensorcalc.forks import LOADING
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Load
+from tensorcalc.language.expressions import Load
 from tensorcalc.language.reusing import Reusing, Subset
 from tensorcalc.language.statements import (
     Define,
     Factor,
     Iteration,
     Lengthwise,
-    Port,
     Scatter,
-    axis_indices,
     size,
     volume,
 )
 from tensorcalc.planning.checks import Check
-from tensorcalc.planning.costs import total_type
 from tensorcalc.planning.factorising import is_large
 from tensorcalc.planning.plan import (
     Compiled,
@@ -42,26 +39,21 @@ from tensorcalc.planning.plan import (
 )
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.factorisations import factors_of
-from tensorcalc.targets.arrays.library import NUMPY, UFUNCS
+from tensorcalc.targets.arrays.library import NUMPY
 from tensorcalc.targets.cpu import operations, symmetric
 from tensorcalc.targets.cpu.expressions import Evaluation, Memory
+from tensorcalc.targets.cpu.iterations import write_iteration
 from tensorcalc.targets.cpu.lengthwise import write_lengthwise
 from tensorcalc.targets.cpu.machine_code import compiled
-from tensorcalc.targets.cpu.operations import Strided, apply, converted, copy, in_python, spread
+from tensorcalc.targets.cpu.operations import copy, in_python, spread
 from tensorcalc.targets.cpu.recurrences import write_compiled, write_recurrence
 from tensorcalc.targets.cpu.table import (
     FIRST_ARRAY,
     KERNEL,
-    REPEAT,
     SKIP_IF,
-    SLOTS,
-    WORD,
     Buffer,
     Table,
 )
-
-#: The word of the frame that is true when no bar is shown, counted from the slots.
-_QUIET = -11
 
 
 def assemble(plan: Plan, redo: Callable[[Define | Scatter], Callable[..., None]]) -> tuple[Table, list[bool]]:
@@ -86,10 +78,6 @@ def assemble(plan: Plan, redo: Callable[[Define | Scatter], Callable[..., None]]
     return table, [buffer.is_zeroed for buffer in outputs]
 
 
-def advance_the_bar(*_: Array) -> None:
-    """Stands for the function that the run has for this."""
-
-
 @dataclass(slots=True)
 class _Assembler:
     memory: Memory
@@ -105,7 +93,7 @@ class _Assembler:
     def _step(self, step: Step) -> None:
         memory, evaluation = self.memory, Evaluation(self.memory)
         if isinstance(step, Iteration):
-            self._loop(step)
+            write_iteration(step, memory, self._body, self.is_outermost)
         elif isinstance(step, Stepped):
             write_recurrence(step, memory, self._body, self.is_outermost)
         elif isinstance(step, Compiled):
@@ -197,70 +185,6 @@ class _Assembler:
         table.add(
             KERNEL, code.address, emitted.room, len(emitted.tensors), emitted.tasks, *places, *emitted.numbers
         )
-
-    def _loop(self, loop: Iteration[Plan]) -> None:
-        memory, table = self.memory, self.memory.table
-        position = Strided(table, Buffer(SLOTS), INTEGER, {}, WORD * (slot := table.new_slot()))
-        copy(operations.constant(table, 0, INTEGER), position)
-        carried = loop.writes[len(loop.writes) - loop.carried :]
-        for port in loop.writes:
-            memory.allocate(port.tensor)
-        results = [memory.whole(port.tensor) for port in loop.writes]
-        sums = [
-            result
-            if port.combine is None or total_type(loop, port) == result.dtype
-            else operations.empty(table, result.steps, total_type(loop, port))
-            for port, result in zip(loop.writes, results, strict=True)
-        ]
-        for port, total in zip(loop.writes, sums, strict=True):
-            if port.combine and size(port.tensor):
-                copy(Evaluation(memory).value(build.identity(port.combine, total.dtype)), total)
-        for first, port in zip(loop.reads[::-1], carried[::-1], strict=False):
-            copy(memory.whole(first.tensor), memory.whole(port.tensor))
-
-        def view(buffer: Buffer, offset: int, step: int) -> Buffer:
-            return table.view(buffer, offset, position.buffer, position.offset, step)
-
-        def piece(port: Port) -> Buffer:
-            step = (
-                0
-                if port.axis is None
-                else memory.strides[port.tensor][port.axis] * port.tensor.dtype.itemsize
-            )
-            return view(memory.buffers[port.tensor], 0, step)
-
-        for body in loop.bodies.values():
-            # The shorter last step, if there is one, goes on from where the others ended, and runs once.
-            with table.governed_by(REPEAT, slot, loop.chunk, loop.length - loop.chunk + 1):
-                inputs = [*map(piece, (*loop.reads[: len(loop.reads) - loop.carried], *carried))]
-                inner = _Assembler(Memory(table, body.strides), self.redo, is_outermost=False)
-                inner.plan(body, [*inputs, view(position.buffer, position.offset, 0)])
-                for port, total, output in zip(loop.writes, sums, body.outputs, strict=True):
-                    if size(output):
-                        _join(
-                            port,
-                            inner.memory.as_written(output),
-                            replace(total, buffer=piece(port)) if port.axis is not None else total,
-                        )
-                if self.is_outermost:
-                    with table.governed_by(SKIP_IF, Buffer(SLOTS), WORD * _QUIET):
-                        in_python(advance_the_bar, position)
-        for total, result in zip(sums, results, strict=True):
-            if total is not result:
-                copy(total, result)
-
-
-def _join(port: Port, part: Strided, total: Strided) -> None:
-    """Put what one step gave into the result of the whole loop."""
-    steps = spread(total, axis_indices(port.tensor.shape)).steps.values()
-    place = total.viewed(
-        {index: step for index, step in zip(part.steps, steps, strict=True) if index.length != 1}
-    )
-    part = spread(part, place.steps)
-    if port.combine:
-        apply(UFUNCS[port.combine], place, converted(part, total.dtype), out=place)
-    else:
-        copy(part, place)
 
 
 def _factorise(statements: Sequence[Factor], tries_short_cut: bool, *arrays: Array) -> None:

@@ -4,7 +4,8 @@
 ;   0 stop: set it to end the run       1 where in the table to go on        2 the threads that a kernel may use
 ;   3 the pool of workers               4 the function that asks for huge pages, or null     5 all ones if no bar is shown
 ;   6 the steps that the outermost recurrences have taken
-;   8 the next task of a kernel, on a cache line of its own
+;   7 in a thread's copy for tiles, where in the table a task ends; otherwise 0
+;   8 the next task of a kernel, on a cache line of its own      9 in such a copy, the frame that it is made from
 ;   16 onwards: the slots. Each holds the address of a buffer, or the position of a loop.
 ; Slot 0 is the table, for its constants, and slot 1 is the slots. Then come the caller's arrays.
 
@@ -237,18 +238,23 @@ done:
 }
 
 define internal void @kernel_call(ptr %operation, ptr %frame, ptr %slots) {
-  %job = alloca [4 x ptr]
   %count = call i64 @word(ptr %operation, i64 4)
   %addresses = alloca i64, i64 %count
   %places = getelementptr i64, ptr %operation, i64 6
   %numbers = call ptr @resolve(ptr %slots, ptr %places, i64 %count, ptr %addresses)
+  %tasks = call i64 @word(ptr %operation, i64 5)
+  call void @launch(ptr %operation, ptr %frame, ptr %numbers, ptr %addresses, i64 %tasks)
+  ret void
+}
+
+define internal void @launch(ptr %operation, ptr %frame, ptr %numbers, ptr %addresses, i64 %tasks) {
+  %job = alloca [4 x ptr]
   %one = insertvalue [4 x ptr] poison, ptr %operation, 0
   %two = insertvalue [4 x ptr] %one, ptr %frame, 1
   %three = insertvalue [4 x ptr] %two, ptr %numbers, 2
   %four = insertvalue [4 x ptr] %three, ptr %addresses, 3
   store [4 x ptr] %four, ptr %job
   call void @set(ptr %frame, i64 8, i64 0)
-  %tasks = call i64 @word(ptr %operation, i64 5)
   %threads = call i64 @word(ptr %frame, i64 2)
   %useful = call i64 @llvm.smin.i64(i64 %tasks, i64 %threads)
   %helpers = sub i64 %useful, 1
@@ -256,6 +262,86 @@ define internal void @kernel_call(ptr %operation, ptr %frame, ptr %slots) {
   %pool = call ptr @pointer(ptr %frame, i64 3)
   call void @share(ptr %job, ptr %pool, i64 %workers, i64 %helpers)
   ret void
+}
+
+; Runs tasks of a loop over tiles, on a copy of the frame in `room`. It is called as a kernel is.
+; `job` is where the tasks begin in the table, and a flag that is set if one of them needs Python.
+define internal void @take_tiles(ptr %operation, ptr %frame, ptr %room, ptr %job) {
+entry:
+  %length = call i64 @word(ptr %operation, i64 2)
+  %task_slot = call i64 @word(ptr %operation, i64 3)
+  %tasks = call i64 @word(ptr %operation, i64 4)
+  %slot_count = call i64 @word(ptr %operation, i64 5)
+  %first_own = call i64 @word(ptr %operation, i64 6)
+  %slots = getelementptr i64, ptr %room, i64 16
+  %shared_slots = getelementptr i64, ptr %frame, i64 16
+  %bytes = shl i64 %slot_count, 3
+  call void @llvm.memcpy.p0.p0.i64(ptr %slots, ptr %shared_slots, i64 %bytes, i1 false)
+  store <16 x i64> zeroinitializer, ptr %room, align 8
+  %table = load ptr, ptr %slots
+  %start = load i64, ptr %job
+  %past = add i64 %start, %length
+  %end = sub i64 %past, 6
+  %origin = ptrtoint ptr %frame to i64
+  %own_slots = ptrtoint ptr %slots to i64
+  call void @set(ptr %room, i64 2, i64 1)
+  call void @set(ptr %room, i64 7, i64 %end)
+  call void @set(ptr %room, i64 9, i64 %origin)
+  call void @set(ptr %slots, i64 1, i64 %own_slots)
+  %counter = getelementptr i64, ptr %frame, i64 8
+  %flag = getelementptr i64, ptr %job, i64 1
+  br label %take
+take:
+  %task = atomicrmw add ptr %counter, i64 1 monotonic
+  %has_failed = load atomic i64, ptr %flag monotonic, align 8
+  %is_left = icmp slt i64 %task, %tasks
+  %is_well = icmp eq i64 %has_failed, 0
+  %goes_on = and i1 %is_left, %is_well
+  br i1 %goes_on, label %work, label %done
+work:
+  call void @set(ptr %slots, i64 %task_slot, i64 %task)
+  call void @set(ptr %room, i64 1, i64 %start)
+  %status = call i64 @run(ptr %table, ptr %room)
+  %ended = icmp eq i64 %status, 0
+  br i1 %ended, label %take, label %fail
+fail:
+  store atomic i64 1, ptr %flag monotonic, align 8
+  br label %tidy
+tidy:
+  %slot = phi i64 [%first_own, %fail], [%following, %tidied]
+  %is_own = icmp slt i64 %slot, %slot_count
+  br i1 %is_own, label %look, label %done
+look:
+  %buffer = call ptr @pointer(ptr %slots, i64 %slot)
+  %is_held = icmp ne ptr %buffer, null
+  br i1 %is_held, label %free, label %tidied
+free:
+  %block = call ptr @pointer(ptr %buffer, i64 -1)
+  call void @PyMem_RawFree(ptr %block)
+  br label %tidied
+tidied:
+  %following = add i64 %slot, 1
+  br label %tidy
+done:
+  ret void
+}
+
+; Whether the threads have run all the tasks that begin at `start`.
+define internal i1 @share_tiles(ptr %operation, ptr %frame, i64 %start) {
+  %as_kernel = alloca [4 x i64]
+  %own = alloca [2 x i64]
+  %slot_count = call i64 @word(ptr %operation, i64 5)
+  %words = add i64 %slot_count, 16
+  %bytes = shl i64 %words, 3
+  call void @set(ptr %as_kernel, i64 2, i64 ptrtoint (ptr @take_tiles to i64))
+  call void @set(ptr %as_kernel, i64 3, i64 %bytes)
+  call void @set(ptr %own, i64 0, i64 %start)
+  call void @set(ptr %own, i64 1, i64 0)
+  %tasks = call i64 @word(ptr %operation, i64 4)
+  call void @launch(ptr %as_kernel, ptr %frame, ptr %operation, ptr %own, i64 %tasks)
+  %has_failed = call i64 @word(ptr %own, i64 1)
+  %is_done = icmp eq i64 %has_failed, 0
+  ret i1 %is_done
 }
 
 ; A buffer starts on a cache line, since sums that straddle two lines can take three times as long.
@@ -302,7 +388,6 @@ done:
 ; Python puts the offsets of a tuple's length and items, and of an array's data, in place of the capitals.
 define i64 @kernel(ptr %table, ptr %frame, ptr %arrays) {
 entry:
-  %addresses = alloca [4 x i64]
   %slots = getelementptr i64, ptr %frame, i64 16
   store ptr %table, ptr %slots
   %second = getelementptr i64, ptr %slots, i64 1
@@ -322,6 +407,14 @@ array:
   %more = icmp slt i64 %following, %arrays_count
   br i1 %more, label %array, label %begin
 begin:
+  %status = call i64 @run(ptr %table, ptr %frame)
+  ret i64 %status
+}
+
+define internal i64 @run(ptr %table, ptr %frame) {
+begin:
+  %addresses = alloca [4 x i64]
+  %slots = getelementptr i64, ptr %frame, i64 16
   %start = call i64 @word(ptr %frame, i64 1)
   br label %fetch
 
@@ -343,7 +436,7 @@ decode:
   switch i64 %code, label %python [
     i64 1, label %strided  i64 2, label %compiled  i64 3, label %allocate  i64 4, label %free
     i64 5, label %view     i64 6, label %skip_if   i64 7, label %repeat    i64 8, label %step
-    i64 9, label %swap
+    i64 9, label %swap     i64 10, label %tiles
   ]
 python:
   call void @set(ptr %frame, i64 1, i64 %next)
@@ -385,7 +478,24 @@ skip_if:
 skip:
   %skipped = add i64 %next, %a
   br label %fetch
+tiles:
+  %are_done = call i1 @share_tiles(ptr %operation, ptr %frame, i64 %next)
+  br i1 %are_done, label %skip, label %went_on
 repeat:
+  %task_end = call i64 @word(ptr %frame, i64 7)
+  %is_in_task = icmp ne i64 %task_end, 0
+  br i1 %is_in_task, label %in_task, label %advance
+in_task:
+  %origin = call ptr @pointer(ptr %frame, i64 9)
+  %origin_stop = load atomic i64, ptr %origin monotonic, align 8
+  %origin_stopped = icmp ne i64 %origin_stop, 0
+  br i1 %origin_stopped, label %fail, label %not_stopped
+not_stopped:
+  %is_task_over = icmp eq i64 %at, %task_end
+  br i1 %is_task_over, label %task_over, label %advance
+task_over:
+  ret i64 0
+advance:
   %position = call i64 @word(ptr %slots, i64 %a)
   %advanced = add i64 %position, %b
   %goes_on = icmp slt i64 %advanced, %c
@@ -426,3 +536,4 @@ fail:
 }
 
 declare i64 @llvm.smin.i64(i64, i64)
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)

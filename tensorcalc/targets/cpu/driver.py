@@ -26,7 +26,7 @@ from tensorcalc.planning.costs import bytes_of, cycles, steps_of
 from tensorcalc.planning.plan import Compiled, OwnProduct, Plan, Stepped, axes_in_memory, writes_of
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu import threads
-from tensorcalc.targets.cpu.assembly import advance_the_bar
+from tensorcalc.targets.cpu.iterations import advance_the_bar
 from tensorcalc.targets.cpu.machine_code import Code, compiled
 from tensorcalc.targets.cpu.table import STEPS_DONE, WORD, Callback, Table
 
@@ -107,7 +107,7 @@ class Executable:
             self._outputs.append((np.zeros if is_zeroed else np.empty, tensor.dtype, rank, turn))
             lengths += [tensor.lengths[axis] for axis in axes]
         made = total([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
-        steps = sum([step.count for step in plan.steps if isinstance(step, Iteration)])
+        steps = sum([step.count for step in plan.steps if isinstance(step, Iteration) and not step.tasks])
         inner = [
             each
             for step in plan.steps

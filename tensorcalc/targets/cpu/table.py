@@ -15,6 +15,8 @@ and an offset in bytes. Lengths and steps may be formulas in the sizes, to be fi
 | STEP     | words to skip at the end, the place of the number of steps, the slots of how many were taken |
 |          | and of this one's number, whether they count down, whether they count for the progress bar |
 | SWAP     | two slots |
+| SHARE    | words to skip once threads have run them, the slot of a task's number, tasks, slots in all, |
+|          | the first slot that the words allocate. They end with a REPEAT, for one thread to fall back on |
 """
 
 from __future__ import annotations
@@ -29,7 +31,7 @@ import numpy as np
 from tensorcalc.language.expressions import INTEGER, DType, Number
 from tensorcalc.language.statements import Origin
 
-PYTHON, STRIDED, KERNEL, ALLOCATE, FREE, VIEW, SKIP_IF, REPEAT, STEP, SWAP = range(10)
+PYTHON, STRIDED, KERNEL, ALLOCATE, FREE, VIEW, SKIP_IF, REPEAT, STEP, SWAP, SHARE = range(11)
 #: The slots of the table itself and of the slots themselves. Those of the caller's arrays follow.
 TABLE, SLOTS, FIRST_ARRAY = range(3)
 WORD = 8
@@ -55,7 +57,7 @@ class Buffer:
 
 
 class Operation(NamedTuple):
-    """An operation, with buffers for slots. A SKIP_IF, a REPEAT or a STEP has the rows that it governs."""
+    """An operation, with buffers for slots. A SKIP_IF, REPEAT, STEP or SHARE has the rows that it governs."""
 
     code: int
     words: Sequence[int | Buffer]
@@ -151,9 +153,13 @@ class Table:
                     self.owned.append(buffer.slot)
                     words += [ALLOCATE, 5, buffer.slot, buffer.size, buffer.is_zeroed]
             row: list[Any] = [word.slot if type(word) is Buffer else word for word in own]
+            first_slot = self.slots
             body = self._written(inner) if inner else []
             if code == REPEAT:
                 words += [*body, code, 3 + len(row), *row, len(body)]
+            elif code == SHARE:
+                again = [REPEAT, 6, row[0], 1, row[1], len(body)]
+                words += [code, 7, len(body) + len(again), *row, self.slots, first_slot, *body, *again]
             elif code == STEP:
                 # The jump back is a skip that always happens.
                 back = [SKIP_IF, 5, -(len(body) + len(row) + 8), TABLE, 5 * WORD]

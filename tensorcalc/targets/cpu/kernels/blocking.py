@@ -27,13 +27,17 @@ _PRIVATE_BYTES = 256
 _CORES = cores()
 
 
-def choose_blocking(work: Workload, tiling: Tiling, cycles: float, is_back_to_back: bool) -> Blocking:
+def choose_blocking(
+    work: Workload, tiling: Tiling, cycles: float, is_back_to_back: bool, is_tile: bool
+) -> Blocking:
     """`is_back_to_back` says that the threads will still be awake from the kernel before."""
     sizes = {} if tiling.panels or _is_banded(work, tiling) else _for_the_cache(work, tiling)
     innermost = tiling.loops[-1]
     longest = _LONGEST_LOOP * tiling.step(innermost)
     if sizes.get(innermost, tiling.lengths[innermost]) > longest:
         sizes[innermost] = longest
+    if is_tile:
+        return Blocking(sizes, ())
     cycles = cycles if is_back_to_back else max(cycles, _streaming_cycles(work, tiling))
     # The estimate is for typical sizes. Whether threads pay at all is worth deciding by the real ones.
     least_cycles = rates.PARALLEL_CYCLES / (_AWAKE if is_back_to_back else 1)

@@ -82,7 +82,9 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
         and (is_worth_compiling(own := step.statements[0]) or (is_back_to_back and _is_large_copy(own)))
         for step in plan.steps
     ]
-    scheduler = _Scheduler(machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back)
+    scheduler = _Scheduler(
+        machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back, plan.is_tile
+    )
     if plan.is_repeated:
         views = [step.statements[0].target for step in plan.steps if isinstance(step, View)]
         scheduler.cold.update(views, plan.outputs[len(plan.donated) :])
@@ -112,6 +114,7 @@ class _Scheduler:
     strides: dict[Tensor, Strides]
     is_repeated: bool
     is_back_to_back: bool
+    is_tile: bool
     #: The slices of stacks that no kernel has touched yet.
     cold: set[Tensor] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
@@ -184,7 +187,7 @@ class _Scheduler:
             else statements
         )
         work = self._work(statements)
-        blocking = choose_blocking(work, tiling, choice.cycles, self.is_back_to_back)
+        blocking = choose_blocking(work, tiling, choice.cycles, self.is_back_to_back, self.is_tile)
         read = [tensor for statement in statements for tensor in statement.reads]
         loaded = {load.tensor for statement in statements for load in statement.loads}
         reusable = [tensor for tensor in dying if read.count(tensor) == 1 and tensor not in loaded]

@@ -1,0 +1,112 @@
+"""Finds the statements that can run together over tiles of one index."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from tensorcalc.language.expressions import Index, Load, Reduce, Tensor
+from tensorcalc.language.statements import Define, Port, Routine, Scatter, Statement
+from tensorcalc.planning.cutting import axis_along, can_slice, index_over
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The statements of a routine in three parts, of which the middle one runs in tiles."""
+
+    before: Sequence[Statement]
+    #: Each with its index that is cut.
+    inside: Mapping[Define | Scatter, Index]
+    after: Sequence[Statement]
+    reads: Sequence[Port]
+    writes: Sequence[Port]
+
+    @property
+    def length(self) -> int:
+        return next(iter(self.inside.values())).length
+
+    @property
+    def routine(self) -> Routine:
+        """The middle part by itself, uncut."""
+        inputs, outputs = (tuple({port.tensor: None for port in each}) for each in (self.reads, self.writes))
+        return Routine(inputs, tuple(self.inside), outputs)
+
+    @property
+    def axes(self) -> dict[Tensor, int]:
+        """For each tensor of which a tile has only a piece."""
+        made = [port_of(*each) for each in self.inside.items()]
+        whole = {port.tensor for port in self.reads if port.axis is None}
+        return {t: axis for t, axis, _ in (*self.reads, *made) if axis is not None and t not in whole}
+
+
+def port_of(statement: Define | Scatter, index: Index) -> Port:
+    """The target's axis that is cut; or else how the tiles' results are joined."""
+    axis, body = axis_along(Load(statement.target, statement.subscripts), index), statement.body
+    is_reduced = isinstance(body, Reduce) and index in body.indices
+    combine = body.reduction if isinstance(body, Reduce) and is_reduced else "sum"
+    return Port(statement.target, axis, combine if axis is None else None)
+
+
+def ports_read(statement: Define | Scatter, index: Index) -> list[Port]:
+    base = statement.base if isinstance(statement, Scatter) else None
+    ports = [Port(load.tensor, axis_along(load, index)) for load in statement.loads]
+    return ports + ([Port(base, port_of(statement, index).axis)] if base else [])
+
+
+def group_along(routine: Routine, seed: Port, large: Collection[Tensor], barred: Collection[Tensor]) -> Group:
+    """Nothing is computed twice, so whatever needs a result of all the tiles comes after them."""
+    indices = _flood(routine.statements, seed, large, barred)
+    before: list[Statement] = []
+    after: list[Statement] = []
+    inside: dict[Define | Scatter, Index] = {}
+    made: dict[Tensor, Port] = {}
+    late: set[Tensor] = set()
+
+    def lines_up(statement: Define | Scatter, index: Index) -> bool:
+        return all([made.get(port.tensor, port) == port for port in ports_read(statement, index)])
+
+    for statement in routine.statements:
+        index, is_late = indices.get(statement.target), not late.isdisjoint(statement.reads)
+        if index and not is_late and isinstance(statement, Define | Scatter) and lines_up(statement, index):
+            inside[statement], made[statement.target] = index, port_of(statement, index)
+            continue
+        if is_late or not made.keys().isdisjoint(statement.reads):
+            late.add(statement.target)
+        (after if statement.target in late else before).append(statement)
+    needed = {*routine.outputs, *[tensor for statement in after for tensor in statement.reads]}
+    reads = {port: None for each in inside.items() for port in ports_read(*each) if port.tensor not in made}
+    return Group(
+        before, inside, after, list(reads), [port for port in made.values() if port.tensor in needed]
+    )
+
+
+def _flood(
+    statements: Sequence[Statement], seed: Port, large: Collection[Tensor], barred: Collection[Tensor]
+) -> dict[Tensor, Index]:
+    """For each statement that the cut reaches, by its target, the index that is cut there."""
+    uses: defaultdict[Tensor, list[tuple[Define | Scatter, Load]]] = defaultdict(list)
+    for each in statements:
+        if isinstance(each, Define | Scatter) and each.target not in barred:
+            bases = [Load(each.base, each.subscripts)] if isinstance(each, Scatter) and each.base else []
+            for load in (Load(each.target, each.subscripts), *each.loads, *bases):
+                uses[load.tensor].append((each, load))
+    indices: dict[Tensor, Index] = {}
+    pending, seen = [seed], {seed}
+    for tensor, axis, _ in pending:
+        for statement, load in uses[tensor] if axis is not None else ():
+            index = index_over(load, axis or 0)
+            if index and statement.target not in indices and _can_tile(statement, index):
+                indices[statement.target] = index
+                shared = [port for port in ports_read(statement, index) if port.tensor in large]
+                pending += (new := [p for p in (port_of(statement, index), *shared) if p not in seen])
+                seen.update(new)
+    return indices
+
+
+def _can_tile(statement: Define | Scatter, index: Index) -> bool:
+    if not can_slice(statement, index) or any([each.dtype.char in "egG" for each in statement.nodes]):
+        return False
+    if isinstance(statement, Define) or port_of(statement, index).axis is not None:
+        return True
+    return not statement.base and statement.combine == "sum" and statement.target.dtype.kind != "b"

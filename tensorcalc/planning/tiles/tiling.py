@@ -1,0 +1,141 @@
+"""Chooses the groups that run in tiles, and writes their loops."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from tensorcalc.language.expressions import Expression, Tensor
+from tensorcalc.language.positions import STEP
+from tensorcalc.language.sizes import typical
+from tensorcalc.language.statements import Block, Iteration, Port, Routine, Scatter, loop_statements
+from tensorcalc.language.verifier import verified
+from tensorcalc.planning.convolutions import with_convolutions
+from tensorcalc.planning.costs import bytes_of
+from tensorcalc.planning.cutting import iteration_of, over_a_slice, piece_of
+from tensorcalc.planning.machine import cores, own_cache_bytes
+from tensorcalc.planning.plan import Strides
+from tensorcalc.planning.planner import fused
+from tensorcalc.planning.target import Target
+from tensorcalc.planning.tiles.estimates import as_a_whole, in_tiles, rough_bytes
+from tensorcalc.planning.tiles.grouping import Group, group_along, port_of, ports_read
+
+#: The estimates are rough, so tiles have to promise this share of the time; or the next, if they save memory.
+_WORTH, _BEARABLE = 0.9, 1.25
+#: Planning stays quick, however many large tensors there are.
+_MOST_SEEDS = 12
+_ANY_SIZE = 2**62
+
+
+def tiled(routine: Routine, strides: Mapping[Tensor, Strides], budget: int, target: Target) -> Routine | None:
+    """The lowered routine, fused, with loops over tiles. None if no group gains by them."""
+    return _Tiler(budget, target).tiled(routine, strides, is_shared=True)
+
+
+@dataclass(frozen=True, slots=True)
+class _Tiler:
+    budget: int
+    target: Target
+
+    def tiled(self, routine: Routine, strides: Mapping[Tensor, Strides], is_shared: bool) -> Routine | None:
+        """`is_shared` says that threads are still to be had."""
+        if not _large(routine):
+            return None
+        routine = plain = with_convolutions(routine)
+        tried: set[Tensor] = set()
+        for _ in range(_MOST_SEEDS):
+            large = _large(routine)
+            if not (
+                seed := max([each for each in large if each not in tried], key=rough_bytes, default=None)
+            ):
+                break
+            tried.add(seed)
+            groups = list(_groups(routine, seed, large, strides))
+            if not groups:
+                continue
+            group = max(groups, key=lambda each: _gain(each, strides))
+            whole, inner = (fused(group.routine, each, self.target) for each in (self.budget, _ANY_SIZE))
+            cycles, chunk = in_tiles(inner, group, strides)
+            is_too_large = any([rough_bytes(s.target) > 8 * self.budget for s in whole.statements])
+            if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large else _WORTH):
+                loop = loop_statements(self._loop(group, chunk, strides, is_shared))
+                routine = routine.with_statements([*group.before, *loop, *group.after])
+            else:
+                tried.update(group.axes)
+        return None if routine is plain else fused(verified(routine, "tiling"), self.budget, self.target)
+
+    def _loop(
+        self, group: Group, wish: int, strides: Mapping[Tensor, Strides], is_shared: bool
+    ) -> Iteration[Routine]:
+        length = int(group.length)
+        near = sorted(range(wish * 2 // 3 + 1, wish * 3 // 2 + 1), key=lambda each: abs(each - wish))
+        chunk = next((each for each in near if length % each == 0 and each < length), min(wish, length - 1))
+
+        def write_body(
+            block: Block, pieces: Mapping[Port, Port], count: int, start: Expression
+        ) -> list[Tensor]:
+            known = dict(pieces)
+            for statement, index in group.inside.items():
+                sources = [known[port] for port in ports_read(statement, index)]
+                port = port_of(statement, index)
+                known[port] = piece_of(port, count, block)
+                loads = dict(zip(statement.loads, sources, strict=False))
+                own = over_a_slice(statement, index, known[port], loads, count, start)
+                if isinstance(own, Scatter) and len(sources) > len(loads):
+                    own = replace(own, base=sources[-1].tensor)
+                block.statements.append(own)
+            return [known[port].tensor for port in group.writes]
+
+        loop = iteration_of(length, chunk, group.reads, group.writes, write_body, start_name=f"{STEP}start")
+        tasks = _tasks(length // chunk, group) if is_shared else 1
+
+        def planned(body: Routine) -> Routine:
+            pairs = zip(body.inputs, loop.reads, strict=False)
+            known = {piece: strides[port.tensor] for piece, port in pairs if port.tensor in strides}
+            again = self.tiled(body, known, is_shared and tasks == 1) if chunk == 1 else None
+            return again or fused(body, self.budget, self.target)
+
+        return replace(loop.with_bodies(planned), tasks=tasks)
+
+
+def _large(routine: Routine) -> list[Tensor]:
+    """The tensors that do not stay in the cache from one statement to the next that uses them."""
+    uses = Counter([tensor for each in routine.statements for tensor in (each.target, *each.reads)])
+    return [each for each, count in uses.items() if count > 1 and bytes_of(each) >= own_cache_bytes()]
+
+
+def _groups(
+    routine: Routine, seed: Tensor, large: list[Tensor], strides: Mapping[Tensor, Strides]
+) -> Iterator[Group]:
+    for axis, length in enumerate(seed.lengths):
+        group = group_along(routine, Port(seed, axis), large, ()) if length > 1 else None
+        if group and len(group.inside) > 1 and group.writes:
+            yield group
+            # A statement is better left out if each tile would go through more of it than its own piece.
+            share, axes = in_tiles(group.routine, group, strides).chunk / typical(length), group.axes
+            barred = [
+                each.target
+                for each in group.inside
+                if sum(
+                    [rough_bytes(t) * (-4 * share if t in axes else 1) for t in (each.target, *each.reads)]
+                )
+                > 0
+            ]
+            smaller = group_along(routine, Port(seed, axis), large, barred) if barred else None
+            if smaller and len(smaller.inside) > 1 and smaller.writes:
+                yield smaller
+
+
+def _gain(group: Group, strides: Mapping[Tensor, Strides]) -> float:
+    return as_a_whole(group.routine) - in_tiles(group.routine, group, strides).cycles
+
+
+def _tasks(count: int, group: Group) -> int:
+    """1 if the tiles are too few to keep the cores busy. The work within each is then shared."""
+    if cores() == 1 or count < 0.8 * cores() * -(-count // cores()):
+        return 1
+    # Each task has totals of its own, which should be small beside the data.
+    totals = sum([rough_bytes(port.tensor) for port in group.writes if port.combine])
+    data = sum([rough_bytes(port.tensor) for port in (*group.reads, *group.writes) if port.axis is not None])
+    return min(count, cores() * max(1, min(16, data // (16 * cores() * totals + 1))))
