@@ -50,9 +50,15 @@ def solve(library: Any, matrix: Array, right_side: Array) -> list[Array]:
     return [library.xp.linalg.solve(matrix, right_side)]
 
 
+def solve_lower(library: Any, matrix: Array, right_side: Array) -> list[Array]:
+    """Back to front it is an upper triangle, in which elimination exchanges no rows, and only substitutes."""
+    flip = library.xp.flip
+    return [flip(solve(library, flip(matrix, axis=(-2, -1)), flip(right_side, axis=-2))[0], axis=-2)]
+
+
 def solve_positive(library: Any, matrix: Array, right_side: Array) -> list[Array]:
     xp, (lower,) = library.xp, cholesky(library, matrix)
-    return solve(library, xp.conj(xp.matrix_transpose(lower)), *solve(library, lower, right_side))
+    return solve(library, xp.conj(xp.matrix_transpose(lower)), *solve_lower(library, lower, right_side))
 
 
 def cholesky(library: Any, matrix: Array) -> list[Array]:

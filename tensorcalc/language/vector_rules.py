@@ -94,6 +94,9 @@ joins[@] := ({{uses_values}} | (heaviest[@] > 0)) & ({{uses_vectors}} | (most[@]
 is_doubtful[@,k,l] := matters[@,k,l] & joins[@] & (1 + apart[@,k,l]^2 == 1) | is_tied[@,k,l] & (
     {is_significant("({parting})", "most[@]")} | {is_significant("abs(dS[@,k] - dS[@,l])", "heaviest[@]")}
 )
+# Where the result takes one vector of a pair and not the other, it may just be at a peak as they turn.
+is_doubtful[@,k,l] := is_doubtful[@,k,l] | is_tied[@,k,l] & matters[@,k,l]
+    & (pull[@,k] > 0) & (pull[@,l] == 0)
 is_noise[@,k,l] := pull[@,k] + pull[@,l] + abs(turn[@,k,l])/1024 == pull[@,k] + pull[@,l]
 risk[@,k,l] := where(matters[@,k,l] & (1 + apart[@,k,l]^4 == 1), where(
     joins[@] | (most[@] == 0), 1e6, where(is_noise[@,k,l] & ~is_tied[@,k,l], 1e-4/apart[@,k,l], 0)

@@ -32,7 +32,7 @@ def is_large(matrix: Tensor) -> bool:
 
 
 def factorised_once(routine: Routine) -> Routine:
-    routine = with_bodies(routine, factorised_once)
+    """Not within recurrences, whose bodies may still be derived."""
     users = [
         each
         for each in routine.statements
@@ -78,6 +78,11 @@ def factorised_once(routine: Routine) -> Routine:
         else:
             block.statements.append(statement)
     return without_dead_statements(routine.with_statements(block.statements))
+
+
+def factorised_in_bodies(routine: Routine) -> Routine:
+    """So that the factors of a fixed matrix can move out of the loop."""
+    return with_bodies(routine, lambda body: factorised_once(factorised_in_bodies(body)))
 
 
 def _source(matrix: Tensor, formulas: Mapping[Tensor, Define]) -> tuple[Tensor, bool, bool]:

@@ -16,7 +16,7 @@ from tensorcalc.language.verifier import verified
 from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.planning.convolutions import with_convolutions
-from tensorcalc.planning.factorising import factorised_once, with_subsets
+from tensorcalc.planning.factorising import factorised_in_bodies, factorised_once, with_subsets
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.hoisting import hoisted_from_loops
 from tensorcalc.planning.inversion import lower_rotations
@@ -80,7 +80,7 @@ def reordered(routine: Routine) -> Routine:
 def lower(routine: Routine) -> Routine:
     """A flat, ordered routine without what only the deriver needs."""
     if any([isinstance(statement, Scan) for statement in routine.statements]):
-        routine = _through(routine, reordered, factorised_once, hoisted_from_loops, with_rolled_tables)
+        routine = _through(routine, reordered, factorised_in_bodies, hoisted_from_loops, with_rolled_tables)
     return _lowered(routine)
 
 

@@ -1,5 +1,6 @@
 """Each matrix function by each route: NumPy's loop, a kernel, and LAPACK with one factorisation."""
 
+import dask.array
 import numpy as np
 import pytest
 import scipy.linalg
@@ -221,3 +222,27 @@ def test_a_subset_of_eigenpairs(keyword, columns, dtype, factorisations):
     with pytest.raises(tc.InputError, match="finite"):
         tc.contract(text, A=np.where(np.eye(64, k=63), np.inf, A))
     assert_close(gradient, 2 * U * w[:, None] @ U.mT.conj())
+
+
+@pytest.mark.parametrize("step", ["solve(A[i,j], u[i])", "inv(A[j,i])*u[i]"])
+def test_a_framework_derives_a_loop_twice(step):
+    text = f"u[j] := solve(A[i,j], y[i])\nfor t in range(3):\n    u[j] := {step}\nloss := u[i]"
+    A, y = torch.tensor(problem(1, 50, "float64")["A"][0]), torch.tensor(sample(50))
+    found, expected = (
+        torch.autograd.functional.hvp(loss, A, A.T**2)[1].numpy()
+        for loss in (lambda A: tc.contract(text, A=A, y=y), lambda A: (A.matrix_power(-4) @ y).sum())
+    )
+    assert_close(found, expected)
+
+
+def test_a_triangle_is_solved_by_substitution(contract):
+    L, b = np.eye(20) + 10 * np.tril(sample(20, 20), -1), np.ones(20)
+    found = contract("x[j] := solve(L[i,j], b[i], lower=True)", L=L, b=b)
+    np.testing.assert_allclose(found, scipy.linalg.solve_triangular(L, b, lower=True), rtol=1e-11)
+
+
+def test_in_chunks():
+    A, y = problem(1, 50, "float64")["A"][0], sample(50)
+    text, chunked = LIKELIHOOD.format(""), {"A": dask.array.from_array(A, 25), "y": dask.array.from_array(y)}
+    for gradients in (tc.contract_grad(text, chunked), tc.vjp(text, chunked)[1](1.0)):
+        assert_close(gradients["A"].compute(), tc.contract_grad(text, A=A, y=y)["A"])

@@ -111,3 +111,19 @@ def test_a_third_derivative_is_right_or_warns(gap):
     if gap == 1 or not caught:
         assert not caught
         assert_close(found, third(lambda A: torch.linalg.matrix_exp(A).sum()), 1e-7)
+
+
+def test_one_vector_of_a_pair_that_lies_on_an_axis():
+    with pytest.warns(tc.TensorCalcWarning):
+        tc.contract_grad(EIGH.format("") + "s := U[0,0]^2", A=np.diag([1.0, 1, 2]))
+
+
+@pytest.mark.parametrize("parts", [("(k in range(1))", "(k in range(1, 3))"), ("*(k < 1)", "*(k >= 1)")])
+def test_a_sum_in_parts(parts):
+    term = "U[0,k]^2*exp(w[k])"
+    text = EIGH.format("") + f"a := {term} {parts[0]}; b := {term} {parts[1]}; s := a + b"
+    A = matrix([1, 1.01, 2])
+    assert_close(tc.hessian(text, A=A), tc.hessian(EIGH.format("") + f"s := {term}", A=A), 1e-9)
+    for derivative, gap in ((tc.hessian, 1e-6), (tc.contract_grad, 1e-10)):
+        with pytest.warns(tc.TensorCalcWarning):
+            derivative(text, A=matrix([1, 1 + gap, 2]))

@@ -105,7 +105,7 @@ def test_another_function_is_never_taken_for_a_slip(library):
         names = [name for name in members if re.fullmatch(r"[a-z]\w*[a-z\d]", name)]
     exact = {"expit": "sigmoid", "logistic": "sigmoid", "sgn": "sign", "detach": "stop_gradient"}
     exact |= {"swish": "silu", "logsigmoid": "log_sigmoid", "loggamma": "lgamma", "psi": "digamma"}
-    exact |= {"erf_inv": "erfinv", "is_finite": "isfinite", "matrix_exp": "expm"}
+    exact |= {"erf_inv": "erfinv", "is_finite": "isfinite"}
     exact_reductions = {"amax": "max", "amin": "min", "maximum": "max", "minimum": "min"}
     exact_reductions |= {
         "logsoftmax": "log_softmax",

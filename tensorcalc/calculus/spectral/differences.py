@@ -105,7 +105,11 @@ is_doubtful := any[@,k,l](is_tied[@,k,l] & (~isfinite(F1[@,k]) & isfinite(F[@,k]
 D[@,k,l] := where(
     is_near[@,k,l], smooth[@,k,l], where(is_step[@,k,l], 0, rise[@,k,l]/where(gap[@,k,l] == 0, 1, gap[@,k,l]))
 )
-return D, is_doubtful
+is_steep[@,k,l] := {is_significant("abs(rise[@,k,l])", "height[@]")}
+    & (abs(rise[@,k,l]) > 2*abs(gap[@,k,l])*(abs(F1[@,k]) + abs(G1[@,l])))
+spoils_slope := any[@,k,l](is_steep[@,k,l] & (1 + (gap[@,k,l]/scale[@])^2 == 1))
+spoils_curvature := any[@,k,l](is_steep[@,k,l] & (1 + (gap[@,k,l]/scale[@])^4 == 1))
+return D, is_doubtful, spoils_slope, spoils_curvature
 """
 
 # `A` holds the slopes between x and y, and `B` those within y. Each pair of three points gives a quotient,

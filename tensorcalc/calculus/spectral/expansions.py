@@ -8,7 +8,15 @@ from tensorcalc.calculus.spectral.differences import (
     Weight,
 )
 from tensorcalc.calculus.spectral.series import Series
-from tensorcalc.calculus.spectral.terms import Irregular, Place, Reader, Spectra, Spectrum, Term, Vector
+from tensorcalc.calculus.spectral.terms import (
+    Irregular,
+    Place,
+    Spectra,
+    Spectrum,
+    Term,
+    TermReader,
+    VectorEntry,
+)
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     Constant,
@@ -22,28 +30,49 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.positions import tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_indices, rewrite, substitute
 from tensorcalc.language.statements import Block, Define, Scatter, axis_indices, lines_up
+from tensorcalc.language.traversal import walk
 
 
-def expanded_sum(block: Block, statement: Define | Scatter, spectra: Spectra) -> Expression | None:
-    """Another formula for the body, if that sums a function of the values between two vectors."""
+def _terms_of(statement: Define | Scatter, spectra: Spectra) -> tuple[Index, list[Term]] | None:
+    """The index that counts the values, and the terms, if it sums a function of them between vectors."""
     body, counting = statement.body, spectra.counting_indices(statement) if spectra.factors else []
     if len(counting) != 1 or not (
         isinstance(body, Reduce) and body.reduction == "sum" and counting[0] in body.indices
     ):
         return None
-    (index,), taken = counting, [*statement.indices, *body.indices]
     try:
-        terms = Reader(spectra, index, taken).terms(body.body)
-        pairs = [_ket_and_bra(term) for term in terms]
-        if not any(pairs) or not set(statement.indices).isdisjoint(body.indices):
-            return None
+        terms = TermReader(spectra, counting[0], [*statement.indices, *body.indices]).terms(body.body)
         _check_alone(spectra, terms, statement)
+        is_regular = any(list(map(_ket_and_bra, terms))) and set(statement.indices).isdisjoint(body.indices)
     except Irregular:
         return None
+    return (counting[0], terms) if is_regular else None
+
+
+def _is_summed_in_parts(spectrum: Spectrum, spectra: Spectra) -> bool:
+    """Whether the routine has sums between its vectors that take different sets of the values."""
+    if spectrum not in spectra.sets:
+        sets = spectra.sets[spectrum] = set()
+        for index, terms in filter(None, [_terms_of(each, spectra) for each in spectra.written]):
+            same = {index: Index("k", index.extent)}
+            for term, place in [
+                (t, p) for t in terms for p in t.places if t.vectors and p.spectrum is spectrum
+            ]:
+                steps = [n for n in walk(*term.weights) if index in n.free and n.dtype.kind in "biu"]
+                sets.add(frozenset([substitute(each, same) for each in (place.position, *steps)]))
+    return len(spectra.sets[spectrum]) > 1
+
+
+def expanded_sum(block: Block, statement: Define | Scatter, spectra: Spectra) -> Expression | None:
+    """Another formula for the body, if that sums a function of the values between two vectors."""
+    body, found = statement.body, _terms_of(statement, spectra)
+    if not (found and isinstance(body, Reduce)):
+        return None
+    (index, terms), taken = found, [*statement.indices, *body.indices]
     outer, parts = Term(tuple([each for each in body.indices if each is not index])), []
-    for term, pair in zip([outer * each for each in terms], pairs, strict=True):
-        if pair:
-            parts.append(_sandwich(block, index, term, pair, taken))
+    for term in [outer * each for each in terms]:
+        if pair := _ket_and_bra(term):
+            parts.append(_sandwich(block, spectra, index, term, pair, taken))
         else:
             parts.append(
                 build.reduce("sum", [index, *term.summed], build.multiply(*term.weights, *term.others))
@@ -51,7 +80,7 @@ def expanded_sum(block: Block, statement: Define | Scatter, spectra: Spectra) ->
     return build.cast(build.add(*parts), body.dtype)
 
 
-def _ket_and_bra(term: Term) -> tuple[Vector, Vector] | None:
+def _ket_and_bra(term: Term) -> tuple[VectorEntry, VectorEntry] | None:
     if not term.vectors:
         return None
     is_complex = any([place.spectrum.tensors["A"].dtype.kind == "c" for place in term.places])
@@ -81,7 +110,12 @@ def _weight(
 
 
 def _sandwich(
-    block: Block, index: Index, term: Term, pair: tuple[Vector, Vector], taken: Sequence[Index]
+    block: Block,
+    spectra: Spectra,
+    index: Index,
+    term: Term,
+    pair: tuple[VectorEntry, VectorEntry],
+    taken: Sequence[Index],
 ) -> Expression:
     (place,) = term.places
     shared = free_indices([*[each.row for each in pair], *term.others, *place.batch])
@@ -89,7 +123,16 @@ def _sandwich(
     private = [each for each in used if each in term.summed and each not in (*shared, *place.position.free)]
     outer = [each for each in free_indices([*place.batch, *used]) if each not in private]
     weight = _weight(place, term.weights, [index], private)
-    series = Series(block, place.spectrum, place.batch, outer, [weight], pair, [*taken, *term.summed, *outer])
+    series = Series(
+        block,
+        place.spectrum,
+        place.batch,
+        outer,
+        [weight],
+        pair,
+        [*taken, *term.summed, *outer],
+        _is_summed_in_parts(place.spectrum, spectra),
+    )
     summed = [each for each in term.summed if each not in private]
     products = [*series.constant(), *series.linear(is_last=False), *series.quadratic()]
     return build.add(
@@ -108,7 +151,7 @@ def gradient_of_values(block: Block, values: Tensor, cotangent: Tensor, spectra:
         weights = list(_weights_in(cotangent, spectrum, batch, spectra, list(entry)))
     except Irregular:
         return None
-    pair = Vector("U", row, False), Vector("V" if spectrum.is_singular else "U", column, True)
+    pair = VectorEntry("U", row, False), VectorEntry("V" if spectrum.is_singular else "U", column, True)
     series = Series(block, spectrum, tuple(batch), batch, weights, pair, entry)
     # A printed gradient is a sum between two vectors, and is found as such when it is derived again.
     is_printed = not all([isinstance(length, Constant) for length in values.shape])
@@ -156,7 +199,7 @@ def _weights_in(
         ):
             yield from _weights_in(part.tensor, spectrum, batch, spectra, taken)
             continue
-        for term in Reader(spectra, counting[0], [*taken, *counting]).terms(part):
+        for term in TermReader(spectra, counting[0], [*taken, *counting]).terms(part):
             if term.vectors or not term.places <= {place}:
                 raise Irregular
             yield _weight(place, [*term.weights, *term.others], counting, term.summed)

@@ -25,7 +25,7 @@ from tensorcalc.calculus.spectral.differences import (
     mirrored,
     tabulated,
 )
-from tensorcalc.calculus.spectral.terms import Spectrum, Vector
+from tensorcalc.calculus.spectral.terms import Spectrum, VectorEntry
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     BOOLEAN,
@@ -65,8 +65,10 @@ class Series:
     #: The indices that the function depends on, besides the one that counts the values.
     outer: Sequence[Index]
     weights: Sequence[Weight]
-    pair: tuple[Vector, Vector]
+    pair: tuple[VectorEntry, VectorEntry]
     taken: Sequence[Index]
+    #: Whether it may be one part of a sum. Where parts meet between close values, their large slopes cancel.
+    is_part: bool = False
     _made: dict[object, dict[str, Tensor]] = field(default_factory=dict)
 
     def _once(self, key: object, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
@@ -170,17 +172,22 @@ class Series:
             build.call("not_equal", rows, columns), False
         )
 
+    def _watched(self, zero: Tensor, doubt: Tensor) -> Tensor:
+        """The tensor is 0, so the warning comes only with a derivative that passes through it."""
+        entry = axis_indices(zero.shape)
+        watched = build.call("warn_if", Load(doubt), Load(zero, entry))
+        return self.block.define(zero.name, entry, build.call("variation", watched))
+
     def linear(self, is_last: bool) -> list[_Product]:
         """The last term of a series has the true values and vectors on its left."""
         values, left, link, leaving, seen = (
             ("x", "Z", "K", "Y", "W") if is_last else ("y", "Z0", "N", "Y0", "Y0")
         )
         basis, slopes = dict(self._basis), self._slopes(values)
-        # These are 0, so the warning comes only with a derivative that passes through them.
         for name in dict.fromkeys([link, leaving, seen] if self._is_oblong() else [link]):
-            entry = axis_indices(basis[name].shape)
-            watched = build.call("warn_if", Load(slopes["is_doubtful"]), Load(basis[name], entry))
-            basis[name] = self.block.define(name, entry, build.call("variation", watched))
+            basis[name] = self._watched(basis[name], slopes["is_doubtful"])
+        if self.is_part:
+            basis[link] = self._watched(basis[link], slopes["spoils_slope"])
         k, _, n = self._indices(zero := basis["y"].shape[-1])
 
         def end(name: str, side: int, column: Expression) -> Expression:
@@ -214,7 +221,10 @@ class Series:
         def curvature(*positions: Expression) -> Load:
             return Load(curvatures, (*self.outer, *positions))
 
-        first, second = Load(basis["K"], (*self.batch, k, m)), Load(basis["N"], (*self.batch, m, n))
+        link = (
+            self._watched(basis["K"], self._slopes("y")["spoils_curvature"]) if self.is_part else basis["K"]
+        )
+        first, second = Load(link, (*self.batch, k, m)), Load(basis["N"], (*self.batch, m, n))
         products: list[_Product] = [
             ((k, m, n), [end("Z", 0, k), first, curvature(k, m, n), second, end("Z0", 1, n)])
         ]

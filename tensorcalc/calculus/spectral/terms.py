@@ -48,7 +48,7 @@ class Place(NamedTuple):
     position: Expression
 
 
-class Vector(NamedTuple):
+class VectorEntry(NamedTuple):
     """An entry of `U`, or of the conjugate of `V`; or else the conjugate of that."""
 
     factor: str
@@ -61,7 +61,7 @@ class Term:
     """A product that is summed over k and `summed`. Its `weights` depend on k, and the `others` do not."""
 
     summed: tuple[Index, ...] = ()
-    vectors: tuple[Vector, ...] = ()
+    vectors: tuple[VectorEntry, ...] = ()
     weights: tuple[Expression, ...] = ()
     others: tuple[Expression, ...] = ()
     #: Those that its vectors and weights read.
@@ -93,6 +93,10 @@ class Spectra:
     #: For each tensor that varies with vectors, the axes that still count them.
     axes: dict[Tensor, set[int]] = field(default_factory=dict)
     formulas: dict[Tensor, Define | Scatter] = field(default_factory=dict)
+    #: Those of the forward pass.
+    written: Sequence[Define | Scatter] = ()
+    #: For each call, what tells apart the sets of values that its sums take, once that has been asked.
+    sets: dict[Spectrum, set[frozenset[Expression]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, statements: Sequence[Statement], active: Collection[Tensor]) -> Spectra:
@@ -102,6 +106,7 @@ class Spectra:
                 spectra._add(parts)
         if spectra.factors:
             spectra.learn(statements)
+            spectra.written = list(spectra.formulas.values())
             for each in [each for each in statements if isinstance(each, Define) and each.target in active]:
                 counting = spectra.counting_indices(each)
                 if axes := {axis for axis, index in enumerate(each.indices) if index in counting}:
@@ -135,7 +140,7 @@ class Spectra:
         return list({place.free[-1]: None for place in places if place.free})
 
 
-class Reader:
+class TermReader:
     """Multiplies out a formula that is summed over `index`. Each term reads one value and its vectors."""
 
     def __init__(self, spectra: Spectra, index: Index, taken: Iterable[Index]) -> None:
@@ -204,7 +209,7 @@ class Reader:
                 row = subscripts[-1 if axis == len(subscripts) - 2 else -2]
                 if isinstance(row, Boundary) and row.fill:
                     raise Irregular
-                return [Term(vectors=(Vector(name, row, name == "V"),), places=self._places(node))]
+                return [Term(vectors=(VectorEntry(name, row, name == "V"),), places=self._places(node))]
             case Reduce("sum", indices, body) if not any([each.is_ellipsis for each in indices]):
                 own = {each: self._fresh(each) for each in indices}
                 return [Term(tuple(own.values())) * each for each in self._terms(substitute(body, own))]

@@ -8,6 +8,7 @@ from functools import lru_cache
 from tensorcalc.frameworks.dask.unrolling import unrolled
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, Constant, Expression, Load, Reduce
+from tensorcalc.language.reusing import without_reuse
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, axis_indices, volume
 from tensorcalc.pipeline import Job
@@ -18,7 +19,7 @@ from tensorcalc.planning.planner import lower
 @lru_cache(maxsize=256)
 def prepared(job: Job) -> Routine:
     """The job's routine, in which a reduction is inside another only if it is too large to store."""
-    routine, budget = lower(unrolled(job.routine)), job.budget
+    routine, budget = without_reuse(lower(unrolled(job.routine))), job.budget
     # Blocks are planned apart, and may round differently, so a contested value is always an array.
     block = Block.beside(fused := hoist(fuse(routine, budget, repeats_contests=False), budget))
     for statement in fused.statements:

@@ -14,7 +14,7 @@ from tensorcalc.planning.costs import points
 from tensorcalc.planning.machine import own_cache_bytes
 from tensorcalc.planning.patterns import as_own_product
 from tensorcalc.planning.plan import Strides
-from tensorcalc.planning.tiles.grouping import Group
+from tensorcalc.planning.tiles.grouping import TiledGroup
 
 #: For a byte in a core's own cache, for one beyond it, and more for one on a page that is new.
 _NEAR, _FAR, _NEW = 1 / 24, 1 / 6, 1 / 5
@@ -28,7 +28,7 @@ _SHORT_RUN = 512
 _LARGEST_PIECE, _FEW_ROWS = 2**22, 64
 
 
-class Choice(NamedTuple):
+class TileLength(NamedTuple):
     cycles: float
     chunk: int
 
@@ -76,7 +76,7 @@ def as_a_whole(routine: Routine) -> float:
     return _arithmetic(routine.statements) + sum(moved) + _NEW * sum(held) * (sum(held) >= _KEPT_BYTES)
 
 
-def in_tiles(routine: Routine, group: Group, strides: Mapping[Tensor, Strides]) -> Choice:
+def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strides]) -> TileLength:
     """The best length of a tile. `routine` is the group's, as it will be fused."""
     axes, length = group.axes, max(2, typical(group.length))
     moved = [pair for statement in routine.statements for pair in _touched(statement).items()]
@@ -90,7 +90,7 @@ def in_tiles(routine: Routine, group: Group, strides: Mapping[Tensor, Strides]) 
     starts = sum([_PER_PRODUCT if as_own_product(each) else _PER_LOOP for each in routine.statements])
     has_products, arithmetic = any(map(as_own_product, routine.statements)), _arithmetic(routine.statements)
 
-    def choices() -> Iterator[Choice]:
+    def choices() -> Iterator[TileLength]:
         for chunk in [2**power for power in range(length.bit_length() - 1)]:
             if chunk > _FEW_ROWS and chunk * pieces[0] > _LARGEST_PIECE:
                 return
@@ -109,7 +109,7 @@ def in_tiles(routine: Routine, group: Group, strides: Mapping[Tensor, Strides]) 
             # A product with few rows leaves part of its tile of registers idle.
             idle = arithmetic * 3 / chunk if has_products and not is_cut_again else 0
             again = length / chunk * (whole * max(rate, _rate(shared)) + starts)
-            yield Choice(arithmetic + idle + cut * rate + crossing + again, chunk)
+            yield TileLength(arithmetic + idle + cut * rate + crossing + again, chunk)
 
     return min(choices())
 

@@ -12,7 +12,7 @@ from tensorcalc.planning.cutting import axis_along, can_slice, index_over
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class TiledGroup:
     """The statements of a routine in three parts, of which the middle one runs in tiles."""
 
     before: Sequence[Statement]
@@ -54,7 +54,9 @@ def ports_read(statement: Define | Scatter, index: Index) -> list[Port]:
     return ports + ([Port(base, port_of(statement, index).axis)] if base else [])
 
 
-def group_along(routine: Routine, seed: Port, large: Collection[Tensor], barred: Collection[Tensor]) -> Group:
+def group_along(
+    routine: Routine, seed: Port, large: Collection[Tensor], barred: Collection[Tensor]
+) -> TiledGroup:
     """Nothing is computed twice, so whatever needs a result of all the tiles comes after them."""
     indices = _flood(routine.statements, seed, large, barred)
     before: list[Statement] = []
@@ -76,7 +78,7 @@ def group_along(routine: Routine, seed: Port, large: Collection[Tensor], barred:
         (after if statement.target in late else before).append(statement)
     needed = {*routine.outputs, *[tensor for statement in after for tensor in statement.reads]}
     reads = {port: None for each in inside.items() for port in ports_read(*each) if port.tensor not in made}
-    return Group(
+    return TiledGroup(
         before, inside, after, list(reads), [port for port in made.values() if port.tensor in needed]
     )
 

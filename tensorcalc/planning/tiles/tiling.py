@@ -19,7 +19,7 @@ from tensorcalc.planning.plan import Strides
 from tensorcalc.planning.planner import fused
 from tensorcalc.planning.target import Target
 from tensorcalc.planning.tiles.estimates import as_a_whole, in_tiles, rough_bytes
-from tensorcalc.planning.tiles.grouping import Group, group_along, port_of, ports_read
+from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, port_of, ports_read
 
 #: The estimates are rough, so tiles have to promise this share of the time; or the next, if they save memory.
 _WORTH, _BEARABLE = 0.9, 1.25
@@ -62,11 +62,11 @@ class _Tiler:
                 loop = loop_statements(self._loop(group, chunk, strides, is_shared))
                 routine = routine.with_statements([*group.before, *loop, *group.after])
             else:
-                tried.update(group.axes)
+                tried.update([tensor for each in groups for tensor in each.axes])
         return None if routine is plain else fused(verified(routine, "tiling"), self.budget, self.target)
 
     def _loop(
-        self, group: Group, wish: int, strides: Mapping[Tensor, Strides], is_shared: bool
+        self, group: TiledGroup, wish: int, strides: Mapping[Tensor, Strides], is_shared: bool
     ) -> Iteration[Routine]:
         length = int(group.length)
         near = sorted(range(wish * 2 // 3 + 1, wish * 3 // 2 + 1), key=lambda each: abs(each - wish))
@@ -107,7 +107,7 @@ def _large(routine: Routine) -> list[Tensor]:
 
 def _groups(
     routine: Routine, seed: Tensor, large: list[Tensor], strides: Mapping[Tensor, Strides]
-) -> Iterator[Group]:
+) -> Iterator[TiledGroup]:
     for axis, length in enumerate(seed.lengths):
         group = group_along(routine, Port(seed, axis), large, ()) if length > 1 else None
         if group and len(group.inside) > 1 and group.writes:
@@ -127,11 +127,11 @@ def _groups(
                 yield smaller
 
 
-def _gain(group: Group, strides: Mapping[Tensor, Strides]) -> float:
+def _gain(group: TiledGroup, strides: Mapping[Tensor, Strides]) -> float:
     return as_a_whole(group.routine) - in_tiles(group.routine, group, strides).cycles
 
 
-def _tasks(count: int, group: Group) -> int:
+def _tasks(count: int, group: TiledGroup) -> int:
     """1 if the tiles are too few to keep the cores busy. The work within each is then shared."""
     if cores() == 1 or count < 0.8 * cores() * -(-count // cores()):
         return 1

@@ -22,7 +22,7 @@ from tensorcalc.targets.cpu.kernels.memory import transposed
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 from tensorcalc.targets.cpu.machine_code import Code, Machine, compiled
-from tensorcalc.targets.cpu.products.writing import LEFT, OUT, RIGHT, SPARE, Group, Writer
+from tensorcalc.targets.cpu.products.writing import LEFT, OUT, RIGHT, SPARE, Axes, ProductWriter
 
 #: The most of each in a block. A sum in single precision is rounded as BLAS's is.
 _ROWS, _COLUMNS, _TERMS = 256 * TILE_ROWS, 1024, 384
@@ -63,14 +63,14 @@ def room() -> int:
 
 @cache
 def product_kernel(dtype: DType, machine: Machine) -> Code:
-    writer = Writer(dtype, machine.vector_bytes // dtype.itemsize)
+    writer = ProductWriter(dtype, machine.vector_bytes // dtype.itemsize)
     _Kernel(writer, machine.registers // 8).take_tasks()
     return compiled(writer.builder.module(["%numbers", "%state", "%room", "%arrays"]))
 
 
 @dataclass(slots=True)
 class _Kernel:
-    writer: Writer
+    writer: ProductWriter
     #: Across a tile. With one for each row's total, these fill the processor's.
     registers: int
 
@@ -92,7 +92,7 @@ class _Kernel:
         row_parts, term_parts, column_parts, between_parts, adds, packs_left, panel_bytes, *rest = numbers
         groups, axes = [], writer.place("%numbers", _FIXED_NUMBERS)
         for length, rank in zip(rest[:4], rest[4:], strict=True):
-            groups.append(Group(length, rank, axes))
+            groups.append(Axes(length, rank, axes))
             axes = writer.place(axes, rank * 4)
         batch, rows, terms, columns = groups
         depth = _rounded_up(terms.length, term_parts)

@@ -16,7 +16,7 @@ OUT, LEFT, RIGHT = range(3)
 _WORDS = 4
 
 
-class Group(NamedTuple):
+class Axes(NamedTuple):
     """Indices that count as one, the fastest first."""
 
     length: Vector
@@ -26,7 +26,7 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Writer:
+class ProductWriter:
     dtype: DType
     lanes: int
     builder: Builder = field(default_factory=Builder)
@@ -106,7 +106,7 @@ class Writer:
 
         self.builder.branch(condition.operand, [], lambda: written(chosen), lambda: written(otherwise), False)
 
-    def offset(self, group: Group, array: int, position: Vector) -> Vector:
+    def offset(self, group: Axes, array: int, position: Vector) -> Vector:
         def one_axis(axis: Operand, carried: list[Operand]) -> list[Operand]:
             (rest, total), own = (
                 map(self.integer, carried),
@@ -118,7 +118,7 @@ class Writer:
         start = [("i64", position.operand), ("i64", "0")]
         return self.integer(self.builder.loop("0", group.rank.operand, "1", start, one_axis)[1])
 
-    def tabulate(self, table: Operand, group: Group, array: int, first: Vector, count: Vector) -> None:
+    def tabulate(self, table: Operand, group: Axes, array: int, first: Vector, count: Vector) -> None:
         """Write the offsets of `count` positions, and then the last again, for the lanes beyond the end."""
         length, step = self.word(group.axes, 0), self.word(group.axes, 1 + array)
 
