@@ -72,6 +72,7 @@ from tensorcalc.planning.windows import is_moving_window, window_strides, with_w
 
 _Order = tuple[Index, ...]
 _BATCH, _KEPT, _SUMMED = range(3)
+_SHORT_AXIS = 4
 
 
 def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing, carried: int = 0) -> Plan:
@@ -86,7 +87,7 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     if placing.target.compiles and any([wants_threads(each, placing.target) for each in routine.statements]):
         placing = replace(placing, has_threads=True)
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
-    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing)
+    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing, routine.outputs)
     layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
     for pair in map(as_matrix_product, routine.statements):
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
@@ -159,6 +160,7 @@ class _Layouts:
     strides: dict[Tensor, Strides]
     in_c_order: set[Tensor]
     placing: Placing
+    outputs: Sequence[Tensor]
     #: For each tensor: the first matrix product that reads it, the load, and the other factor.
     consumers: dict[Tensor, tuple[Pair, Load, Expression]] = field(default_factory=dict)
     #: Transposed copies that earlier products made, which later ones may read too.
@@ -196,11 +198,13 @@ class _Layouts:
         return stepped(results, self.strides, self.block, partial(lay_out, placing=placing))
 
     def _add(self, statement: Define | Scatter) -> None:
-        pair = as_matrix_product(statement)
+        pair, is_kernel = as_matrix_product(statement), self.placing.target.will_compile(statement, self.placing.is_tile)
+        # In a tile, a product with a vector is a loop like any other, and may share a pass.
+        pair = None if pair and self.placing.is_tile and is_kernel and not pair.is_dense else pair
         is_window = self.placing.repeats and is_moving_window(statement)
         own = as_own_product(statement) if self.placing.target.compiles else None
         own = None if own and own.guarded and not self.placing.short_cuts else own
-        is_whole = pair or own or is_window or self.placing.target.will_compile(statement)
+        is_whole = pair or own or is_window or is_kernel
         if not is_whole and (parts := in_blocks(statement, self.placing, self.block)):
             self.add_all(parts)
             return
@@ -310,8 +314,10 @@ class _Layouts:
             if all([moves.get(index) for index in order]):
                 order = _outermost_first(order, moves)
                 break
-        if statement.target not in self.consumers:
-            return order
+        if statement.target not in self.consumers or not self.consumers[statement.target][0].is_dense and self.placing.is_tile:
+            is_inner = self.placing.is_tile and statement.target not in self.outputs
+            # A short axis, as of a point's coordinates, would leave most of a register empty.
+            return tuple(sorted(order, key=lambda index: index.length > _SHORT_AXIS)) if is_inner else order
         pair, load, other = self.consumers[statement.target]
         own = dict(zip(load.free, statement.indices, strict=True))
         roles = self._roles(statement)

@@ -24,6 +24,7 @@ from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis
 
 #: Higher powers lose too many digits by repeated multiplication.
 _HIGHEST_MULTIPLIED_POWER = 8
+_LOWEST = build.integer(-(2**63))
 
 
 def lower_reductions(routine: Routine) -> Routine:
@@ -33,6 +34,8 @@ def lower_reductions(routine: Routine) -> Routine:
     def rule(node: Expression) -> Expression | None:
         if build.is_call(node, "stop_gradient"):
             return node.arguments[0]
+        if _is_guard(node):
+            return node.children[1]
         if build.is_call(node, "variation"):
             return build.constant(0, node.dtype)
         if build.is_call(node, "warn_if"):
@@ -59,8 +62,21 @@ def lower_reductions(routine: Routine) -> Routine:
 
 
 def _is_placeholder(node: Expression) -> bool:
-    return build.is_call(node, "stop_gradient", "variation", "warn_if") or (
-        isinstance(node, Reduce) and node.reduction == "logsumexp"
+    is_log_sum = isinstance(node, Reduce) and node.reduction == "logsumexp"
+    return is_log_sum or _is_guard(node) or build.is_call(node, "stop_gradient", "variation", "warn_if")
+
+
+def guarded(value: Expression, position: Expression) -> Expression:
+    """The value, in a branch that is always taken: a zero in its cotangent then wins over NaN upstream."""
+    return build.where(build.call("greater_equal", position, _LOWEST), value, build.constant(0, value.dtype))
+
+
+def _is_guard(node: Expression) -> bool:
+    condition = node.children[0] if build.is_call(node, "where") else node
+    return (
+        condition is not node
+        and build.is_call(condition, "greater_equal")
+        and condition.children[1] is _LOWEST
     )
 
 

@@ -6,11 +6,13 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Reduce, free_indices
 from tensorcalc.language.rewriting import fresh_indices, rebuild, rewrite, substitute
 from tensorcalc.language.statements import Block, Define, Routine, volume
+from tensorcalc.language.traversal import loads
 from tensorcalc.planning.paths import THOROUGH, Optimize, Path, find_path
 from tensorcalc.planning.patterns import as_matrix_product, as_pair, is_strided
 
@@ -18,6 +20,7 @@ from tensorcalc.planning.patterns import as_matrix_product, as_pair, is_strided
 _FEW_FACTORS = 3
 #: The terms of a sum are summed apart, though it changes the rounding, when that saves this much work.
 _WORTH_SPLITTING = 8
+_LEAST_TURNED = 2**16
 
 
 def order_products(routine: Routine, optimize: Optimize, paths: list[Path]) -> Routine:
@@ -77,7 +80,7 @@ class _Orderer:
             build.is_call(body, "divide") and set(indices).isdisjoint(body.arguments[1].free)
         ):
             return rebuild(body, [self._sum(indices, body.children[0]), *body.children[1:]])
-        function, factors = _factors(body)
+        function, factors = factors_of(body)
         if len(factors) == 1:
             return build.reduce("sum", indices, body)
         constants = [factor for factor in factors if isinstance(factor, Constant)]
@@ -150,7 +153,7 @@ def _with_scalars_last(path: Path, scalars: Sequence[int], count: int) -> Path:
     return (*steps, tuple(range(len(tensors) + len(scalars))))
 
 
-def _factors(body: Expression) -> tuple[str, list[Expression]]:
+def factors_of(body: Expression) -> tuple[str, list[Expression]]:
     """The kind of product that `body` is, and its factors. A divisor counts as a factor."""
     function = "mul_no_nan" if build.is_call(body, "mul_no_nan") else "multiply"
     factors: list[Expression] = []
@@ -181,7 +184,7 @@ def _is_contraction(term: Expression) -> bool:
     """Whether `term` is a product whose factors depend on different indices."""
     if build.is_call(term, "negative") or _is_linear_in_product(term):
         return _is_contraction(term.children[0])
-    return len({frozenset(factor.free) for factor in _factors(term)[1] if factor.free}) > 1
+    return len({frozenset(factor.free) for factor in factors_of(term)[1] if factor.free}) > 1
 
 
 def _is_linear_in_product(body: Expression) -> bool:
@@ -192,9 +195,30 @@ def _is_linear_in_product(body: Expression) -> bool:
     return keeps_precision and _is_contraction(argument)
 
 
+def is_safe_to_split(total: Call) -> bool:
+    """Whether summing each term apart has the same bound on its error: all but one are rounded anyway.
+
+    `a*b - c*d` is so, but `x - y` is exact, and has to be taken first.
+    """
+
+    def is_rounded(term: Expression) -> bool:
+        factors = [each for each in _innermost_factors(term) if each.free]
+        is_whole = [build.is_call(each, "cast") and each.arguments[0].dtype.kind in "biu" for each in factors]
+        return is_whole.count(False) > 1
+
+    return list(map(is_rounded, total.arguments)).count(False) <= 1
+
+
 def _splits(total: Call) -> bool:
     """Whether to sum each term on its own. Terms that may cancel stay together unless one needs BLAS."""
     points = volume(total.free)
+    read = [load for load in loads(total) if load.subscripts == load.free]
+    turned = [
+        one for one, two in combinations(read, 2) if one.tensor is two.tensor and {*one.free} == {*two.free}
+    ]
+    # Apart, each term of `f[i,j]*x[j] - f[j,i]*y[j]` can go through `f` as it lies, or as it is made.
+    if any([volume(load.free) >= _LEAST_TURNED for load in turned]) and is_safe_to_split(total):
+        return True
     for term in total.arguments:
         if _is_contraction(term):
             varying = [factor for factor in _innermost_factors(term) if factor.free]
@@ -209,7 +233,7 @@ def _splits(total: Call) -> bool:
 def _innermost_factors(term: Expression) -> list[Expression]:
     while build.is_call(term, "negative") or _is_linear_in_product(term):
         term = term.children[0]
-    return _factors(term)[1]
+    return factors_of(term)[1]
 
 
 def _with_shared_factors(total: Call) -> Expression | None:

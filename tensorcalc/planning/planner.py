@@ -29,7 +29,8 @@ from tensorcalc.planning.lowering import (
 )
 from tensorcalc.planning.masking import along_bands, with_masks_shared
 from tensorcalc.planning.ordering import order_products, store_operands
-from tensorcalc.planning.paths import Optimize, Path
+from tensorcalc.planning.paths import THOROUGH, Optimize, Path
+from tensorcalc.planning.regrouping import regrouped
 from tensorcalc.planning.rolling import with_rolled_tables
 from tensorcalc.planning.selections import with_selections_in_blocks
 from tensorcalc.planning.symmetry import symmetrise_factors
@@ -49,11 +50,23 @@ def _through(routine: Routine, *passes: Pass) -> Routine:
 
 
 def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Path]]:
-    """A flat routine whose products have two factors each, and the path of each product."""
+    """A flat routine whose products have two factors each, and the path of each product as it is written."""
+    plain = _through(routine, simplify)
+    ordered, paths = _as_written(plain, optimize)
+    if optimize in (None, THOROUGH) and (cheaper := _regrouped(plain)) is not plain:
+        ordered = _as_written(cheaper, optimize)[0]
+    return ordered, paths
+
+
+def _regrouped(routine: Routine) -> Routine:
+    return _through(routine, partial(with_bodies, change=_regrouped), regrouped)
+
+
+def _as_written(routine: Routine, optimize: Optimize) -> tuple[Routine, list[Path]]:
     paths: list[Path] = []
 
     def in_bodies(body: Routine) -> Routine:
-        ordered, own = (body, []) if "order" in body.settled else order(body, optimize)
+        ordered, own = (body, []) if "order" in body.settled else _as_written(body, optimize)
         paths.extend(own)
         return ordered
 
@@ -74,7 +87,7 @@ def order(routine: Routine, optimize: Optimize = None) -> tuple[Routine, list[Pa
 
 def reordered(routine: Routine) -> Routine:
     """For the products that a derivative or a pass has made."""
-    return routine if "order" in routine.settled else order(routine)[0]
+    return routine if "order" in routine.settled else _as_written(routine, None)[0]
 
 
 def lower(routine: Routine) -> Routine:

@@ -33,7 +33,7 @@ class Target:
     def can_compile(self, statement: Statement) -> bool:
         return False
 
-    def will_compile(self, statement: Statement) -> bool:
+    def will_compile(self, statement: Statement, is_tile: bool = False) -> bool:
         return False
 
     def can_inline(self, statement: Statement) -> bool:

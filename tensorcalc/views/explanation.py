@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from tensorcalc.binding.bind import Bound
-from tensorcalc.language import build
-from tensorcalc.language.expressions import Load, Reduce
+from tensorcalc.language.expressions import Load
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.sizes import present
-from tensorcalc.language.statements import Define, Factor, Iteration, Lengthwise, Scatter, Statement, size
+from tensorcalc.language.statements import Define, Factor, Iteration, Lengthwise, Scatter, Statement
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import Check
@@ -34,7 +33,6 @@ from tensorcalc.planning.plan import (
 )
 
 _HEADINGS = ("runs as", "flops", "size", "step")
-_MULTIPLY_OUT = "a bracket is never multiplied out, as its terms may cancel. Doing so by hand may speed up {}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,12 +101,6 @@ class Explanation:
 
 def explain_plan(bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation:
     rows = _rows_of(plan)
-    statements = [statement for step in plan.steps for statement in statements_of(step)]
-    rows += [
-        Row("hint", 0, 0, _MULTIPLY_OUT.format(each.target.name))
-        for each in statements
-        if _hides_products(each)
-    ]
     ranges = tuple(
         ", ".join(names) + ": " + ", ".join(f"{name} in {span}" for name, span in spans.items())
         for names, spans in bound.ranges
@@ -119,17 +111,6 @@ def explain_plan(bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation
     return Explanation(
         present(flops), present(costs.peak_bytes(plan)), present(naive), tuple(paths), ranges, tuple(rows)
     )
-
-
-def _hides_products(statement: Statement) -> bool:
-    """Whether a long summed product has a bracket of products, no one factor of which spans its loop."""
-    body, points = statement.body, costs.points(statement)
-    if not (isinstance(body, Reduce) and body.reduction == "sum" and build.is_call(body.body, "multiply")):
-        return False
-    terms = [term for each in body.body.arguments if build.is_call(each, "add") for term in each.arguments]
-    has_products = any(len(build.split_coefficient(term)[2]) > 1 for term in terms)
-    largest = max([size(statement.target), *[size(tensor) for tensor in statement.reads]])
-    return has_products and points > max(10**7, largest**1.5)
 
 
 def _rows_of(plan: Plan) -> list[Row]:

@@ -116,12 +116,3 @@ def test_a_notebook_gets_a_table_in_which_text_stays_text():
     page.feed(tc.explain("y[i] := (a[i] <script[i]) & (b[i] > 0)", a=(3,), script=(3,), b=(3,))._repr_html_())
     assert page.tags == {"p", "code", "table", "thead", "tbody", "tr", "th", "td"}
     assert "(a[i] < script[i]) & (b[i] > 0)" in page.text
-
-
-def test_a_bracket_that_keeps_products_from_blas_gets_a_hint():
-    text, shapes = (
-        "R[i,j,a,b] := V[k,l,c,d]*({}*t[j,l,b,d] - t[j,k,a,c]*t[i,l,b,d])",
-        dict.fromkeys("Vt", (10, 10, 24, 24)),
-    )
-    assert "by hand may speed up R" in str(tc.explain(text.format("t[i,k,a,c]"), shapes))
-    assert "hint" not in str(tc.explain("D[i,j] := w[k]*(X[i,k] - X[j,k])", w=(400,), X=(400, 400)))

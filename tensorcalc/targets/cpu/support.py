@@ -14,6 +14,8 @@ from tensorcalc.planning.windows import is_moving_window
 #: Beyond these, compiling takes too long.
 _MOST_NODES = 600
 _MOST_INDICES = 40
+#: A tile's statements run many times, so a kernel pays for far fewer points.
+_LEAST_IN_A_TILE = 2**9
 #: For each matrix function that has a kernel, the longest side of a matrix.
 _LARGEST_MATRIX = {
     **dict.fromkeys(["solve", "solve lower", "solve upper", "inv", "det", "logdet", "slogdet"], 16),
@@ -50,13 +52,14 @@ def can_inline(statement: Statement) -> bool:
     return can_compile(statement) and not repeats_a_contest(statement)
 
 
-def is_worth_compiling(statement: Statement) -> bool:
+def is_worth_compiling(statement: Statement, is_tile: bool = False) -> bool:
     if is_moving_window(statement) or needs_no_work(statement):
         return False
     if repeats_a_contest(statement):
         return bool(volume(statement.indices))
+    is_long = points(statement) >= _LEAST_IN_A_TILE if is_tile else is_large(statement)
     if (
-        not (is_large(statement) and size(statement.target) and volume(statement.indices))
+        not (is_long and size(statement.target) and volume(statement.indices))
         or points(statement) == 1
     ):
         return False

@@ -31,15 +31,15 @@ class Cpu(Target):
     def can_compile(self, statement: Statement) -> bool:
         return can_compile(statement)
 
-    def will_compile(self, statement: Statement) -> bool:
-        return is_worth_compiling(statement)
+    def will_compile(self, statement: Statement, is_tile: bool = False) -> bool:
+        return is_worth_compiling(statement, is_tile)
 
     def can_inline(self, statement: Statement) -> bool:
         return can_inline(statement)
 
     def with_kernels(self, plan: Plan, short_cuts: bool) -> Plan:
         if not any(
-            [isinstance(each, Pointwise) and is_worth_compiling(each.statements[0]) for each in plan.steps]
+            [isinstance(each, Pointwise) and is_worth_compiling(each.statements[0], plan.is_tile) for each in plan.steps]
         ):
             return plan
         with LOADING:

@@ -79,7 +79,7 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     large = [
         type(step) is Pointwise
         # A copy by one thread would draw the other threads' parts out of their caches.
-        and (is_worth_compiling(own := step.statements[0]) or (is_back_to_back and _is_large_copy(own)))
+        and (is_worth_compiling(own := step.statements[0], plan.is_tile) or (is_back_to_back and _is_large_copy(own)))
         for step in plan.steps
     ]
     scheduler = _Scheduler(
@@ -167,7 +167,7 @@ class _Scheduler:
         return result
 
     def _add(self, statement: Statement, dying: Sequence[Tensor] = ()) -> None:
-        if is_worth_compiling(statement):
+        if is_worth_compiling(statement, self.is_tile):
             self.add_kernel([statement], self._choice([statement]), dying)
         else:
             self.steps.append(Pointwise((statement,)))
