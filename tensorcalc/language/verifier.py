@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from tensorcalc.language import build
+from tensorcalc.language.along import RUNNING
 from tensorcalc.language.expressions import (
     BOOLEAN,
     INTEGER,
@@ -81,7 +82,7 @@ def _of_statement(statement: Statement, banned: Collection[str]) -> Iterator[str
     if isinstance(statement, Lengthwise):
         for operand in statement.operands:
             shape = list(operand.shape)
-            shape[statement.axis] = (target if statement.function == "sort" else operand).shape[
+            shape[statement.axis] = (operand if statement.function in RUNNING else target).shape[
                 statement.axis
             ]
             if (target.shape, target.dtype) != (tuple(shape), INTEGER if statement.part else operand.dtype):

@@ -55,6 +55,7 @@ from tensorcalc.planning.plan import (
     verified_plan,
 )
 from tensorcalc.planning.products import arranged
+from tensorcalc.planning.reaches import reach_of
 from tensorcalc.planning.recurrences import grouped, inlined_plan, rough_steps, stepped
 from tensorcalc.planning.routes import (
     is_worth_a_call,
@@ -87,7 +88,9 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     if placing.target.compiles and any([wants_threads(each, placing.target) for each in routine.statements]):
         placing = replace(placing, has_threads=True)
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
-    layouts = _Layouts(Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing, routine.outputs)
+    layouts = _Layouts(
+        Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing, routine
+    )
     layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
     for pair in map(as_matrix_product, routine.statements):
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
@@ -160,7 +163,7 @@ class _Layouts:
     strides: dict[Tensor, Strides]
     in_c_order: set[Tensor]
     placing: Placing
-    outputs: Sequence[Tensor]
+    routine: Routine
     #: For each tensor: the first matrix product that reads it, the load, and the other factor.
     consumers: dict[Tensor, tuple[Pair, Load, Expression]] = field(default_factory=dict)
     #: Transposed copies that earlier products made, which later ones may read too.
@@ -198,7 +201,10 @@ class _Layouts:
         return stepped(results, self.strides, self.block, partial(lay_out, placing=placing))
 
     def _add(self, statement: Define | Scatter) -> None:
-        pair, is_kernel = as_matrix_product(statement), self.placing.target.will_compile(statement, self.placing.is_tile)
+        pair, is_kernel = (
+            as_matrix_product(statement),
+            self.placing.target.will_compile(statement, self.placing.is_tile),
+        )
         # In a tile, a product with a vector is a loop like any other, and may share a pass.
         pair = None if pair and self.placing.is_tile and is_kernel and not pair.is_dense else pair
         is_window = self.placing.repeats and is_moving_window(statement)
@@ -258,7 +264,9 @@ class _Layouts:
         placing = replace(self.placing, c_order=False, is_tight=True, repeats=0)
         if loop.tasks:
             c_order = not self.in_c_order.isdisjoint(targets.values())
-            placing = replace(self.placing, c_order=c_order, is_tile=self.placing.is_tile or loop.tasks > 1)
+            placing = replace(
+                self.placing, c_order=c_order, is_cut=True, is_tile=self.placing.is_tile or loop.tasks > 1
+            )
         step = replace(loop.with_bodies(planned), writes=tuple(writes))
         body = step.bodies[loop.chunk]
         for (tensor, axis, _), piece in zip(writes, body.outputs, strict=True) if loop.tasks else ():
@@ -314,8 +322,10 @@ class _Layouts:
             if all([moves.get(index) for index in order]):
                 order = _outermost_first(order, moves)
                 break
-        if statement.target not in self.consumers or not self.consumers[statement.target][0].is_dense and self.placing.is_tile:
-            is_inner = self.placing.is_tile and statement.target not in self.outputs
+        if statement.target not in self.consumers or (
+            not self.consumers[statement.target][0].is_dense and self.placing.is_tile
+        ):
+            is_inner = self.placing.is_tile and statement.target not in self.routine.outputs
             # A short axis, as of a point's coordinates, would leave most of a register empty.
             return tuple(sorted(order, key=lambda index: index.length > _SHORT_AXIS)) if is_inner else order
         pair, load, other = self.consumers[statement.target]
@@ -355,6 +365,12 @@ class _Layouts:
     def _add_own_product(self, statement: Define | Scatter, pair: Pair) -> None:
         target, pull = statement.target, 2 if statement.target in self.in_c_order else 0.5
         found = arranged(statement, pair, self.strides, pull, is_shared=not self.placing.is_tile)
+        if self.placing.is_cut:
+            block = self.block.within()
+            found = replace(
+                found, step=replace(found.step, reach=reach_of(statement, pair, self.routine, block))
+            )
+            self.add_all(block.statements)
         self.strides[target], count = found.strides, found.step.parts.terms
         if count == 1:
             self.steps.append(found.step)

@@ -116,6 +116,15 @@ class Parts(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Reach:
+    """A product needs only the values of `index` from one of these scalars up to the other."""
+
+    index: Index
+    first: Tensor
+    stop: Tensor
+
+
+@dataclass(frozen=True, slots=True)
 class OwnProduct:
     """A product by our own kernel, which takes any layout and shares our threads.
 
@@ -127,6 +136,7 @@ class OwnProduct:
     pair: Pair
     packs_left: bool = False
     parts: Parts = field(default_factory=Parts)
+    reach: Reach | None = None
 
     @property
     def adds(self) -> bool:
@@ -217,6 +227,8 @@ def reads_of(step: Step) -> tuple[Tensor, ...]:
         return step.statement.target, *step.statement.reads, *[load.tensor for load in loads(step.is_right)]
     if isinstance(step, Check):
         return step.extremes
+    if isinstance(step, OwnProduct) and step.reach:
+        return *step.statement.reads, step.reach.first, step.reach.stop
     return tuple({tensor: None for statement in statements_of(step) for tensor in statement.reads})
 
 

@@ -75,7 +75,8 @@ class Placing:
     is_uncontested: bool = True
     #: Whether our threads are at work in the routine, so that those of BLAS would be in their way.
     has_threads: bool = False
-    #: Whether it is the body of a loop over tiles, all of which one thread runs.
+    #: Whether it is the body of a loop over tiles, and whether one thread then runs all of it.
+    is_cut: bool = False
     is_tile: bool = False
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from tensorcalc.planning.reaches import is_mask
 from tensorcalc.language.expressions import Call, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.sizes import typical
@@ -60,12 +61,14 @@ def _touched(statement: Statement) -> dict[Tensor, float]:
     for load in loads:
         entries = min(typical(volume(load.free)), typical(size(load.tensor)))
         touched[load.tensor] = max(touched.get(load.tensor, 0), entries * load.dtype.itemsize)
-    return {**touched, statement.target: 1.5 * rough_bytes(statement.target)}
+    touched[statement.target] = 1.5 * rough_bytes(statement.target)
+    # A product computes while it waits.
+    return {tensor: count / 2 for tensor, count in touched.items()} if as_own_product(statement) else touched
 
 
 def _rate(held: float) -> float:
-    """For a byte, among so many that are in use."""
-    return _NEAR + (_FAR - _NEAR) * min(1, max(0, held / own_cache_bytes() - 0.6) / 1.5)
+    """For a byte, among so many that are in use. They spill into the shared cache, and then beyond it."""
+    return _NEAR + (_FAR - _NEAR) * min(1, math.log2(max(1, 1.5 * held / own_cache_bytes())) / 3.5)
 
 
 def as_a_whole(routine: Routine) -> float:
@@ -89,6 +92,8 @@ def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strid
     shared = sum([rough_bytes(each) for each in tensors if each not in axes][:2])
     starts = sum([_PER_PRODUCT if as_own_product(each) else _PER_LOOP for each in routine.statements])
     has_products, arithmetic = any(map(as_own_product, routine.statements)), _arithmetic(routine.statements)
+    # Under a mask, a tile's products leave out what none of its rows needs.
+    spared = any([is_mask(node) for each in routine.statements for node in each.nodes]) / 3
 
     def choices() -> Iterator[TileLength]:
         for chunk in [2**power for power in range(length.bit_length() - 1)]:
@@ -106,8 +111,8 @@ def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strid
                     if each in axes
                 ]
             )
-            # A product with few rows leaves part of its tile of registers idle.
-            idle = arithmetic * 3 / chunk if has_products and not is_cut_again else 0
+            # A product with few rows leaves registers idle, and packs its other operand for little use.
+            idle = arithmetic * (6 / chunk - spared * (1 - chunk / length)) if has_products and not is_cut_again else 0
             again = length / chunk * (whole * max(rate, _rate(shared)) + starts)
             yield TileLength(arithmetic + idle + cut * rate + crossing + again, chunk)
 

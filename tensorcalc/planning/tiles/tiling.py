@@ -25,6 +25,7 @@ from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, port_of,
 _WORTH, _BEARABLE = 0.9, 1.25
 #: Planning stays quick, however many large tensors there are.
 _MOST_SEEDS = 12
+_LEAST_BYTES = 2**20
 _ANY_SIZE = 2**62
 
 
@@ -58,7 +59,7 @@ class _Tiler:
             whole, inner = (fused(group.routine, each, self.target) for each in (self.budget, _ANY_SIZE))
             cycles, chunk = in_tiles(inner, group, strides)
             is_too_large = any([rough_bytes(s.target) > 8 * self.budget for s in whole.statements])
-            if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large else _WORTH):
+            if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large or not is_shared else _WORTH):
                 loop = loop_statements(self._loop(group, chunk, strides, is_shared))
                 routine = routine.with_statements([*group.before, *loop, *group.after])
             else:
@@ -69,6 +70,7 @@ class _Tiler:
         self, group: TiledGroup, wish: int, strides: Mapping[Tensor, Strides], is_shared: bool
     ) -> Iteration[Routine]:
         length = int(group.length)
+        import os; wish=int(os.environ.get('CH',wish)) if wish>1 else wish #DEBUG
         near = sorted(range(wish * 2 // 3 + 1, wish * 3 // 2 + 1), key=lambda each: abs(each - wish))
         chunk = next((each for each in near if length % each == 0 and each < length), min(wish, length - 1))
 
@@ -101,8 +103,9 @@ class _Tiler:
 
 def _large(routine: Routine) -> list[Tensor]:
     """The tensors that do not stay in the cache from one statement to the next that uses them."""
+    least = max(_LEAST_BYTES, own_cache_bytes())
     uses = Counter([tensor for each in routine.statements for tensor in (each.target, *each.reads)])
-    return [each for each, count in uses.items() if count > 1 and bytes_of(each) >= own_cache_bytes()]
+    return [each for each, count in uses.items() if count > 1 and bytes_of(each) >= least]
 
 
 def _groups(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from tensorcalc.forks import LOADING
 from tensorcalc.language import build
 from tensorcalc.language.along import RUNNING
 from tensorcalc.language.expressions import INTEGER, Load
@@ -16,6 +17,7 @@ from tensorcalc.targets.arrays.library import NUMPY
 from tensorcalc.targets.cpu import operations
 from tensorcalc.targets.cpu.expressions import Memory
 from tensorcalc.targets.cpu.operations import spread
+from tensorcalc.targets.cpu.table import KERNEL, Buffer
 
 #: Insertion keeps so many values sorted in any row, and `_MOST_INSERTED` in one that is so many times longer.
 _FEW = 8
@@ -25,6 +27,9 @@ _MOST_INSERTED = 64
 def write_lengthwise(first: Lengthwise, parts: Sequence[Factor], memory: Memory) -> None:
     """The targets have their memory already."""
     if not size(first.target):
+        return
+    if first.function == "bucket":
+        _write_counting(first, memory)
         return
     if first.function != "sort":
         _write_running(first, memory)
@@ -40,6 +45,16 @@ def write_lengthwise(first: Lengthwise, parts: Sequence[Factor], memory: Memory)
 def _sort(first: Lengthwise, parts: Sequence[Factor], keys: Array, *outs: Array) -> None:
     for out, result in zip(outs, lengthwise(NUMPY, first, parts, keys), strict=True):
         out[...] = result
+
+
+def _write_counting(statement: Lengthwise, memory: Memory) -> None:
+    with LOADING:
+        from tensorcalc.targets.cpu.kernels.buckets import sorting_kernel
+
+    order, (keys,) = statement.target, statement.operands
+    memory.table.code.append(code := sorting_kernel())
+    places: list[int | Buffer] = [memory.buffers[order], 0, memory.buffers[keys], 0]
+    memory.table.add(KERNEL, code.address, 0, 2, 1, *places, size(keys), size(order) - size(keys) - 1)
 
 
 def _write_running(statement: Lengthwise, memory: Memory) -> None:

@@ -58,10 +58,7 @@ def is_worth_compiling(statement: Statement, is_tile: bool = False) -> bool:
     if repeats_a_contest(statement):
         return bool(volume(statement.indices))
     is_long = points(statement) >= _LEAST_IN_A_TILE if is_tile else is_large(statement)
-    if (
-        not (is_long and size(statement.target) and volume(statement.indices))
-        or points(statement) == 1
-    ):
+    if not (is_long and size(statement.target) and volume(statement.indices)) or points(statement) == 1:
         return False
     if is_search(statement.body) and size(statement.target) == 1:
         return False  # a kernel would have no index to put its lanes along

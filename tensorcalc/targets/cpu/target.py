@@ -39,7 +39,10 @@ class Cpu(Target):
 
     def with_kernels(self, plan: Plan, short_cuts: bool) -> Plan:
         if not any(
-            [isinstance(each, Pointwise) and is_worth_compiling(each.statements[0], plan.is_tile) for each in plan.steps]
+            [
+                isinstance(each, Pointwise) and is_worth_compiling(each.statements[0], plan.is_tile)
+                for each in plan.steps
+            ]
         ):
             return plan
         with LOADING:

@@ -158,6 +158,14 @@ def _prefetch(load: Load, point: Point) -> None:
         run.prefetch()
 
 
+def prefetch_entry(load: Load, point: Point) -> None:
+    """Ask for an entry at a sorted position, early enough for the row that it picks to be asked for too."""
+    (index,) = load.free
+    last = point.frame.arguments.number(index, index.length) - 1
+    later = XP.minimum(point.position(index) + 3 * _ROWS_AHEAD, last)
+    locate(load, point.moved({index: (later.operand, 0)})).run.prefetch()
+
+
 def prefetch_stream(load: Load, point: Point) -> None:
     """Ask early for more of an array that is read in order. The hardware stops guessing at each page."""
     if not is_gathered(load, point.vector) and (run := locate(load, point).run).move == 1:

@@ -29,6 +29,7 @@ from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.memory import Arguments
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.nest import Kernel, Output, block_count, output_of
+from tensorcalc.targets.cpu.kernels.offsets import OffsetWriter
 from tensorcalc.targets.cpu.kernels.panels import room_for_panels, with_panels
 from tensorcalc.targets.cpu.kernels.points import Frame, Point, identity, joined, lane_numbers, unrolled
 from tensorcalc.targets.cpu.kernels.vectors import Vector
@@ -68,6 +69,7 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
         Arguments(builder), pointers, strides, tiling.lanes, tiling.registers, access.read, kernel.without_nan
     )
     tasks = math.prod(block_count(index, tiling, kernel.blocking) for index in kernel.blocking.shared)
+    tasks = kernel.blocking.buckets.count if kernel.blocking.buckets else tasks
     _Nest(kernel, outputs, frame).take_tasks(tasks)
     return Emitted(
         builder.module(["%numbers", "%state", "%room", "%arrays"]),
@@ -103,6 +105,9 @@ class _Nest:
     def _integer(self, operand: Operand) -> Vector:
         return Vector(self.frame.arguments.builder, INTEGER, 1, (operand,))
 
+    def _word(self, tensor: Tensor, position: Vector) -> Vector:
+        return OffsetWriter(INTEGER, 1, position.builder).word(self.frame.pointers[tensor], position)
+
     def take_tasks(self, tasks: int) -> None:
         tiling, blocking, arguments = self.kernel.tiling, self.kernel.blocking, self.frame.arguments
         builder = arguments.builder
@@ -129,7 +134,20 @@ class _Nest:
             in_turn = [
                 index for index in tiling.loops if index in blocking.sizes and index not in blocking.shared
             ]
-            self._take_blocks(in_turn, bounds, Point(self.frame, parts, tiling.vector))
+
+            def work() -> list[Operand]:
+                self._take_blocks(in_turn, bounds, Point(self.frame, parts, tiling.vector))
+                return []
+
+            if buckets := blocking.buckets:
+                first = task + whole[buckets.index][1]
+                start, stop = bounds[buckets.index] = (
+                    self._word(buckets.order, first),
+                    self._word(buckets.order, first + 1),
+                )
+                builder.branch((start < stop).operand, [], work, list)
+            else:
+                work()
             return "true", []
 
         builder.repeat([], one_task)
@@ -164,6 +182,10 @@ class _Nest:
             tiling.level(each.place.free) if each.combine else len(tiling.loops) for each in self.outputs
         ]
         starting = [number for number, level in enumerate(levels) if level == depth]
+        if depth == 1 and (buckets := self.kernel.blocking.buckets):
+            for load in loads(*[each for output in self.outputs for each in output.expressions]):
+                if load.free == (buckets.index,) and load.tensor is not buckets.order:
+                    access.prefetch_entry(load, tile.point)
         if depth == len(tiling.loops):
             for load in self.kernel.streamed:
                 for point in unrolled(tile.point, tiling.copies, load.free):

@@ -106,9 +106,22 @@ class Tiling:
     def step(self, index: Index) -> int:
         return self.lanes * self.registers if index is self.vector else self.copies.get(index, 1)
 
+    def starts_with(self, index: Index) -> bool:
+        return self.loops[0] is index and self.step(index) == 1
+
     def level(self, indices: Collection[Index]) -> int:
         """The number of loops that must be open before `indices` all have values."""
         return max([depth + 1 for depth, index in enumerate(self.loops) if index in indices], default=0)
+
+
+@dataclass(frozen=True, slots=True)
+class Buckets:
+    """Stretches of an index, no two of which address the same entry."""
+
+    index: Index
+    #: After an entry for each value of the index, it holds where each stretch starts, and the last one stops.
+    order: Tensor
+    count: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +133,8 @@ class Blocking:
     shared: tuple[Index, ...]
     #: Tasks may address the same entries, so each writes to a private copy.
     private: bool = False
+    #: If there are any, they are the tasks.
+    buckets: Buckets | None = None
 
 
 @dataclass(frozen=True, slots=True)

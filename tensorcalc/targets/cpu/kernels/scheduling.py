@@ -42,9 +42,11 @@ from tensorcalc.planning.plan import (
 from tensorcalc.planning.takeovers import entrywise_operand
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
+from tensorcalc.targets.cpu.kernels.buckets import in_buckets
 from tensorcalc.targets.cpu.kernels.estimates import CONFLICTING_STRIDE, Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import (
     Blocking,
+    Buckets,
     Kernel,
     Output,
     Tiling,
@@ -76,15 +78,20 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     is_back_to_back = plan.is_repeated and not any(
         [isinstance(step, MatrixProduct | Factorisation) for step in plan.steps]
     )
-    large = [
-        type(step) is Pointwise
-        # A copy by one thread would draw the other threads' parts out of their caches.
-        and (is_worth_compiling(own := step.statements[0], plan.is_tile) or (is_back_to_back and _is_large_copy(own)))
-        for step in plan.steps
-    ]
     scheduler = _Scheduler(
         machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back, plan.is_tile
     )
+    if not plan.is_tile and (plan.is_repeated or not plan.is_tight):
+        plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.sorted(step)]))
+    large = [
+        type(step) is Pointwise
+        # A copy by one thread would draw the other threads' parts out of their caches.
+        and (
+            is_worth_compiling(own := step.statements[0], plan.is_tile)
+            or (is_back_to_back and _is_large_copy(own))
+        )
+        for step in plan.steps
+    ]
     if plan.is_repeated:
         views = [step.statements[0].target for step in plan.steps if isinstance(step, View)]
         scheduler.cold.update(views, plan.outputs[len(plan.donated) :])
@@ -119,12 +126,24 @@ class _Scheduler:
     cold: set[Tensor] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
     choices: dict[Hashable, Choice] = field(default_factory=dict)
+    #: By the target of a scatter.
+    buckets: dict[Tensor, Buckets] = field(default_factory=dict)
+
+    def sorted(self, step: Step) -> list[Step]:
+        is_kernel = type(step) is Pointwise and is_worth_compiling(step.statements[0])
+        if not (found := is_kernel and in_buckets(statements_of(step)[0], self.block)):
+            return [step]
+        keys, sort, scatter, self.buckets[scatter.target] = found
+        self.strides.update({each.target: (1,) for each in (keys, sort)})
+        return [Pointwise((keys,)), Factorisation((sort,)), Pointwise((scatter,))]
 
     def _work(self, statements: Sequence[Statement]) -> Workload:
         return Workload.of([output_of(statement) for statement in statements], self.strides)
 
     def _choice(self, statements: Sequence[Statement]) -> Choice:
         """Long programs repeat their statements under other names, and the choice is the same for each."""
+        if buckets := self.buckets.get(statements[0].target):
+            return choose_tiling(self._work(statements), self.machine, buckets.index)
         tensors = dict.fromkeys(
             [each for statement in statements for each in (statement.target, *statement.reads)]
         )
@@ -157,6 +176,7 @@ class _Scheduler:
                 earlier, own = result[place]
                 both = (*statements_of(earlier), *statements_of(step))
                 is_free = needed.isdisjoint(statement.target for statement in statements_of(earlier))
+                is_free = is_free and self.buckets.keys().isdisjoint([each.target for each in both])
                 if own and choice and is_free and _can_share_a_pass(both):
                     joint = self._choice(both)
                     if joint.cycles < 0.9 * (own.cycles + choice.cycles):
@@ -188,6 +208,8 @@ class _Scheduler:
         )
         work = self._work(statements)
         blocking = choose_blocking(work, tiling, choice.cycles, self.is_back_to_back, self.is_tile)
+        if (buckets := self.buckets.get(statements[0].target)) and tiling.starts_with(buckets.index):
+            blocking = Blocking({}, (), buckets=buckets)
         read = [tensor for statement in statements for tensor in statement.reads]
         loaded = {load.tensor for statement in statements for load in statement.loads}
         reusable = [tensor for tensor in dying if read.count(tensor) == 1 and tensor not in loaded]

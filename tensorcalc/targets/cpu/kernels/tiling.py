@@ -32,13 +32,15 @@ class Choice:
     packed: Sequence[Load]
 
 
-def choose_tiling(work: Workload, machine: Machine) -> Choice:
+def choose_tiling(work: Workload, machine: Machine, outermost: Index | None = None) -> Choice:
+    """If any tiling can, it takes the values of `outermost` one by one, outside all other loops."""
     choices = [
         Choice(cycles, tiling, packed)
         for tiling in _tilings(work, machine)
         for cycles, packed in [estimate(work, tiling, machine)]
     ]
-    return min(choices, key=lambda choice: choice.cycles)
+    fitting = [each for each in choices if outermost and each.tiling.starts_with(outermost)]
+    return min(fitting or choices, key=lambda choice: choice.cycles)
 
 
 def _tilings(work: Workload, machine: Machine) -> Iterator[Tiling]:

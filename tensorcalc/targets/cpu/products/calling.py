@@ -20,7 +20,7 @@ def write_product(step: OwnProduct, memory: Memory) -> None:
     statement, pair, parts, machine = step.statement, step.pair, step.parts, host()
     assert machine is not None
     target, entry = statement.target, statement.target.dtype.itemsize
-    memory.allocate(target, is_zeroed=step.adds)
+    memory.allocate(target, is_zeroed=step.adds or bool(step.reach))
     loads = [
         each for each in (Load(target, statement.subscripts), pair.left, pair.right) if isinstance(each, Load)
     ]
@@ -30,6 +30,8 @@ def write_product(step: OwnProduct, memory: Memory) -> None:
         steps = zip(load.subscripts, memory.strides[load.tensor], strict=True)
         places += [memory.buffers[load.tensor], entry * sum([linear(each).offset * n for each, n in steps])]
     groups = [pair.batch, pair.rows, pair.inner, pair.columns]
+    for end in (step.reach.first, step.reach.stop) if step.reach else (target, target):
+        places += [memory.buffers[end], 0]
     axes = [_merged(group or (Index("#one", build.ONE),), moves, entry) for group in groups]
     between_parts = entry * memory.strides[target][0] if parts.terms > 1 else 0
     numbers = Numbers(
@@ -37,13 +39,14 @@ def write_product(step: OwnProduct, memory: Memory) -> None:
         between_parts,
         step.adds,
         step.packs_left,
+        groups.index((step.reach.index,)) if step.reach else 0,
         tuple(map(volume, groups)),
         tuple(map(len, axes)),
     )
     tasks = volume(pair.batch) * math.prod(parts[:3]) if parts.is_shared else 1
     memory.table.code.append(code := product_kernel(target.dtype, machine))
     words = [word for group in axes for axis in group for word in axis]
-    memory.table.add(KERNEL, code.address, room(), len(loads), tasks, *places, *numbers.words(), *words)
+    memory.table.add(KERNEL, code.address, room(), len(places) // 2, tasks, *places, *numbers.words(), *words)
 
 
 def _merged(group: tuple[Index, ...], moves: list[dict[Index, int]], entry: int) -> list[list[int]]:

@@ -20,9 +20,9 @@ from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.emit import NEXT_TASK
 from tensorcalc.targets.cpu.kernels.memory import transposed
 from tensorcalc.targets.cpu.kernels.namespace import XP
+from tensorcalc.targets.cpu.kernels.offsets import LEFT, OUT, RIGHT, SPARE, Axes, OffsetWriter
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 from tensorcalc.targets.cpu.machine_code import Code, Machine, compiled
-from tensorcalc.targets.cpu.products.writing import LEFT, OUT, RIGHT, SPARE, Axes, ProductWriter
 
 #: The most of each in a block. A sum in single precision is rounded as BLAS's is.
 _ROWS, _COLUMNS, _TERMS = 256 * TILE_ROWS, 1024, 384
@@ -30,7 +30,7 @@ _TABLES = {"left rows": _ROWS, "out rows": _ROWS, "left terms": _TERMS, "right t
 _TABLES |= {"right columns": _COLUMNS, "out columns": _COLUMNS, "are runs": _COLUMNS}
 _BAND = 8 * TILE_ROWS
 _TABLES |= {"band rows": _BAND, "band terms": _TERMS, "band": _BAND * _TERMS}
-_LINE, _FIXED_NUMBERS = 64, 15
+_LINE, _FIXED_NUMBERS = 64, 16
 
 
 class Numbers(NamedTuple):
@@ -44,12 +44,14 @@ class Numbers(NamedTuple):
     adds: int
     #: Whether `left` is packed too, a band of rows at a time, since its terms lie far apart.
     packs_left: int
+    #: The place among the groups of the one that two more arrays give a start and a stop for; 0 for none.
+    limited: int
     #: For the batch, the rows, the terms and the columns.
     lengths: tuple[int, ...]
     ranks: tuple[int, ...]
 
     def words(self) -> list[int]:
-        return [*self[:6], _panel_bytes(), *self.lengths, *self.ranks]
+        return [*self[:7], _panel_bytes(), *self.lengths, *self.ranks]
 
 
 def _panel_bytes() -> int:
@@ -63,14 +65,14 @@ def room() -> int:
 
 @cache
 def product_kernel(dtype: DType, machine: Machine) -> Code:
-    writer = ProductWriter(dtype, machine.vector_bytes // dtype.itemsize)
+    writer = OffsetWriter(dtype, machine.vector_bytes // dtype.itemsize)
     _Kernel(writer, machine.registers // 8).take_tasks()
     return compiled(writer.builder.module(["%numbers", "%state", "%room", "%arrays"]))
 
 
 @dataclass(slots=True)
 class _Kernel:
-    writer: ProductWriter
+    writer: OffsetWriter
     #: Across a tile. With one for each row's total, these fill the processor's.
     registers: int
 
@@ -89,7 +91,8 @@ class _Kernel:
     def take_tasks(self) -> None:
         writer, builder = self.writer, self.writer.builder
         numbers = [writer.word("%numbers", number) for number in range(_FIXED_NUMBERS)]
-        row_parts, term_parts, column_parts, between_parts, adds, packs_left, panel_bytes, *rest = numbers
+        row_parts, term_parts, column_parts, between_parts, adds, packs_left, *rest = numbers
+        limited, panel_bytes, *rest = rest
         groups, axes = [], writer.place("%numbers", _FIXED_NUMBERS)
         for length, rank in zip(rest[:4], rest[4:], strict=True):
             groups.append(Axes(length, rank, axes))
@@ -111,9 +114,11 @@ class _Kernel:
                 own.append(task.binary("urem", count))
                 task = task.binary("udiv", count)
             builder.leave_if((task >= batch.length).operand)
-            down = _part(rows.length, TILE_ROWS, own[0], row_parts)
-            across = _part(columns.length, writer.lanes, own[1], column_parts)
-            along = _part(terms.length, writer.lanes, own[2], term_parts)
+            down = self._within_reach(limited == 1, *_part(rows.length, TILE_ROWS, own[0], row_parts))
+            along = self._within_reach(limited == 2, *_part(terms.length, writer.lanes, own[2], term_parts))
+            across = self._within_reach(
+                limited == 3, *_part(columns.length, writer.lanes, own[1], column_parts)
+            )
             arrays = [
                 writer.moved(
                     builder.ordered(f"load ptr, ptr {writer.place('%arrays', array)}"),
@@ -145,11 +150,26 @@ class _Kernel:
                     0, height, _BAND, partial(self._band, arrays, count, width, packs_left, is_added)
                 )
 
-            is_empty = (down[0] >= down[1]) | (across[0] >= across[1])
+            is_empty = (down[0] >= down[1]) | (across[0] >= across[1]) | (along[0] >= along[1])
             writer.either(is_empty, list, lambda: writer.pieces(*down, _ROWS, some_rows))
             return "true", []
 
         builder.repeat([], one_task)
+
+    def _within_reach(self, is_limited: Vector, start: Vector, stop: Vector) -> tuple[Vector, Vector]:
+        writer, builder = self.writer, self.writer.builder
+
+        def narrowed() -> list[Operand]:
+            first, last = (
+                writer.word(builder.ordered(f"load ptr, ptr {writer.place('%arrays', RIGHT + n)}"), 0)
+                for n in (1, 2)
+            )
+            return [XP.maximum(start, first).operand, XP.minimum(stop, last).operand]
+
+        ends = builder.branch(
+            is_limited.operand, ["i64"] * 2, narrowed, lambda: [start.operand, stop.operand]
+        )
+        return writer.integer(ends[0]), writer.integer(ends[1])
 
     def _mark_runs(self, width: Vector) -> None:
         """For each register's worth of columns: whether they are neighbours in `out`, and all there."""

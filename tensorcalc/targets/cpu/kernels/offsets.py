@@ -1,4 +1,4 @@
-"""Loops, tables of offsets and vectors, as the kernel of a product needs them."""
+"""Loops, tables of offsets and vectors, for the kernels that are written by hand."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Axes(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class ProductWriter:
+class OffsetWriter:
     dtype: DType
     lanes: int
     builder: Builder = field(default_factory=Builder)
