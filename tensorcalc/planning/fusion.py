@@ -28,6 +28,7 @@ _LONG = 250
 #: Work that is worth a pass through memory.
 COSTLY = 8
 _FEW_POINTS = 4
+_MOST_SHARING = 4
 
 
 def storage_budget(routine: Routine) -> int:
@@ -72,6 +73,8 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool =
             uses[tensor].append((statement, None))
     inlined: dict[Tensor, Define] = {}
     finalisers: set[Tensor] = set()
+    # A sum that moved into the statement that finalises it might have to wait for its partners in a pass.
+    sharing: set[Tensor] = set()
     kept: list[Statement] = []
     outputs = set(routine.outputs)
 
@@ -90,24 +93,49 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool =
         if (
             isinstance(statement, Define)
             and statement.target not in outputs
+            and not (statement.target in sharing and is_storable(statement, budget))
             and _may_inline(statement, own, compiles)
         ):
             entries = size(statement.target)
             # A kernel unrolls the few points that share an entry, so a lone reader computes it only once.
             is_large = entries > budget
             is_read_once = is_large and len(own) == 1 and volume(space(own[0][0])) <= _FEW_POINTS * entries
+            is_shared = compiles and is_large and _share_a_pass(own, routine)
             if statement.target in contested:
                 is_too_large = repeats_contests and not is_storable(statement, budget)
                 inlines = is_too_large and _must_inline(statement, [consumer for consumer, _ in own], budget)
-            elif not is_storable(statement, budget) or is_read_once:
+            elif not is_storable(statement, budget) or is_read_once or is_shared:
                 inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
             else:
                 inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
+            if inlines and is_shared and len(own) > 1:
+                sharing.update([consumer.target for consumer, _ in own])
             if inlines:
                 inlined[statement.target] = statement
                 continue
         kept.append(statement)
     return routine.with_statements(kept)
+
+
+def _share_a_pass(uses: Sequence[tuple[Statement, Load | None]], routine: Routine) -> bool:
+    """Whether the readers are sums of the same entries, none of which waits for another."""
+    readers, load = {reader.target for reader, _ in uses}, uses[0][1]
+    if (
+        not load
+        or len(readers) > _MOST_SHARING
+        or not all(
+            own is load
+            and isinstance(reader.body, Reduce)
+            and volume(space(reader)) <= _FEW_POINTS * volume(load.free)
+            for reader, own in uses
+        )
+    ):
+        return False
+    later: set[Tensor] = set()
+    for statement in routine.statements:
+        if not (later | readers).isdisjoint(statement.reads):
+            later.add(statement.target)
+    return later.isdisjoint(readers)
 
 
 def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]], compiles: bool) -> bool:

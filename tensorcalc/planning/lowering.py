@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
-from functools import partial
 
 from tensorcalc.calculus.log_sums import shifted_terms, with_shifts_cancelled
 from tensorcalc.language import build
@@ -21,6 +21,7 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis_indices, covers
+from tensorcalc.language.traversal import walk
 
 #: Higher powers lose too many digits by repeated multiplication.
 _HIGHEST_MULTIPLIED_POWER = 8
@@ -127,11 +128,41 @@ def on_diagonals_alone(routine: Routine) -> Routine:
 def lower_powers(routine: Routine) -> Routine:
     """Small constant powers become products and roots."""
     return routine.with_statements(
-        each.map(partial(rewrite, rule=_multiplied_out))
+        each.map(lambda root: rewrite(_with_one_reciprocal(root), _multiplied_out))
         if any([build.is_call(n, "power") for n in each.nodes])
         else each
         for each in routine.statements
     )
+
+
+def _as_reciprocal_power(node: Expression) -> tuple[Expression, Expression, int] | None:
+    """The node as `factor*(1/base)^exponent`, for a real base and a whole exponent."""
+    is_quotient = build.is_call(node, "divide")
+    power = node.children[1] if is_quotient else node
+    if not (build.is_call(power, "power") and power.dtype.kind == "f"):
+        return None
+    base, exponent = power.arguments
+    value = exponent.value.real * (1 if is_quotient else -1) if isinstance(exponent, Constant) else 0
+    factor = node.children[0] if is_quotient else build.constant(1, node.dtype)
+    # With any other dividend, the power could overflow where the quotient does not.
+    is_plain = isinstance(factor, Constant) and 2**-8 < abs(factor.value) < 2**8
+    return (
+        (factor, base, int(value))
+        if is_plain and 0 < value <= _HIGHEST_MULTIPLIED_POWER and value % 1 == 0
+        else None
+    )
+
+
+def _with_one_reciprocal(root: Expression) -> Expression:
+    """`a/r^7 - b/r^4` takes one division, which is by far the slowest part of it."""
+    bases = Counter([found[1] for node in walk(root) if (found := _as_reciprocal_power(node))])
+
+    def rule(node: Expression) -> Expression | None:
+        if not (found := _as_reciprocal_power(node)) or bases[found[1]] < 2:
+            return None
+        return build.multiply(found[0], _whole_power(build.call("divide", 1, found[1]), found[2]))
+
+    return rewrite(root, rule) if any([count > 1 for count in bases.values()]) else root
 
 
 def _multiplied_out(node: Expression) -> Expression | None:

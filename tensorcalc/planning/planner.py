@@ -15,6 +15,7 @@ from tensorcalc.language.statements import Routine, Scan
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
+from tensorcalc.planning.aligning import aligned
 from tensorcalc.planning.convolutions import with_convolutions
 from tensorcalc.planning.factorising import factorised_in_bodies, factorised_once, with_subsets
 from tensorcalc.planning.fusion import fuse, hoist
@@ -111,6 +112,7 @@ def _lowered(routine: Routine) -> Routine:
         symmetrise_factors,
         simplify,
         factorised_once,
+        aligned,
         with_contests_marked,
     )
     return verified(lowered, "lowering", PLACEHOLDERS)

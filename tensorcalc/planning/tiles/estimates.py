@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tensorcalc.planning.reaches import is_mask
 from tensorcalc.language.expressions import Call, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.sizes import typical
@@ -15,6 +14,7 @@ from tensorcalc.planning.costs import points
 from tensorcalc.planning.machine import own_cache_bytes
 from tensorcalc.planning.patterns import as_own_product
 from tensorcalc.planning.plan import Strides
+from tensorcalc.planning.reaches import is_mask
 from tensorcalc.planning.tiles.grouping import TiledGroup
 
 #: For a byte in a core's own cache, for one beyond it, and more for one on a page that is new.
@@ -112,7 +112,11 @@ def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strid
                 ]
             )
             # A product with few rows leaves registers idle, and packs its other operand for little use.
-            idle = arithmetic * (6 / chunk - spared * (1 - chunk / length)) if has_products and not is_cut_again else 0
+            idle = (
+                arithmetic * (6 / chunk - spared * (1 - chunk / length))
+                if has_products and not is_cut_again
+                else 0
+            )
             again = length / chunk * (whole * max(rate, _rate(shared)) + starts)
             yield TileLength(arithmetic + idle + cut * rate + crossing + again, chunk)
 

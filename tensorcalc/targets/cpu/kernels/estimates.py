@@ -18,7 +18,7 @@ from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.patterns import is_strided
 from tensorcalc.planning.plan import Strides, index_strides
 from tensorcalc.targets.cpu.kernels.access import is_gathered
-from tensorcalc.targets.cpu.kernels.across_tile import is_affine, outer_nodes
+from tensorcalc.targets.cpu.kernels.across_tile import SHORT, is_affine, outer_nodes
 from tensorcalc.targets.cpu.kernels.nest import Output, Tiling, rough
 from tensorcalc.targets.cpu.machine_code import Machine
 
@@ -34,6 +34,8 @@ class Access:
     repeats: int  # by inner reductions
     #: In entries, for a step of each index.
     exact_moves: Mapping[Index, int]
+    #: The indices of the nest for each value of which an inner reduction reads it anew.
+    within: frozenset[Index] = frozenset()
 
     @cached_property
     def moves(self) -> dict[Index, int]:
@@ -47,6 +49,8 @@ class Workload:
     outputs: Sequence[Output]
     #: Arithmetic, in additions, by the indices of the nest that it depends on.
     arithmetic: Mapping[frozenset[Index], float]
+    #: The same, but with the body of a long inner reduction counted once, as it is written.
+    code: Mapping[frozenset[Index], float]
     reads: Sequence[Access]
     writes: Sequence[Access]  # one an output
 
@@ -56,25 +60,31 @@ class Workload:
         reads: list[Access] = []
         seen: set[tuple[Expression, frozenset[Index], int]] = set()
 
-        def visit(root: Expression, scope: frozenset[Index], local: Sequence[Index]) -> None:
+        spared: Counter[frozenset[Index]] = Counter()
+
+        def visit(
+            root: Expression, scope: frozenset[Index], local: Sequence[Index], within: frozenset[Index]
+        ) -> None:
             for node in outer_nodes(root):
-                indices, repeats = (
-                    scope.intersection(node.free),
-                    rough(volume(local)) if set(local) & set(node.free) else 1,
-                )
+                indices = scope.intersection(node.free)
+                repeats = rough(volume(local)) if set(local) & set(node.free) else 1
                 if (node, indices, repeats) in seen:
                     continue
                 seen.add((node, indices, repeats))
                 if isinstance(node, Load) and node.tensor in strides:
-                    reads.append(Access(node, indices, repeats, index_strides(node, strides)))
+                    again = within if repeats > SHORT else frozenset()
+                    reads.append(Access(node, indices, repeats, index_strides(node, strides), again))
                 elif isinstance(node, Reduce):
-                    arithmetic[indices] += repeats * rough(volume(node.indices))
-                    visit(node.body, scope.difference(node.indices), [*local, *node.indices])
+                    arithmetic[indices] += (terms := repeats * rough(volume(node.indices)))
+                    spared[indices] += (terms - 1) * (terms > SHORT)
+                    visit(
+                        node.body, scope.difference(node.indices), [*local, *node.indices], within | indices
+                    )
                 elif isinstance(node, Call):
                     width = 3 if node.dtype.kind == "c" else 1
-                    arithmetic[indices] += (
-                        repeats * width * FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
-                    )
+                    cost = width * FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
+                    arithmetic[indices] += repeats * cost
+                    spared[indices] += (repeats - 1) * cost * (repeats > SHORT)
 
         for output in outputs:
             arithmetic[frozenset(output.indices)] += {None: 0, "max": 3, "min": 3}.get(output.combine, 1)
@@ -85,7 +95,7 @@ class Workload:
             ):
                 arithmetic[frozenset(output.indices)] -= 1  # fused with the last multiplication
             for root in output.expressions[1:]:
-                visit(root, frozenset(output.indices), ())
+                visit(root, frozenset(output.indices), (), frozenset())
         writes = [
             Access(
                 each.place,
@@ -95,13 +105,13 @@ class Workload:
             )
             for each in outputs
         ]
-        return cls(outputs, arithmetic, reads, writes)
+        return cls(outputs, arithmetic, arithmetic - spared, reads, writes)
 
 
-def executions(tiling: Tiling, indices: frozenset[Index]) -> float:
+def executions(tiling: Tiling, indices: frozenset[Index], within: frozenset[Index] = frozenset()) -> float:
     """How many registers' worth of something that depends on `indices` is computed."""
     count = float(tiling.registers if tiling.vector in indices else 1)
-    for index in tiling.loops[: tiling.level(indices)]:
+    for index in tiling.loops[: tiling.level(indices | within)]:
         count *= -(-tiling.rough[index] // tiling.step(index))
     return count * math.prod([copies for index, copies in tiling.copies.items() if index in indices])
 
@@ -126,14 +136,20 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
     )
     cycles = sum([cost * executions(tiling, indices) for indices, cost in work.arithmetic.items()])
     # A costly function is a long chain of dependent operations, which only other registers can overlap.
-    chains = [(i, cost) for i, cost in work.arithmetic.items() if cost >= COSTLY and tiling.vector in i]
+    chains = [(i, cost) for i, cost in work.code.items() if cost >= COSTLY and tiling.vector in i]
     cycles += (
         sum([min(cost, 2 * COSTLY) * executions(tiling, indices) for indices, cost in chains])
         / tiling.registers
     )
+    # An inner reduction waits for each term, unless it has other totals to work on.
+    inner = [each for each in work.reads if each.within]
+    if inner:
+        totals = math.prod([tiling.step(index) for index in inner[0].within]) / tiling.lanes
+        waits = executions(tiling, inner[0].within) * inner[0].repeats * rates.LATENCY / max(1, totals)
+        cycles += waits
     packed = []
     for access in work.reads:
-        count = executions(tiling, access.indices) * access.repeats
+        count = executions(tiling, access.indices, access.within) * access.repeats
         if access.load in tiling.panels:
             cycles += 0.8 * count + _filling_cost(access, tiling)
             continue
@@ -162,8 +178,9 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         if tiling.vector not in access.indices:
             cycles += count * (tiling.registers + 6)
         elif revisits and not isinstance(output.statement, Scatter):
+            # Single precision is converted, and added to twice as many registers' worth of memory.
             cycles += (
-                count * 3
+                count * (8 if output.combine == "sum" and output.term.dtype.char in "fF" else 3)
                 + rates.PER_PACKED_ENTRY * rough(size(access.load.tensor))
                 + _cache_misses(access, tiling)
             )

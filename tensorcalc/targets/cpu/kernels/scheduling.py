@@ -31,6 +31,7 @@ from tensorcalc.planning.plan import (
     MatrixProduct,
     Plan,
     Pointwise,
+    Redo,
     Step,
     Strides,
     View,
@@ -54,7 +55,7 @@ from tensorcalc.targets.cpu.kernels.nest import (
     output_of,
     rough,
 )
-from tensorcalc.targets.cpu.kernels.short_cuts import redo_for_nan, without_shifted_scatter
+from tensorcalc.targets.cpu.kernels.short_cuts import redo_for_nan, with_mask_outside, without_shifted_scatter
 from tensorcalc.targets.cpu.kernels.tiling import MOST_COPIES, Choice, choose_tiling
 from tensorcalc.targets.cpu.machine_code import Machine, host
 from tensorcalc.targets.cpu.support import can_compile, is_worth_compiling
@@ -69,9 +70,18 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     """The plan with its large loops scheduled."""
     machine = host()
     assert machine is not None
+    redos: dict[Tensor, Redo] = {}
+
+    def masked(step: Step) -> Step:
+        is_kernel = type(step) is Pointwise and is_worth_compiling(step.statements[0], plan.is_tile)
+        if not (found := is_kernel and with_mask_outside(statements_of(step)[0])):
+            return step
+        redos[found[0].target] = found[1]
+        return Pointwise((found[0],))
+
     if short_cuts:
         plan = replace(
-            plan, steps=tuple([each for step in plan.steps for each in without_shifted_scatter(step)])
+            plan, steps=tuple([masked(each) for step in plan.steps for each in without_shifted_scatter(step)])
         )
     names = [tensor.name for tensor in plan.strides]
     # BLAS has threads of its own, which ours would be in the way of.
@@ -107,6 +117,7 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
             redo = redo_for_nan(statements[0]) if short_cuts and len(statements) == 1 else None
             scheduler.add_kernel(statements, choice, dying, without_nan=bool(redo))
             scheduler.steps += [redo] if redo else []
+            scheduler.steps += [redos[each.target] for each in statements if each.target in redos]
     return replace(plan, steps=tuple(scheduler.steps), strides=scheduler.strides)
 
 

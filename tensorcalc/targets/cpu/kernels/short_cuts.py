@@ -4,15 +4,35 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Load, Reduce
+from tensorcalc.language.expressions import Constant, Index, Load, Reduce
+from tensorcalc.language.masks import margins
 from tensorcalc.language.statements import Define, Scatter, Statement, axis_indices, size, volume
+from tensorcalc.language.traversal import walk
 from tensorcalc.planning.inversion import as_correlation
 from tensorcalc.planning.plan import Pointwise, Redo, Step, all_finite
 from tensorcalc.targets.cpu.kernels.across_tile import is_affine
 from tensorcalc.targets.cpu.kernels.nest import output_of
 from tensorcalc.targets.cpu.support import is_worth_compiling
+
+#: Functions that are finite at finite arguments, short of overflow.
+_TAME = (
+    "add",
+    "negative",
+    "multiply",
+    "abs",
+    "abs2",
+    "floor",
+    "ceil",
+    "round",
+    "trunc",
+    "sin",
+    "cos",
+    "tanh",
+    "cast",
+)
 
 
 def without_shifted_scatter(step: Step) -> Sequence[Step]:
@@ -24,6 +44,43 @@ def without_shifted_scatter(step: Step) -> Sequence[Step]:
     ):
         return Pointwise((found[0],)), Redo(statement, all_finite(found[1]))
     return (step,)
+
+
+def with_mask_outside(statement: Statement) -> tuple[Define, Redo] | None:
+    """A sum of `where(mask, f, 0)*g` as one of `where(mask, f*g, 0)`, whose loop can be narrowed.
+
+    They are equal if `g` is finite. A glance at small tensors shows that, if it is made of them tamely.
+    """
+    output = output_of(statement)
+    if not (isinstance(statement, Define) and output.combine == "sum" and statement.body.dtype.kind == "f"):
+        return None
+    body, factors = statement.body, output.term.children if build.is_call(output.term, "multiply") else ()
+    masked = next(
+        (each for each in factors if build.is_call(each, "where") and build.is_constant(each.children[2], 0)),
+        None,
+    )
+    if not (
+        masked and isinstance(body, Reduce) and body.body is output.term and margins(masked.children[0])[0]
+    ):
+        return None
+    others = list(factors)
+    others.remove(masked)
+    conditions = []
+    for node in walk(*others):
+        divides = build.is_call(node, "divide", "remainder")
+        if isinstance(node, Load) and 32 * size(node.tensor) <= volume(output.indices) and is_affine(node):
+            conditions += [all_finite(node.tensor)] if node.dtype.kind == "f" else []
+        elif divides and isinstance(divisor := node.children[1], Constant | Load):
+            conditions.append(build.reduce("all", divisor.free, build.call("not_equal", divisor, 0)))
+        elif not (
+            isinstance(node, Index)
+            or build.is_call(node, *_TAME)
+            or (isinstance(node, Constant) and abs(node.value) < math.inf)
+        ):
+            return None
+    mask, chosen, zero = masked.children
+    total = build.reduce("sum", body.indices, build.where(mask, build.multiply(chosen, *others), zero))
+    return replace(statement, body=total), Redo(statement, build.conjunction(dict.fromkeys(conditions)))
 
 
 def redo_for_nan(statement: Statement) -> Redo | None:

@@ -154,8 +154,7 @@ def _tiles(
     """Numbers of registers along the vector axis, with copies along one other index."""
     in_lanes = [access for access in (*work.reads, *work.writes) if vector in access.indices]
     load = (
-        sum(min(cost, _VERY_COSTLY + 1) for indices, cost in work.arithmetic.items() if vector in indices)
-        * copies
+        sum(min(cost, _VERY_COSTLY + 1) for indices, cost in work.code.items() if vector in indices) * copies
     )
     room = 1 if load > _VERY_COSTLY else 4 if load > COSTLY else machine.registers // 2
     for registers in (8, 4, 2, 1):

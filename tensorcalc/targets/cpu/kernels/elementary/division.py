@@ -21,6 +21,8 @@ def remainder(x: Vector, y: Vector) -> Value:
 def _of_floats(name: str, x: Vector, y: Vector) -> Value:
     if not has_fma():
         return from_numpy(name, x, y)
+    if name == "remainder" and y.lanes == 1 < x.lanes:
+        return _by_reciprocal(x, y)
     quotient = (x / y).intrinsic("floor")
     rest = (-quotient).intrinsic("fma", y, x)
     # The division may have rounded up to an integer, as 1/0.1 does. The rest then has the wrong sign.
@@ -32,6 +34,19 @@ def _of_floats(name: str, x: Vector, y: Vector) -> Value:
     # NumPy's own quotient is exact only up to here.
     is_usual = (abs(quotient) < 2.0 ** (layout_of(x).fraction - 2)) & (abs(y) < math.inf)
     return patched(usual, ~is_usual, lambda: from_numpy(name, x, y))
+
+
+def _by_reciprocal(x: Vector, y: Vector) -> Value:
+    """The remainder, for a divisor that all lanes share.
+
+    Any multiple within three quarters of `y` leaves an exact rest. One that is near `y/2` might not.
+    """
+    nearest = x.fma(y.like(1) / y, x.like(-0.25)).intrinsic("rint")
+    rest = (-nearest).intrinsic("fma", y, x)
+    usual = (flipped(rest, bits_of(y)) < 0).select(rest + y, rest).intrinsic("copysign", y)
+    limit = 2.0 ** (layout_of(x).fraction - 4)
+    is_usual = abs(nearest) < ((abs(y) < limit) & (abs(y) > 1 / limit)).select(y.like(limit), 0)
+    return patched(usual, ~is_usual, lambda: from_numpy("remainder", x, y))
 
 
 def _of_integers(x: Vector, y: Vector) -> tuple[Vector, Vector]:
