@@ -104,7 +104,11 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool =
             if statement.target in contested:
                 is_too_large = repeats_contests and not is_storable(statement, budget)
                 inlines = is_too_large and _must_inline(statement, [consumer for consumer, _ in own], budget)
-            elif not is_storable(statement, budget) or is_read_once or is_shared:
+            elif (
+                not (is_storable(statement, budget) or _is_dear_to_repeat(statement, own))
+                or is_read_once
+                or is_shared
+            ):
                 inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
             else:
                 inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
@@ -115,6 +119,12 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool =
                 continue
         kept.append(statement)
     return routine.with_statements(kept)
+
+
+def _is_dear_to_repeat(statement: Define, uses: Sequence[tuple[Statement, Load | None]]) -> bool:
+    """Whether it is read at several places, and made of several passes over memory of its own size."""
+    passes = [load for load in statement.loads if size(load.tensor) >= size(statement.target)]
+    return len({load for _, load in uses}) > 1 and len(passes) > 1
 
 
 def _share_a_pass(uses: Sequence[tuple[Statement, Load | None]], routine: Routine) -> bool:

@@ -59,7 +59,7 @@ class _Tiler:
             whole, inner = (fused(group.routine, each, self.target) for each in (self.budget, _ANY_SIZE))
             cycles, chunk = in_tiles(inner, group, strides)
             is_too_large = any([rough_bytes(s.target) > 8 * self.budget for s in whole.statements])
-            if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large or not is_shared else _WORTH):
+            if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large else _WORTH):
                 loop = loop_statements(self._loop(group, chunk, strides, is_shared))
                 routine = routine.with_statements([*group.before, *loop, *group.after])
             else:
