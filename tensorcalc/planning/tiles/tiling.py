@@ -70,9 +70,6 @@ class _Tiler:
         self, group: TiledGroup, wish: int, strides: Mapping[Tensor, Strides], is_shared: bool
     ) -> Iteration[Routine]:
         length = int(group.length)
-        import os
-
-        wish = int(os.environ.get("CH", wish)) if wish > 1 else wish  # DEBUG
         near = sorted(range(wish * 2 // 3 + 1, wish * 3 // 2 + 1), key=lambda each: abs(each - wish))
         chunk = next((each for each in near if length % each == 0 and each < length), min(wish, length - 1))
 
