@@ -26,8 +26,6 @@ class Everyday:
     shortcuts: Sequence[Way] = ()
     #: Further peers for the value, by the module that they need. These ways are given NumPy.
     others: Mapping[str, Sequence[Way]] = field(default_factory=dict)
-    #: Our gradient takes many seconds a call, so it is raced only with `--slow`.
-    slow_gradient: bool = False
 
     def inputs(self, scale: float, gradient: bool) -> Arrays:
         random = np.random.default_rng(0)
@@ -41,6 +39,18 @@ class Everyday:
         real, imaginary = random.standard_normal((2, *result.shape))
         cotangent = real + 1j * imaginary if np.iscomplexobj(result) else real
         return arrays | {"cotangent": np.asarray(cotangent, result.dtype)}
+
+
+def alike(
+    name: str,
+    source: str,
+    draw: Callable[..., Arrays],
+    lengths: Mapping[str, int],
+    *ways: Way,
+    dtype: str = "float64",
+) -> Everyday:
+    """A formula that is written in the same way in both libraries."""
+    return Everyday(name, source, draw, lengths, torch=ways, jax=ways, dtype=dtype)
 
 
 def complex_normal(random: np.random.Generator, **shapes: tuple[int, ...]) -> Arrays:

@@ -44,7 +44,6 @@ TRIPLES = Everyday(
     torch=[_triples],
     jax=[_triples],
     others={"numpy": [_triples]},
-    slow_gradient=True,
 )
 
 #: The side of the periodic box. With 1,728 atoms, the density is that of a liquid.

@@ -1,27 +1,19 @@
 """Functions of entries, distances, products and linear algebra."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from benchmarks.everyday.formula import Everyday, complex_normal
+from benchmarks.everyday.formula import Everyday, alike, complex_normal
 from benchmarks.formulas import distances
 from benchmarks.formulas.formula import Arrays, normal
 from benchmarks.peers import load_jax
 from benchmarks.ways import Way
 
-
-def _alike(
-    name: str, source: str, draw: Callable[..., Arrays], lengths: Mapping[str, int], *ways: Way
-) -> Everyday:
-    """A formula that is written in the same way in both libraries."""
-    return Everyday(name, source, draw, lengths, torch=ways, jax=ways)
-
-
-SHORT_VECTORS = _alike(
+SHORT_VECTORS = alike(
     "functions of short vectors",
     "y[i] := tanh(a[i])*exp(-b[i]^2) + sin(a[i])",
     partial(normal, a=(1000,), b=(1000,)),
@@ -29,7 +21,7 @@ SHORT_VECTORS = _alike(
     lambda library, a, b: library.tanh(a) * library.exp(-(b**2)) + library.sin(a),
 )
 
-FEW_POINTS = _alike(
+FEW_POINTS = alike(
     "distances among few points",
     "y[i,j] := (X[i,k] - X[j,k])^2 |> sqrt(_ + 1)",
     partial(normal, X=(50, 3)),
@@ -37,7 +29,7 @@ FEW_POINTS = _alike(
     lambda library, X: library.sqrt(distances.by_differences(library, X, X) + 1),
 )
 
-ROSENBROCK = _alike(
+ROSENBROCK = alike(
     "Rosenbrock's function",
     "s := 100*(x[i+1] - x[i]^2)^2 + (1 - x[i])^2",
     partial(normal, x=(100,)),
@@ -45,7 +37,7 @@ ROSENBROCK = _alike(
     lambda library, x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(),
 )
 
-COMPLEX_LOGARITHM = _alike(
+COMPLEX_LOGARITHM = alike(
     "complex logarithm",
     "y[i,j] := log(z[i] - u[j])*sqrt(z[i])",
     lambda random, side: complex_normal(random, z=(side,), u=(side,)),
@@ -53,7 +45,7 @@ COMPLEX_LOGARITHM = _alike(
     lambda library, z, u: library.log(z[:, None] - u) * library.sqrt(z)[:, None],
 )
 
-POWER = _alike(
+POWER = alike(
     "fractional power",
     "y[i,j] := (a[i] + b[j])^1.7",
     lambda random, side: {name: random.uniform(0.5, 2, side) for name in "ab"},
@@ -61,7 +53,7 @@ POWER = _alike(
     lambda library, a, b: (a[:, None] + b) ** 1.7,
 )
 
-KHATRI_RAO = _alike(
+KHATRI_RAO = alike(
     "tensor times Khatri-Rao product",
     "y[i,r] := T[i,j,k]*B[j,r]*D[k,r]",
     lambda random, side: normal(random, T=(side,) * 3, B=(side, 16), D=(side, 16)),
@@ -76,7 +68,7 @@ def _antisymmetrised(library: ModuleType, V: Any, A: Any, B: Any) -> Any:
     return half - half.T
 
 
-ANTISYMMETRISED = _alike(
+ANTISYMMETRISED = alike(
     "antisymmetrised product",
     "y[i,j] := V[k,l]*(A[i,k]*B[j,l] - A[j,k]*B[i,l])",
     lambda random, side: normal(random, **dict.fromkeys("VAB", (side, side))),
@@ -182,6 +174,23 @@ NEAREST_CENTRE = Everyday(
     shortcuts=[partial(_nearest, way) for way in distances.SHORTCUTS],
 )
 
+
+def _ten_nearest(distances: Any) -> Any:
+    return distances.topk(10, largest=False).values
+
+
+NEIGHBOURS = Everyday(
+    "ten nearest neighbours",
+    "D[i,j] := (X[i,k] - Y[j,k])^2; near[i,r] := sort(D[i,j], lowest=10); y[i,r] := sqrt(near[i,r])",
+    lambda random, points: normal(random, X=(points, 3), Y=(points, 3)),
+    {"points": 10_000},
+    torch=[
+        lambda torch, X, Y: _ten_nearest(torch.cdist(X, Y)),
+        lambda torch, X, Y: _ten_nearest(_exact_distances(torch, X, Y)),
+    ],
+    jax=[],
+)
+
 FORMULAS = (
     SHORT_VECTORS,
     FEW_POINTS,
@@ -194,4 +203,5 @@ FORMULAS = (
     LIKELIHOOD,
     DISTANCES,
     NEAREST_CENTRE,
+    NEIGHBOURS,
 )
