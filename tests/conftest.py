@@ -55,6 +55,17 @@ def compile_every_loop(monkeypatch):
     forget_plans()
 
 
+@pytest.fixture
+def without_tiles(monkeypatch):
+    """For tests that need a large intermediate array, which tiles would spare."""
+    from tests.support import forget_plans
+
+    monkeypatch.setattr("tensorcalc.pipeline.tiled", lambda *_: None)
+    forget_plans()
+    yield
+    forget_plans()
+
+
 @pytest.fixture(autouse=True)
 def _on_kernels_if_asked(request):
     if os.environ.get("TENSORCALC_TEST_KERNELS"):

@@ -116,7 +116,7 @@ class Parts(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Reach:
+class NeededRange:
     """A product needs only the values of `index` from one of these scalars up to the other."""
 
     index: Index
@@ -136,7 +136,7 @@ class OwnProduct:
     pair: Pair
     packs_left: bool = False
     parts: Parts = field(default_factory=Parts)
-    reach: Reach | None = None
+    reach: NeededRange | None = None
 
     @property
     def adds(self) -> bool:

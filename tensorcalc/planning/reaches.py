@@ -14,12 +14,12 @@ from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Block, Define, Routine, Statement, covers, size
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.patterns import Pair
-from tensorcalc.planning.plan import Reach, all_finite
+from tensorcalc.planning.plan import NeededRange, all_finite
 
 _LEAST_LENGTH = 128
 
 
-def reach_of(statement: Statement, pair: Pair, routine: Routine, block: Block) -> Reach | None:
+def reach_of(statement: Statement, pair: Pair, routine: Routine, block: Block) -> NeededRange | None:
     """The statements that work it out are added to `block`."""
     for counts, other in _what_counts(statement, pair, routine):
         own = [index for index in counts.free if index not in pair.batch and index.length != 1]
@@ -33,7 +33,7 @@ def reach_of(statement: Statement, pair: Pair, routine: Routine, block: Block) -
                 is_used = build.call("logical_or", is_used, build.call("logical_not", is_finite))
             first = build.reduce("min", [index], build.where(is_used, index, index.extent))
             stop = build.reduce("max", [index], build.where(is_used, build.add(index, 1), 0))
-            return Reach(index, block.define("first", (), first), block.define("stop", (), stop))
+            return NeededRange(index, block.define("first", (), first), block.define("stop", (), stop))
     return None
 
 

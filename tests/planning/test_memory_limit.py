@@ -53,6 +53,7 @@ def inputs_of(shapes):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.usefixtures("without_tiles")
 def test_the_limit_holds_with_gradients(job):
     source, shapes, megabytes = JOBS[job]
     inputs, limit = inputs_of(shapes), int(megabytes * MEGABYTE)
@@ -166,6 +167,7 @@ def test_many_slices_in_single_precision_stay_accurate():
     assert total == pytest.approx(4000**2 * 8 * np.float64(X[0, 0]) ** 2, rel=2e-6)
 
 
+@pytest.mark.usefixtures("without_tiles")
 def test_without_a_limit_the_machine_sets_one(monkeypatch):
     monkeypatch.setattr(resources, "total_memory", lambda: 4 * MEGABYTE)
     monkeypatch.setattr(resources, "_MODEST_BYTES", 0)

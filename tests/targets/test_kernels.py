@@ -209,6 +209,7 @@ def test_an_operand_whose_indices_were_merged_keeps_its_layout(machine, monkeypa
 def test_batches_of_small_matrices_from_panels(seed, monkeypatch):
     monkeypatch.setattr(scheduling, "host", lambda: MACHINES[seed % 3])
     monkeypatch.setattr("tensorcalc.planning.layouts.prefers_a_loop", lambda *_: True)
+    monkeypatch.setattr("tensorcalc.planning.patterns.LEAST_OWN_POINTS", 2**62)
     every_tiling, filled = tiling._tilings, []
 
     def those_with_panels(work, machine):

@@ -87,6 +87,7 @@ MEASURED = [
 
 @pytest.mark.parametrize("grad", [False, True])
 @pytest.mark.parametrize(("source", "shapes"), MEASURED)
+@pytest.mark.usefixtures("without_tiles")
 def test_peak_bytes_is_what_a_run_takes(source, shapes, grad):
     inputs = {name: np.ones(shape) for name, shape in shapes.items()}
     options = {"cotangent": np.ones(tc.contract(source, **inputs).shape)} if grad else {}
