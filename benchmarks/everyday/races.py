@@ -1,4 +1,4 @@
-"""Race everyday formulas against PyTorch and JAX: their values, and with the gradient of a random cotangent."""
+"""Race everyday formulas against PyTorch and JAX: values, and with the gradient of a random cotangent."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -12,7 +12,7 @@ import tensorcalc as tc
 from benchmarks.cases import OURS, Contestant, Group, Race
 from benchmarks.harness import Method
 from benchmarks.sizes import scaled
-from benchmarks.suites.everyday import with_tensorcalc
+from benchmarks.everyday.races import with_tensorcalc
 from benchmarks.ways import Way, with_numpy, with_torch, with_torch_pullback
 
 METHOD = Method(rounds=3, budget=0.6, pause=0.05)

@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 
 import tensorcalc as tc
+from tensorcalc.planning.tiles.estimates import TileLength
 from tests.support import arrays, as_tuple, forget_plans, from_strict, to_strict
 
 
@@ -53,6 +54,17 @@ def kernels(case):
         planning__rates__PARALLEL_CYCLES=200,
         planning__patterns__LEAST_OWN_POINTS=1,
         targets__cpu__kernels__narrowing__LEAST_NARROWED=1,
+    ):
+        return plain(case)
+
+
+def tiles(case):
+    """Whatever can run in tiles does, two or three positions at a time."""
+    with patched(
+        planning__tiles__tiling___LEAST_BYTES=1,
+        planning__tiles__tiling__own_cache_bytes=lambda: 1,
+        planning__tiles__tiling__in_tiles=lambda *_: TileLength(-1, 1 + len(case.text) % 3),
+        targets__cpu__support___LEAST_IN_A_TILE=1,
     ):
         return plain(case)
 
@@ -152,6 +164,7 @@ EXECUTORS = [
     value_alone,
     whole_arrays,
     kernels,
+    tiles,
     sliced,
     pullback,
     derived_text,
