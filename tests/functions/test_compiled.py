@@ -135,6 +135,21 @@ def test_quotients_and_remainders_are_numpys(dtype, has_fma):
         assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
 
 
+@every_dtype
+def test_remainders_by_one_divisor_are_numpys(dtype):
+    """Such a kernel multiplies by the reciprocal."""
+    random, ends = np.random.default_rng(1), special_values(dtype)
+    for y in np.concatenate([ends, np.array([0.1, 3, -7.3], dtype), spread(random, dtype, 12, -30, 30)]):
+        with np.errstate(all="ignore"):
+            halves = y / 2 * spread(random, dtype, 6000, -2, np.finfo(dtype).nmant + 3).round()
+            near = [np.nextafter(halves, dtype(end)) for end in (-np.inf, np.inf)]
+            x = np.concatenate([ends, halves, *near, spread(random, dtype, 6000)])
+            expected = x % y
+        actual = kernel("r[i] := x[i] % y", x=x, y=np.asarray(y))
+        assert_array_equal(actual, expected)
+        assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
+
+
 @pytest.mark.parametrize("formula", ["x[i] % 3", "x[i] // 3", "log(im*x[i])", "x[i]^im", "lgamma(x[i])"])
 def test_they_are_compiled(formula):
     assert "compiled" in str(tc.explain(f"y[i] := {formula}", x=np.ones(50_000)))
