@@ -10,9 +10,9 @@ import numpy as np
 
 import tensorcalc as tc
 from benchmarks.cases import OURS, Contestant, Group, Race
+from benchmarks.everyday.races import with_tensorcalc
 from benchmarks.harness import Method
 from benchmarks.sizes import scaled
-from benchmarks.everyday.races import with_tensorcalc
 from benchmarks.ways import Way, with_numpy, with_torch, with_torch_pullback
 
 METHOD = Method(rounds=3, budget=0.6, pause=0.05)

@@ -145,7 +145,7 @@ def test_remainders_by_one_divisor_are_numpys(dtype):
             near = [np.nextafter(halves, dtype(end)) for end in (-np.inf, np.inf)]
             x = np.concatenate([ends, halves, *near, spread(random, dtype, 6000)])
             expected = x % y
-        actual = kernel("r[i] := x[i] % y", x=x, y=np.asarray(y))
+        actual = tc.contract("r[i] := x[i] % y", x=x, y=np.asarray(y))
         assert_array_equal(actual, expected)
         assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
 

@@ -42,7 +42,7 @@ def test_generated_programs_in_tiles(seed):
     assert not list(faults(seed, [executors.tiles]))
 
 
-@pytest.mark.parametrize(("heads", "mask"), zip([1, 3, 2, 1], MASKS, strict=True))
+@pytest.mark.parametrize(("heads", "mask"), [*zip([1, 3, 2, 1], MASKS, strict=True)])
 def test_attention_under_a_mask(heads, mask):
     source, inputs = ATTENTION.format(mask=mask), attention_inputs(heads, 701)
     allowed, cotangent = MASKS[mask](*np.ogrid[:701, :701]), sample(heads, 701, 16, seed=5)
