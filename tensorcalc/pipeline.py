@@ -32,6 +32,7 @@ from tensorcalc.planning.plan import Plan, Strides, dense_strides
 from tensorcalc.planning.planner import fused, lower, order, reordered
 from tensorcalc.planning.resources import check_feasible, check_shapes, fits
 from tensorcalc.planning.splitting import split
+from tensorcalc.planning.stencils import with_shifts_gathered
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
 from tensorcalc.planning.tiles.tiling import tiled
 
@@ -182,8 +183,10 @@ def planned(work: Job, strides: Sequence[Strides], target: Target) -> Plan:
     limit, placing = work.options.memory_limit, Placing(target, target.block, work.options.c_order)
     if limit is None and target.compiles:
         known = dict(zip(work.lowered.inputs, strides, strict=True))
-        routine = tiled(work.lowered, known, work.budget, target)
-        if routine and fits(plan := lay_out(routine, strides, placing), routine):
+        in_tiles = tiled(work.lowered, known, work.budget, target)
+        plain = in_tiles or _fused(work, target)
+        routine = verified(with_shifts_gathered(plain), "with_shifts_gathered")
+        if (in_tiles or routine is not plain) and fits(plan := lay_out(routine, strides, placing), routine):
             return plan
     routine = _fused(work, target)
     if limit is not None:

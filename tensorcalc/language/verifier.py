@@ -126,7 +126,7 @@ def _of_loop(statement: Loop, banned: Collection[str]) -> Iterator[str]:
         yield "the target is not of the type that the loop gives"
     if statement.part:
         return
-    if set(loop.bodies) != {loop.chunk, loop.length % loop.chunk} - {0}:
+    if set(loop.bodies) != {loop.chunk, loop.length % loop.chunk or loop.chunk}:
         yield "the bodies do not cover the loop's length"
     for count, body in loop.bodies.items():
         start = Port(Tensor("start", (), INTEGER))

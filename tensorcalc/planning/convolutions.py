@@ -14,10 +14,23 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import is_padded, linear, tidy, unwrapped
-from tensorcalc.language.rewriting import rebuild
+from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.simplify import can_inline
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, axis_indices, covers
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Routine,
+    Scatter,
+    Statement,
+    axis_indices,
+    covers,
+    size,
+    volume,
+)
 from tensorcalc.planning.patterns import as_own_product, as_pair, is_window, suits_our_kernel
+
+#: With so many reads of each entry, a copy costs less than the tests for an edge.
+_LEAST_TAPS = 6
 
 
 def with_convolutions(routine: Routine) -> Routine:
@@ -60,6 +73,22 @@ def with_convolutions(routine: Routine) -> Routine:
             formulas[statement.target] = statement
         block.statements.append(statement)
     return without_dead_statements(routine.with_statements(block.statements))
+
+
+def with_edges_written_out(statement: Statement, block: Block) -> Statement:
+    """A loop that slides a wide window over boundaries reads a copy that has them. `block` gains that."""
+    extended: dict[Define, Tensor] = {}
+
+    def rule(node: Expression) -> Expression | None:
+        if not (isinstance(node, Load) and any([isinstance(each, Boundary) for each in node.subscripts])):
+            return None
+        if not is_window(node):
+            return None
+        entries = volume(_extension(node)[0])
+        is_reused = volume(node.free) >= _LEAST_TAPS * entries and entries <= 2 * size(node.tensor)
+        return _from_extended(node, block, extended) if is_reused else None
+
+    return statement.map(lambda body: rewrite(body, rule)) if isinstance(statement, Define) else statement
 
 
 def _extension(load: Load) -> tuple[tuple[Index, ...], list[Expression], list[Expression]]:

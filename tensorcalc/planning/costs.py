@@ -47,6 +47,8 @@ from tensorcalc.planning.windows import is_moving_window
 
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
+#: A point with more work than so many additions counts for more, up to so many points.
+_PLAIN_WORK, _MOST_WEIGHT = 4, 8
 #: The general copy is nearly as fast as a kernel while its entries stay in the cache.
 LEAST_COMPILED_COPY = 2**18
 #: A single-precision sum of more terms than this is accumulated in double precision.
@@ -65,7 +67,10 @@ def points(statement: Statement) -> int:
 
 def is_large(statement: Statement) -> bool:
     is_plain_copy = is_copy(statement) and is_strided(statement.body)
-    return points(statement) >= (LEAST_COMPILED_COPY if is_plain_copy else LEAST_COMPILED_POINTS)
+    if is_plain_copy:
+        return points(statement) >= LEAST_COMPILED_COPY
+    work = sum([FUNCTIONS[node.function].cost for node in statement.nodes if isinstance(node, Call)])
+    return points(statement) * min(_MOST_WEIGHT, max(1, work // _PLAIN_WORK)) >= LEAST_COMPILED_POINTS
 
 
 def steps_of(step: Stepped) -> int:

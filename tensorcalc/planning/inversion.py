@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
-from tensorcalc.language.positions import Linear, linear, tidy
+from tensorcalc.language.positions import Linear, is_padded, linear, tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite
 from tensorcalc.language.statements import Define, Routine, Scatter, covers, size
 from tensorcalc.language.traversal import walk
@@ -96,7 +96,7 @@ def _solved(
         if isinstance(subscript, Index) and subscript.extent is length and subscript not in entry:
             entry.append(subscript)
             continue
-        form = linear(subscript)
+        form = linear(unwrapped(subscript) if is_padded(subscript) else subscript)
         moving = [i for i in signal.free if form.terms.get(i) == 1 and i not in weights.free]
         others = Linear({term: n for term, n in form.terms.items() if term not in moving}, form.offset)
         if not form.is_affine or len(moving) != 1 or any(term not in weights.free for term in others.terms):

@@ -100,7 +100,7 @@ _ROUTES = {
     "whole arrays, scatter in blocks": _blocks("blocks", "Scatter"),
     "products of the others": _step("reductions", "OthersProduct"),
     "check of an index array": _step("scatters", "Check"),
-    "slices": _step("softmaxes", "Iteration"),
+    "slices": _step("softmaxes", "Iteration", lambda step: not step.tasks),
     "kernel": _kernel("formulas", lambda kernel: True),
     "kernel, last tile overlaps": _kernel("formulas", _has_remainder),
     "kernel, unrolled": _kernel("batches", lambda kernel: kernel.tiling.copies),
@@ -122,6 +122,10 @@ _ROUTES = {
     "kernel, assumes no NaN": _kernel("tropical products", lambda kernel: kernel.without_nan),
     "kernel, careful of NaN": _redone("tropical products", lambda body: not as_pair(body)),
     "kernel, finds a position": Route("searches", "targets.cpu.kernels.across_tile._keep_winners"),
+    "kernel, interior of a row": Route("stencils", "targets.cpu.kernels.emit.in_the_interior"),
+    "shifted scatters in one pass": Route("stencils", "planning.stencils._joined"),
+    "our own product": _step("matrices", "OwnProduct"),
+    "tiles": _step("matrices", "Iteration", lambda step: step.tasks),
     "kernel, scatter as a gather": _step("convolutions", "Redo"),
 }
 ROUTES = {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
+from tensorcalc import pipeline
 from tests.fuzz import executors
 from tests.fuzz.programs import faults
 from tests.generators import WITH_ROWS, seeds
@@ -72,6 +73,16 @@ def test_attention_never_stores_its_scores(function, monkeypatch):
         peaks.append(peak_bytes(lambda: function(source, inputs))[1])  # noqa: B023
     assert peaks[1] < 2.5 * peaks[0]
     assert peaks[1] < 6000**2 * 8 / 6
+
+
+def test_new_lengths_share_a_tiled_plan(monkeypatch):
+    source, plans, plan = "y[n,k] := softmax[k](x[n,k])", [], pipeline.tiled
+    monkeypatch.setattr(pipeline, "tiled", lambda *each: plans.append(plan(*each)) or plans[-1])
+    for rows in range(1100, 1130):
+        x = sample(rows, 1500)
+        assert_close(tc.contract(source, x), np.exp(x) / np.exp(x).sum(1, keepdims=True))
+    assert all(plans)
+    assert 0 < len(plans) < 12
 
 
 @pytest.mark.parametrize("rows", [6000, 6007])

@@ -111,6 +111,14 @@ def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strid
                     if each in axes
                 ]
             )
+            # Unless it is one stretch of the result, a piece is made apart and then copied.
+            crossing += _FAR * sum(
+                [
+                    rough_bytes(each)
+                    for each in routine.outputs
+                    if math.prod(each.lengths[: axes.get(each, 0)]) != 1
+                ]
+            )
             # A product with few rows leaves registers idle, and packs its other operand for little use.
             idle = (
                 arithmetic * (6 / chunk - spared * (1 - chunk / length))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.positions import STEP
-from tensorcalc.language.sizes import typical
+from tensorcalc.language.sizes import Sizes, decided, typical
 from tensorcalc.language.statements import Block, Iteration, Port, Routine, Scatter, loop_statements
 from tensorcalc.language.verifier import verified
 from tensorcalc.planning.convolutions import with_convolutions
@@ -27,6 +27,7 @@ _WORTH, _BEARABLE = 0.9, 1.25
 _MOST_SEEDS = 12
 _LEAST_BYTES = 2**20
 _ANY_SIZE = 2**62
+_SHORT_AXIS = 63
 
 
 def tiled(routine: Routine, strides: Mapping[Tensor, Strides], budget: int, target: Target) -> Routine | None:
@@ -69,9 +70,9 @@ class _Tiler:
     def _loop(
         self, group: TiledGroup, wish: int, strides: Mapping[Tensor, Strides], is_shared: bool
     ) -> Iteration[Routine]:
-        length = int(group.length)
-        near = sorted(range(wish * 2 // 3 + 1, wish * 3 // 2 + 1), key=lambda each: abs(each - wish))
-        chunk = next((each for each in near if length % each == 0 and each < length), min(wish, length - 1))
+        length, chunk = group.length, _chunk(group.length, wish)
+        # A last tile of length 1 must not have a formula for its length.
+        length = int(length) if length % chunk == 1 else length
 
         def write_body(
             block: Block, pieces: Mapping[Port, Port], count: int, start: Expression
@@ -89,7 +90,7 @@ class _Tiler:
             return [known[port].tensor for port in group.writes]
 
         loop = iteration_of(length, chunk, group.reads, group.writes, write_body, start_name=f"{STEP}start")
-        tasks = _tasks(length // chunk, group) if is_shared else 1
+        tasks = decided(_tasks, [length // chunk, _most_tasks(group)]) if is_shared else 1
 
         def planned(body: Routine) -> Routine:
             pairs = zip(body.inputs, loop.reads, strict=False)
@@ -133,11 +134,24 @@ def _gain(group: TiledGroup, strides: Mapping[Tensor, Strides]) -> float:
     return as_a_whole(group.routine) - in_tiles(group.routine, group, strides).cycles
 
 
-def _tasks(count: int, group: TiledGroup) -> int:
-    """1 if the tiles are too few to keep the cores busy. The work within each is then shared."""
-    if cores() == 1 or count < 0.8 * cores() * -(-count // cores()):
-        return 1
-    # Each task has totals of its own, which should be small beside the data.
+def _chunk(length: int, wish: int) -> int:
+    """A short axis is cut evenly if it can be. A long one's plan serves other lengths too."""
+    if length > _SHORT_AXIS:
+        return wish
+    near = sorted(range(wish * 2 // 3 + 1, wish * 3 // 2 + 1), key=lambda each: abs(each - wish))
+    return next((each for each in near if length % each == 0 and each < length), min(wish, int(length) - 1))
+
+
+def _most_tasks(group: TiledGroup) -> int:
+    """Each task has totals of its own, which should be small beside the data."""
     totals = sum([rough_bytes(port.tensor) for port in group.writes if port.combine])
     data = sum([rough_bytes(port.tensor) for port in (*group.reads, *group.writes) if port.axis is not None])
-    return min(count, cores() * max(1, min(16, data // (16 * cores() * totals + 1))))
+    return cores() * max(1, min(16, data // (16 * cores() * totals + 1)))
+
+
+def _tasks(numbers: Sizes) -> int:
+    """1 if the tiles are too few to keep the cores busy. The work within each is then shared."""
+    count, most = numbers
+    if cores() == 1 or count < 0.8 * cores() * -(-count // cores()):
+        return 1
+    return min(most, count if count < cores() else cores() << (count // cores()).bit_length() - 1)

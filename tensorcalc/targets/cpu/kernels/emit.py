@@ -26,6 +26,7 @@ from tensorcalc.targets.cpu.kernels import access, complexes, narrowing
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, prepare
 from tensorcalc.targets.cpu.kernels.builder import Builder, Operand
 from tensorcalc.targets.cpu.kernels.complexes import Value
+from tensorcalc.targets.cpu.kernels.interiors import edge_margins, in_the_interior
 from tensorcalc.targets.cpu.kernels.memory import Arguments
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.nest import Kernel, Output, block_count, output_of
@@ -222,22 +223,34 @@ class _Nest:
         masks = [narrowing.mask_of(output) for output in self.outputs]
         shared = [margin for margin in masks[0] if all([margin in each for each in masks])]
         margins = narrowing.limiting(shared, index, settled)
-        if margins and tiling.rough[index] >= narrowing.LEAST_NARROWED:
-            return self._narrowed(depth, bounds, tile, totals, margins)
+        is_long = tiling.rough[index] >= narrowing.LEAST_NARROWED
+        if margins and is_long:
+            return self._narrowed(depth, bounds, tile, totals, margins, is_mask=True)
+
+        if is_long and index is tiling.vector and (margins := edge_margins(self.outputs, index, settled)):
+            return self._narrowed(depth, bounds, tile, totals, margins, is_mask=False)
         return self._tiles(depth, bounds, tile, *bounds[index], totals)
 
     def _narrowed(
-        self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals, margins: Sequence[Expression]
+        self,
+        depth: int,
+        bounds: _Bounds,
+        tile: _Tile,
+        totals: _Totals,
+        margins: Sequence[Expression],
+        is_mask: bool,
     ) -> _Totals:
-        """The loop in runs of tiles: those inside the mask, those outside it, and those on its edge."""
+        """The loop in runs of tiles: those inside the margins, those on an edge, and those outside a mask."""
         tiling, builder = self.kernel.tiling, self.frame.arguments.builder
         index = tiling.loops[depth]
         (start, stop), others = bounds[index], [each for each in free_indices(margins) if each is not index]
         reach = narrowing.stretches(margins, index, unrolled(tile.point, tiling.copies, others), start, stop)
-        inside = replace(self, outputs=[narrowing.within(each, margins) for each in self.outputs])
+        reach = reach if is_mask else reach._replace(some_start=start, some_stop=stop)
+        within = narrowing.within if is_mask else in_the_interior
+        inside = replace(self, outputs=[within(each, margins) for each in self.outputs])
         outside = replace(self, outputs=list(map(narrowing.without, self.outputs)))
         # Outside the mask there is nothing to do, unless entries are stored there for the first time.
-        skips = all(
+        skips = not is_mask or all(
             each.combine and (isinstance(each.statement, Scatter) or tiling.level(each.place.free) <= depth)
             for each in self.outputs
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tensorcalc.forks import cached_property
@@ -36,6 +36,8 @@ class Access:
     exact_moves: Mapping[Index, int]
     #: The indices of the nest for each value of which an inner reduction reads it anew.
     within: frozenset[Index] = frozenset()
+    #: Whether it is a piece of a large array, and so may be in no cache however small it is.
+    is_far: bool = False
 
     @cached_property
     def moves(self) -> dict[Index, int]:
@@ -55,7 +57,9 @@ class Workload:
     writes: Sequence[Access]  # one an output
 
     @classmethod
-    def of(cls, outputs: Sequence[Output], strides: Mapping[Tensor, Strides]) -> Workload:
+    def of(
+        cls, outputs: Sequence[Output], strides: Mapping[Tensor, Strides], far: Collection[Tensor] = ()
+    ) -> Workload:
         arithmetic: Counter[frozenset[Index]] = Counter()
         reads: list[Access] = []
         seen: set[tuple[Expression, frozenset[Index], int]] = set()
@@ -73,7 +77,11 @@ class Workload:
                 seen.add((node, indices, repeats))
                 if isinstance(node, Load) and node.tensor in strides:
                     again = within if repeats > SHORT else frozenset()
-                    reads.append(Access(node, indices, repeats, index_strides(node, strides), again))
+                    reads.append(
+                        Access(
+                            node, indices, repeats, index_strides(node, strides), again, node.tensor in far
+                        )
+                    )
                 elif isinstance(node, Reduce):
                     arithmetic[indices] += (terms := repeats * rough(volume(node.indices)))
                     spared[indices] += (terms - 1) * (terms > SHORT)
@@ -102,6 +110,7 @@ class Workload:
                 frozenset(each.indices) & set(each.place.free),
                 1,
                 index_strides(each.place, strides),
+                is_far=each.place.tensor in far,
             )
             for each in outputs
         ]
@@ -259,7 +268,7 @@ def _cache_misses(access: Access, tiling: Tiling) -> float:
     tensor = access.load.tensor
     if (
         not moving
-        or rough(bytes_of(tensor)) <= rates.OWN_CACHE_BYTES
+        or (rough(bytes_of(tensor)) <= rates.OWN_CACHE_BYTES and not access.is_far)
         or not access.indices.issuperset(tiling.loops)
     ):
         return 0

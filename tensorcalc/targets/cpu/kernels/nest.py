@@ -148,7 +148,7 @@ class Kernel(InPlace):
     without_nan: bool = False
     #: An operand that its one statement reads for the last time, and overwrites entry by entry.
     overwritten: Load | None = None
-    #: One access to each array that is a step's own part of a long stack, and so is in no cache.
+    #: One access to each array that is a step's or a tile's own part of a large array, and so is in no cache.
     streamed: tuple[Load, ...] = ()
     is_compiled: ClassVar[bool] = True
 

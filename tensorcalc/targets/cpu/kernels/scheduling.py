@@ -24,6 +24,7 @@ from tensorcalc.language.statements import (
     with_tensors,
 )
 from tensorcalc.planning import rates
+from tensorcalc.planning.convolutions import with_edges_written_out
 from tensorcalc.planning.costs import is_copy, points
 from tensorcalc.planning.plan import (
     PART,
@@ -45,6 +46,7 @@ from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
 from tensorcalc.targets.cpu.kernels.buckets import in_buckets
 from tensorcalc.targets.cpu.kernels.estimates import CONFLICTING_STRIDE, Workload, is_contiguous
+from tensorcalc.targets.cpu.kernels.merging import with_scatters_merged
 from tensorcalc.targets.cpu.kernels.nest import (
     Blocking,
     Buckets,
@@ -91,8 +93,12 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     scheduler = _Scheduler(
         machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back, plan.is_tile
     )
+    if not plan.is_tight:
+        plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.extended(step)]))
     if not plan.is_tile and (plan.is_repeated or not plan.is_tight):
         plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.sorted(step)]))
+    if not plan.is_tight:
+        plan = with_scatters_merged(plan, scheduler.buckets)
     large = [
         type(step) is Pointwise
         # A copy by one thread would draw the other threads' parts out of their caches.
@@ -105,6 +111,9 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     if plan.is_repeated:
         views = [step.statements[0].target for step in plan.steps if isinstance(step, View)]
         scheduler.cold.update(views, plan.outputs[len(plan.donated) :])
+    if plan.is_tile:
+        scheduler.far.update(plan.outputs)
+        scheduler.cold.update(plan.inputs, plan.outputs)
     steps = scheduler.grouped(plan.steps, large)
     last_read = {tensor: number for number, (step, _) in enumerate(steps) for tensor in reads_of(step)}
     kept = {*set(plan.inputs).difference(plan.donated), *plan.outputs}
@@ -133,8 +142,10 @@ class _Scheduler:
     is_repeated: bool
     is_back_to_back: bool
     is_tile: bool
-    #: The slices of stacks that no kernel has touched yet.
+    #: The slices of stacks, and a tile's pieces, that no kernel has touched yet.
     cold: set[Tensor] = field(default_factory=set)
+    #: A tile's pieces of the results.
+    far: set[Tensor] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
     choices: dict[Hashable, Choice] = field(default_factory=dict)
     #: By the target of a scatter.
@@ -148,8 +159,18 @@ class _Scheduler:
         self.strides.update({each.target: (1,) for each in (keys, sort)})
         return [Pointwise((keys,)), Factorisation((sort,)), Pointwise((scatter,))]
 
+    def extended(self, step: Step) -> list[Step]:
+        if not (type(step) is Pointwise and is_worth_compiling(step.statements[0], self.is_tile)):
+            return [step]
+        copies = self.block.within()
+        statement = with_edges_written_out(step.statements[0], copies)
+        for each in copies.statements:
+            axes = axes_in_memory(each.reads[0], self.strides[each.reads[0]])
+            self.strides[each.target] = dense_strides(each.target.lengths, axes)
+        return [Pointwise((each,)) for each in (*copies.statements, statement)]
+
     def _work(self, statements: Sequence[Statement]) -> Workload:
-        return Workload.of([output_of(statement) for statement in statements], self.strides)
+        return Workload.of([output_of(statement) for statement in statements], self.strides, self.far)
 
     def _choice(self, statements: Sequence[Statement]) -> Choice:
         """Long programs repeat their statements under other names, and the choice is the same for each."""
@@ -163,10 +184,11 @@ class _Scheduler:
         key = (
             tuple([with_tensors(statement, numbered) for statement in statements]),
             tuple(map(source, [step for each in strides.values() for step in each])),
+            frozenset([numbered[each] for each in tensors if each in self.far]),
         )
         if key not in self.choices:
             self.choices[key] = choose_tiling(
-                Workload.of(list(map(output_of, key[0])), strides), self.machine
+                Workload.of(list(map(output_of, key[0])), strides, key[2]), self.machine
             )
         choice, named = self.choices[key], dict(zip(numbered.values(), numbered, strict=True))
 

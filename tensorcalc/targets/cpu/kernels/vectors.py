@@ -72,6 +72,11 @@ class Vector:
         register, scalar, kind = self.operand, llvm_type(self.dtype), llvm_type(self.dtype, lanes)
         if lanes != self.lanes and not register.startswith("%"):
             register = f"splat ({scalar} {register})"
+        elif lanes != self.lanes and self.dtype.kind == "b":
+            # LLVM would pack a mask that it keeps for an inner loop, and unpack it at each use. It moves a
+            # comparison to where it is used, which costs far less.
+            wide = self._converted("sext", np.dtype(f"i{32 // min(32, max(4, lanes))}"))
+            return (wide.stretched(lanes, 1) < 0).stretched(lanes, count)
         elif lanes != self.lanes:
             first = self.builder.pure(f"insertelement {kind} poison, {scalar} {register}, i32 0", register)
             register = self.builder.pure(
