@@ -11,7 +11,7 @@ from benchmarks.formulas.formula import Arrays, normal
 from benchmarks.peers import load_jax
 
 
-def _convolve(x: Any, w: Any, strides: tuple[int, ...], padding: Any, **options: Any) -> Any:
+def convolve(x: Any, w: Any, strides: tuple[int, ...], padding: Any, **options: Any) -> Any:
     return load_jax().lax.conv_general_dilated(x, w, strides, padding, **options)
 
 
@@ -88,7 +88,7 @@ STRIDED = Everyday(
     lambda random, side: normal(random, x=(8, 3, side, side), w=(48, 3, 7, 7)),
     {"side": 129},
     torch=[lambda torch, x, w: torch.conv2d(x, w, stride=2)],
-    jax=[lambda _, x, w: _convolve(x, w, (2, 2), "VALID")],
+    jax=[lambda _, x, w: convolve(x, w, (2, 2), "VALID")],
     dtype="float32",
 )
 
@@ -103,7 +103,7 @@ DILATED = Everyday(
         )
     ],
     jax=[
-        lambda _, x, w: _convolve(
+        lambda _, x, w: convolve(
             x, w, (1, 1), "VALID", rhs_dilation=(2, 2), dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
     ],
@@ -116,7 +116,7 @@ VOLUME = Everyday(
     lambda random, side: normal(random, x=(16, side, side, side), w=(24, 16, 3, 3, 3)),
     {"side": 30},
     torch=[lambda torch, x, w: torch.conv3d(x[None], w)[0]],
-    jax=[lambda _, x, w: _convolve(x[None], w, (1, 1, 1), "VALID")[0]],
+    jax=[lambda _, x, w: convolve(x[None], w, (1, 1, 1), "VALID")[0]],
     dtype="float32",
 )
 
@@ -126,7 +126,7 @@ DEPTHWISE = Everyday(
     lambda random, side: normal(random, x=(8, 96, side, side), w=(96, 5, 5)),
     {"side": 36},
     torch=[lambda torch, x, w: torch.conv2d(x, w[:, None], padding=2, groups=len(w))],
-    jax=[lambda _, x, w: _convolve(x, w[:, None], (1, 1), "SAME", feature_group_count=len(w))],
+    jax=[lambda _, x, w: convolve(x, w[:, None], (1, 1), "SAME", feature_group_count=len(w))],
     dtype="float32",
 )
 

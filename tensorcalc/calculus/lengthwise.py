@@ -136,7 +136,8 @@ def product_of_colliding(block: Block, statement: Scatter, points: Sequence[Inde
     for subscript, length in zip(statement.subscripts, statement.target.shape, strict=True):
         if subscript not in batch:
             address = build.add(build.multiply(address, length), resolved(subscript, length))
-    address = build.where(inside(statement.subscripts, statement.target.shape), address, -1)
+    # 0 stands for beyond the ends, and 1 for the padding. As text, an address may be unsigned.
+    address = build.where(inside(statement.subscripts, statement.target.shape), build.add(address, 2), 1)
     names = Block([index.name for index in statement.indices])
     point = Index(names.name("p"), tidy(build.multiply(build.ONE, *[index.extent for index in points])))
     merged = Group(tuple(points)) if len(points) > 1 else points[0]
@@ -153,7 +154,7 @@ def product_of_colliding(block: Block, statement: Scatter, points: Sequence[Inde
     terms = block.store(Load(terms.tensor, (*terms.subscripts[:-1], order)), "term")
     sides = []
     for step in (-1, 1):
-        goes_on = build.call("equal", neighbour(addresses, point, step, -2), addresses)
+        goes_on = build.call("equal", neighbour(addresses, point, step, 0), addresses)
         start = build.where(goes_on, 0, build.constant(1, terms.dtype))
         factor = build.where(goes_on, neighbour(terms, point, step, 0), 0)
         sides.append(block.running("cumsum", [start, factor], point, step > 0))

@@ -33,6 +33,7 @@ from tensorcalc.planning.plan import (
     InPlace,
     MatrixProduct,
     OthersProduct,
+    OwnProduct,
     Plan,
     Pointwise,
     Step,
@@ -43,6 +44,7 @@ from tensorcalc.planning.plan import (
     takeovers_of,
     writes_of,
 )
+from tensorcalc.planning.products import most_room
 from tensorcalc.planning.windows import is_moving_window
 
 #: Below this many points, whole-array operations take far less time than compiling could save.
@@ -204,6 +206,8 @@ def _scratch_bytes(step: Step) -> int:
         wide = np.result_type(operands[0].dtype, np.float64)
         row = MATRIX_FUNCTIONS[function]
         return row.workspace * sum(map(size, operands[: row.arity])) * wide.itemsize
+    if isinstance(step, OwnProduct):
+        return most_room(step.parts.is_shared)
     if isinstance(step, OthersProduct):
         return 3 * bytes_of(step.statement.target) + _temporary_bytes(
             Define(step.statement.target, (), step.product.factor)

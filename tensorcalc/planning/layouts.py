@@ -208,7 +208,7 @@ class _Layouts:
         # In a tile, a product with a vector is a loop like any other, and may share a pass.
         pair = None if pair and self.placing.is_tile and is_kernel and not pair.is_dense else pair
         is_window = self.placing.repeats and is_moving_window(statement)
-        own = as_own_product(statement) if self.placing.target.compiles else None
+        own = as_own_product(statement) if self.placing.target.compiles and self.placing.has_room else None
         own = None if own and own.guarded and not self.placing.short_cuts else own
         is_whole = pair or own or is_window or is_kernel
         if not is_whole and (parts := in_blocks(statement, self.placing, self.block)):

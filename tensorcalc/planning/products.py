@@ -9,7 +9,7 @@ from tensorcalc.language.expressions import Index, Load, Tensor
 from tensorcalc.language.sizes import same, typical
 from tensorcalc.language.statements import Define, Scatter, size, volume
 from tensorcalc.planning import rates
-from tensorcalc.planning.machine import cores
+from tensorcalc.planning.machine import cores, own_cache_bytes
 from tensorcalc.planning.patterns import Pair, tells_apart
 from tensorcalc.planning.plan import OwnProduct, Parts, Strides, dense_strides, index_strides
 
@@ -22,6 +22,7 @@ _IN_A_RUN, _IN_A_SQUARE, _ALONE = 0.15, 0.4, 2.0
 _LONGEST_SINGLE_SUM = 2**15
 #: Beyond one task for each core, more are worth this share of the work, since cores are held up unevenly.
 _FOR_BALANCE = 0.02
+_MOST_TABLE_BYTES = 2**18
 
 _Order = tuple[Index, ...]
 _Moves = Mapping[Index, int]
@@ -34,6 +35,15 @@ class Arrangement:
     strides: Strides
     #: In cycles: the arithmetic, and one pass over each array.
     costs: tuple[float, float, float, float]
+
+
+def panel_bytes() -> int:
+    return max(2**17, own_cache_bytes() * 2 // 5)
+
+
+def most_room(is_shared: bool) -> int:
+    """The bytes that the threads take for their panels and their tables of offsets."""
+    return (panel_bytes() + _MOST_TABLE_BYTES) * (cores() if is_shared else 1)
 
 
 def arranged(

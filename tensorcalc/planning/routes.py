@@ -43,7 +43,7 @@ def wants_threads(statement: Statement, target: Target) -> bool:
 def prefers_our_kernel(pair: Pair, copied: int, is_halved: bool, placing: Placing) -> bool:
     """It is as fast as BLAS, but has to be compiled. So it needs a reason: copies, a batch, or threads."""
     points = volume((*pair.batch, *pair.rows, *pair.inner, *pair.columns))
-    if is_halved and volume(pair.rows) >= LEAST_HALVED_SIDE:
+    if not placing.has_room or (is_halved and volume(pair.rows) >= LEAST_HALVED_SIDE):
         return False
     is_batch = bool(pair.batch) and points >= _LEAST_OWN_BATCH_POINTS
     return placing.has_threads or is_batch or copied >= costs.LEAST_COMPILED_COPY

@@ -174,3 +174,9 @@ def test_a_result_with_no_cotangent_sends_no_nan_back():
     _, pullback = tc.vjp(text, x=[1.0, np.inf], w=[2.0, 3.0])
     gradients = pullback((1.0, None))
     assert (gradients["x"].tolist(), gradients["w"].tolist()) == ([0, 0], [4, 6])
+
+
+def test_the_derived_text_of_a_product_scatter_takes_unsigned_positions():
+    text = str(tc.derive("(*) p[I[e] in range(2)] := x[e]", wrt="x"))
+    gradient = tc.contract(text, np.array([0, 1, 0, 1], np.uint64), np.array([0.0, 2, 3, 5]), np.ones(2))
+    np.testing.assert_array_equal(gradient, [3, 5, 0, 2])

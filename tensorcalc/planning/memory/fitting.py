@@ -16,6 +16,7 @@ from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.memory.preparation import as_schedule, with_operands_stored
 from tensorcalc.planning.memory.search import fitted
 from tensorcalc.planning.plan import Plan, Strides, statements_of
+from tensorcalc.planning.products import most_room
 from tensorcalc.planning.resources import free_memory, is_possible, most_work, surely_fits
 from tensorcalc.planning.target import Placing
 
@@ -31,7 +32,7 @@ def plan_within_limit(
     routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int, saved: int
 ) -> Plan:
     """`saved` counts the outputs, at the end, that are kept for a backward pass."""
-    plan = lay_out(routine, strides, placing)
+    plan = _laid_out(routine, strides, placing, limit)
     if peak_bytes(plan) <= limit or not is_possible(plan):
         return plan
     # The search is greedy, so it can fail at one limit and succeed at a lower one.
@@ -52,6 +53,14 @@ def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], placing:
     return (
         _within(routine, strides, placing, free * 3 // 4) or _within(routine, strides, placing, free) or plan
     )
+
+
+def _laid_out(routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int) -> Plan:
+    """A limit that is just missed may be met without our kernel for products, which packs its operands."""
+    plan = lay_out(routine, strides, placing)
+    if limit < peak_bytes(plan) <= limit + most_room(is_shared=True):
+        return min(plan, lay_out(routine, strides, replace(placing, has_room=False)), key=peak_bytes)
+    return plan
 
 
 def _within(routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int) -> Plan | None:
@@ -80,7 +89,7 @@ def _sliced(routine: Routine, strides: Sequence[Strides], placing: Placing, limi
             return None
         if smaller.work not in seen:
             seen.add(smaller.work)
-            plan = lay_out(verified(smaller.routine(), "slicing"), strides, placing)
+            plan = _laid_out(verified(smaller.routine(), "slicing"), strides, placing, limit)
             if peak_bytes(plan) <= limit:
                 return plan
     return None

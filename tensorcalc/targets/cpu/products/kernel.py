@@ -14,8 +14,7 @@ from functools import cache, partial, reduce
 from typing import NamedTuple
 
 from tensorcalc.language.expressions import INTEGER, DType
-from tensorcalc.planning.machine import own_cache_bytes
-from tensorcalc.planning.products import TILE_ROWS
+from tensorcalc.planning.products import TILE_ROWS, panel_bytes
 from tensorcalc.targets.cpu.kernels.builder import Operand
 from tensorcalc.targets.cpu.kernels.emit import NEXT_TASK
 from tensorcalc.targets.cpu.kernels.memory import transposed
@@ -51,16 +50,12 @@ class Numbers(NamedTuple):
     ranks: tuple[int, ...]
 
     def words(self) -> list[int]:
-        return [*self[:7], _panel_bytes(), *self.lengths, *self.ranks]
-
-
-def _panel_bytes() -> int:
-    return max(2**17, own_cache_bytes() * 2 // 5)
+        return [*self[:7], panel_bytes(), *self.lengths, *self.ranks]
 
 
 def room() -> int:
     """The bytes that each thread needs."""
-    return sum([(count + SPARE) * INTEGER.itemsize for count in _TABLES.values()]) + _panel_bytes() + _LINE
+    return sum([(count + SPARE) * INTEGER.itemsize for count in _TABLES.values()]) + panel_bytes() + _LINE
 
 
 @cache
