@@ -93,6 +93,8 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     )
     layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
     for pair in map(as_matrix_product, routine.statements):
+        if pair and pair.batch and not (pair.rows or pair.columns) and placing.target.compiles:
+            continue  # a loop takes dot products in any layout, so they should not turn their operands
         for one, other in ((pair.left, pair.right), (pair.right, pair.left)) if pair else ():
             if pair and isinstance(one, Load) and covers(one.tensor, one.subscripts):
                 layouts.consumers.setdefault(one.tensor, (pair, one, other))

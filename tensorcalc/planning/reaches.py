@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Constant, Expression, Index, Load, Tensor
+from tensorcalc.language.masks import margins
+from tensorcalc.language.positions import linear, tidy
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Block, Define, Routine, Statement, covers, size
@@ -26,7 +28,7 @@ def reach_of(statement: Statement, pair: Pair, routine: Routine, block: Block) -
         index = max(own, key=lambda each: typical(each.length), default=None)
         if index and (index,) in (pair.rows, pair.inner, pair.columns) and index.length >= _LEAST_LENGTH:
             others = [each for each in counts.free if each is not index]
-            is_used: Expression = block.store(build.reduce("any", others, counts), "used")
+            is_used: Expression = block.store(_anywhere(others, counts), "used")
             if other:
                 # Zero times infinity is NaN.
                 is_finite = block.store(all_finite(other), "finite")
@@ -35,6 +37,20 @@ def reach_of(statement: Statement, pair: Pair, routine: Routine, block: Block) -
             stop = build.reduce("max", [index], build.where(is_used, build.add(index, 1), 0))
             return NeededRange(index, block.define("first", (), first), block.define("stop", (), stop))
     return None
+
+
+def _anywhere(indices: Sequence[Index], condition: Expression) -> Expression:
+    """True wherever the condition holds for some values of the indices. A bound needs only their ends."""
+    bounds, is_all = margins(condition)
+    if not (is_all and all([linear(each).is_checked for each in bounds])):
+        return build.reduce("any", indices, condition)
+
+    def greatest(margin: Expression) -> Expression:
+        terms = linear(margin).terms
+        ends = {each: build.integer(each.length - 1 if terms.get(each, 0) > 0 else 0) for each in indices}
+        return tidy(substitute(margin, ends))
+
+    return build.conjunction([build.call("greater_equal", greatest(each), 0) for each in bounds])
 
 
 def _what_counts(
@@ -58,7 +74,14 @@ def is_mask(node: Expression) -> bool:
         build.is_call(node, "where")
         and any([isinstance(branch, Constant) for branch in node.arguments[1:]])
         and bool(node.arguments[0].free)
+        and not _is_diagonal(node.arguments[0])
         and all([each.dtype.kind in "biu" for each in walk(node.arguments[0])])
+    )
+
+
+def _is_diagonal(condition: Expression) -> bool:
+    return build.is_call(condition, "equal", "not_equal") and all(
+        [linear(n).is_checked for n in condition.children]
     )
 
 

@@ -79,7 +79,9 @@ def as_a_whole(routine: Routine) -> float:
     return _arithmetic(routine.statements) + sum(moved) + _NEW * sum(held) * (sum(held) >= _KEPT_BYTES)
 
 
-def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strides]) -> TileLength:
+def in_tiles(
+    routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strides], threads: int = 1
+) -> TileLength:
     """The best length of a tile. `routine` is the group's, as it will be fused."""
     axes, length = group.axes, max(2, typical(group.length))
     moved = [pair for statement in routine.statements for pair in _touched(statement).items()]
@@ -93,7 +95,7 @@ def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strid
     starts = sum([_PER_PRODUCT if as_own_product(each) else _PER_LOOP for each in routine.statements])
     has_products, arithmetic = any(map(as_own_product, routine.statements)), _arithmetic(routine.statements)
     # Under a mask, a tile's products leave out what none of its rows needs.
-    spared = any([is_mask(node) for each in routine.statements for node in each.nodes]) / 3
+    spared = any([is_mask(node) for each in routine.statements for node in each.nodes]) / 2
 
     def choices() -> Iterator[TileLength]:
         for chunk in [2**power for power in range(length.bit_length() - 1)]:
@@ -121,12 +123,14 @@ def in_tiles(routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strid
             )
             # A product with few rows leaves registers idle, and packs its other operand for little use.
             idle = (
-                arithmetic * (6 / chunk - spared * (1 - chunk / length))
+                arithmetic * (12 / chunk - spared * (1 - chunk / length))
                 if has_products and not is_cut_again
                 else 0
             )
             again = length / chunk * (whole * max(rate, _rate(shared)) + starts)
-            yield TileLength(arithmetic + idle + cut * rate + crossing + again, chunk)
+            # At the end, the cores wait for half a tile on average.
+            waiting = min(0.5, (threads - 1) * chunk / length) * (length >= _FEW_ROWS)
+            yield TileLength((arithmetic + idle + cut * rate + crossing + again) * (1 + waiting), chunk)
 
     return min(choices())
 

@@ -20,6 +20,7 @@ from tensorcalc.planning.planner import fused
 from tensorcalc.planning.target import Target
 from tensorcalc.planning.tiles.estimates import as_a_whole, in_tiles, rough_bytes
 from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, port_of, ports_read
+from tensorcalc.planning.tiles.keeping import with_costly_terms_kept
 
 #: The estimates are rough, so tiles have to promise this share of the time; or the next, if they save memory.
 _WORTH, _BEARABLE = 0.9, 1.25
@@ -58,7 +59,7 @@ class _Tiler:
                 continue
             group = max(groups, key=lambda each: _gain(each, strides))
             whole, inner = (fused(group.routine, each, self.target) for each in (self.budget, _ANY_SIZE))
-            cycles, chunk = in_tiles(inner, group, strides)
+            cycles, chunk = in_tiles(inner, group, strides, cores() if is_shared else 1)
             is_too_large = any([rough_bytes(s.target) > 8 * self.budget for s in whole.statements])
             if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large else _WORTH):
                 loop = loop_statements(self._loop(group, chunk, strides, is_shared))
@@ -96,7 +97,7 @@ class _Tiler:
             pairs = zip(body.inputs, loop.reads, strict=False)
             known = {piece: strides[port.tensor] for piece, port in pairs if port.tensor in strides}
             again = self.tiled(body, known, is_shared and tasks == 1) if chunk == 1 else None
-            return again or fused(body, self.budget, self.target)
+            return again or verified(with_costly_terms_kept(fused(body, self.budget, self.target)), "keeping")
 
         return replace(loop.with_bodies(planned), tasks=tasks)
 

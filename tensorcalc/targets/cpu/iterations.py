@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Index
+from tensorcalc.language.expressions import BOOLEAN, INTEGER, Index
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Iteration, Port, axis_indices, size
 from tensorcalc.planning.costs import total_type
@@ -49,7 +49,10 @@ def write_iteration(
         for port, result in joined.items()
     }
     writer = _StepWriter(loop, memory, write_body, counts and not loop.tasks)
-    position, task = (Strided(table, Buffer(SLOTS), INTEGER, {}, WORD * table.new_slot()) for _ in range(2))
+    position, task, is_anothers = (
+        Strided(table, Buffer(SLOTS), dtype, {}, WORD * table.new_slot())
+        for dtype in (INTEGER, INTEGER, BOOLEAN)
+    )
 
     def run_of_steps() -> None:
         """A task takes every so-manyth step, which also evens out the work under a triangular mask."""
@@ -60,6 +63,12 @@ def write_iteration(
         words = position.offset // WORD, tasks.length * loop.chunk, loop.length - loop.chunk + 1
         with table.governed_by(REPEAT, *words):
             writer.write(loop.bodies[loop.chunk], position, own)
+        if rest := loop.length % loop.chunk:
+            # The short last step falls to the task whose turn it is.
+            last = operations.constant(table, loop.length - rest, INTEGER)
+            apply(np.not_equal, position, last, out=is_anothers)
+            with table.governed_by(SKIP_IF, is_anothers.buffer, is_anothers.offset):
+                writer.write(loop.bodies[rest], position, own)
 
     copy(operations.constant(table, 0, INTEGER), task)
     if tasks.length == 1:
@@ -67,11 +76,6 @@ def write_iteration(
     else:
         with table.governed_by(SHARE, task.offset // WORD, tasks.length):
             run_of_steps()
-    if rest := loop.length % loop.chunk:
-        copy(operations.constant(table, loop.length - rest, INTEGER), position)
-        firsts = {port: spread(total, joined[port].steps) for port, total in totals.items()}
-        with table.governed_by(REPEAT, position.offset // WORD, 1, 0):
-            writer.write(loop.bodies[rest], position, firsts)
     for port, total in totals.items():
         if total is not joined[port]:
             copy(
