@@ -50,7 +50,7 @@ from tensorcalc.planning.windows import is_moving_window
 #: Below this many points, whole-array operations take far less time than compiling could save.
 LEAST_COMPILED_POINTS = 2**14
 #: A point with more work than so many additions counts for more, up to so many points.
-_PLAIN_WORK, _MOST_WEIGHT = 4, 8
+_PLAIN_WORK, _MOST_WEIGHT = 2, 32
 #: The general copy is nearly as fast as a kernel while its entries stay in the cache.
 LEAST_COMPILED_COPY = 2**18
 #: A single-precision sum of more terms than this is accumulated in double precision.
@@ -72,6 +72,7 @@ def is_large(statement: Statement) -> bool:
     if is_plain_copy:
         return points(statement) >= LEAST_COMPILED_COPY
     work = sum([FUNCTIONS[node.function].cost for node in statement.nodes if isinstance(node, Call)])
+    work += sum([isinstance(node, Reduce) for node in statement.nodes])
     return points(statement) * min(_MOST_WEIGHT, max(1, work // _PLAIN_WORK)) >= LEAST_COMPILED_POINTS
 
 

@@ -25,6 +25,7 @@ from tensorcalc.targets.cpu.machine_code import Machine
 CONFLICTING_STRIDE = 1024
 #: Arithmetic, in additions, from which on a body holds a function such as exp.
 COSTLY = 16
+_LONG_COLUMN = 256
 
 
 @dataclass(frozen=True)
@@ -242,7 +243,9 @@ def _filling_cost(access: Access, tiling: Tiling) -> float:
 
 def _access_cost(access: Access, tiling: Tiling) -> float:
     if tiling.vector not in access.indices:
-        return 0.8
+        # A long walk down a column meets a new line of the cache at each step.
+        step = abs(access.moves.get(tiling.loops[-1], 0)) * access.load.dtype.itemsize
+        return 1.6 if step >= CONFLICTING_STRIDE and tiling.rough[tiling.loops[-1]] >= _LONG_COLUMN else 0.8
     if is_contiguous(access, tiling.vector):
         return 2 if _evicts_itself(access, tiling) else 1
     return 3 if is_square(access, tiling) else rates.PER_LANE * tiling.lanes

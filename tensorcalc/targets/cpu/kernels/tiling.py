@@ -23,6 +23,7 @@ from tensorcalc.targets.cpu.machine_code import Machine
 MOST_COPIES = 8
 #: Bodies with more arithmetic than this, in additions, get the smallest tiles: large ones compile slowly.
 _VERY_COSTLY = 120
+_PLAIN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +168,12 @@ def _tiles(
         yield registers, {}
         for index in others:
             counts = {min(count, room // registers) for count in (2, 3 if index.length == 3 else 4, room)}
+            # So short a body needs few registers besides its totals.
+            counts |= (
+                {machine.registers * 3 // 4 // registers}
+                if load <= _PLAIN and registers == 2 and len(others) > 1
+                else set()
+            )
             crosses = any(
                 each.moves.get(index) == 1
                 and not is_contiguous(each, vector)
