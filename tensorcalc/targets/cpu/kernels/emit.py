@@ -102,6 +102,8 @@ class _Nest:
     kernel: Kernel
     outputs: Sequence[Output]
     frame: Frame
+    #: The indices along which all tiles are whole, so that none is moved back.
+    whole: tuple[Index, ...] = ()
 
     def _integer(self, operand: Operand) -> Vector:
         return Vector(self.frame.arguments.builder, INTEGER, 1, (operand,))
@@ -226,10 +228,16 @@ class _Nest:
         is_long = tiling.rough[index] >= narrowing.LEAST_NARROWED
         if margins and is_long:
             return self._narrowed(depth, bounds, tile, totals, margins, is_mask=True)
-
-        if is_long and index is tiling.vector and (margins := edge_margins(self.outputs, index, settled)):
-            return self._narrowed(depth, bounds, tile, totals, margins, is_mask=False)
+        if is_long and index is tiling.vector:
+            margins = edge_margins(self.outputs, index, settled)
+            # In a long sum, only the last tile then pays for masking the terms that it repeats.
+            is_long_sum = self.kernel.cycles >= _LONG_CYCLES / 4 and self._counts_terms(index)
+            if margins or (is_long_sum and index is tiling.loops[-1] and self._may_have_remainder(index)):
+                return self._narrowed(depth, bounds, tile, totals, margins, is_mask=False)
         return self._tiles(depth, bounds, tile, *bounds[index], totals)
+
+    def _counts_terms(self, index: Index) -> bool:
+        return any([each.combine in _COUNTING and index in each.reduced for each in self.outputs])
 
     def _narrowed(
         self,
@@ -247,7 +255,9 @@ class _Nest:
         reach = narrowing.stretches(margins, index, unrolled(tile.point, tiling.copies, others), start, stop)
         reach = reach if is_mask else reach._replace(some_start=start, some_stop=stop)
         within = narrowing.within if is_mask else in_the_interior
-        inside = replace(self, outputs=[within(each, margins) for each in self.outputs])
+        inside = replace(
+            self, outputs=[within(each, margins) for each in self.outputs], whole=(*self.whole, index)
+        )
         outside = replace(self, outputs=list(map(narrowing.without, self.outputs)))
         # Outside the mask there is nothing to do, unless entries are stored there for the first time.
         skips = not is_mask or all(
@@ -290,7 +300,7 @@ class _Nest:
             if not innermost or self._has_inner_loops():
                 self.frame.poll()
             repeated = tile.repeated
-            if self._may_have_remainder(index):
+            if index not in self.whole and self._may_have_remainder(index):
                 moved_back = XP.minimum(position, stop - step)
                 position, repeated = moved_back, {**repeated, index: position - moved_back}
             point = Point(
@@ -324,8 +334,7 @@ class _Nest:
         """Code for a remainder serves any length. A long kernel is worth a version that does without it."""
         tiling = self.kernel.tiling
         remainder = tiling.lengths[index] % tiling.step(index)
-        is_masked = any([each.combine in _COUNTING and index in each.reduced for each in self.outputs])
-        if self.kernel.cycles >= _LONG_CYCLES and (is_masked or index is tiling.loops[-1]):
+        if self.kernel.cycles >= _LONG_CYCLES and (self._counts_terms(index) or index is tiling.loops[-1]):
             return remainder != 0
         return not same(remainder, 0)
 
