@@ -113,7 +113,7 @@ def as_own_product(statement: Statement) -> Pair | None:
 def is_window(expression: Expression) -> bool:
     """Whether it is a load at linear forms of indices, with or without boundaries."""
     return isinstance(expression, Load) and all(
-        [linear(unwrapped(n)).is_affine for n in expression.subscripts]
+        [isinstance(n, Index) or linear(unwrapped(n)).is_affine for n in expression.subscripts]
     )
 
 

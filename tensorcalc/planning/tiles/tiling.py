@@ -24,8 +24,8 @@ from tensorcalc.planning.tiles.keeping import with_costly_terms_kept
 
 #: The estimates are rough, so tiles have to promise this share of the time; or the next, if they save memory.
 _WORTH, _BEARABLE = 0.9, 1.25
-#: Planning stays quick, however many large tensors there are.
-_MOST_SEEDS = 12
+#: Planning stays quick, however many large tensors there are. Each seed visits every statement.
+_MOST_SEEDS, _MOST_VISITS = 12, 2000
 _LEAST_BYTES = 2**20
 _ANY_SIZE = 2**62
 _SHORT_AXIS = 63
@@ -40,14 +40,16 @@ def tiled(routine: Routine, strides: Mapping[Tensor, Strides], budget: int, targ
 class _Tiler:
     budget: int
     target: Target
+    #: How many loops over tiles may yet stand within one another.
+    depth: int = 3
 
     def tiled(self, routine: Routine, strides: Mapping[Tensor, Strides], is_shared: bool) -> Routine | None:
         """`is_shared` says that threads are still to be had."""
-        if not _large(routine):
+        if not (self.depth and _large(routine)):
             return None
         routine = plain = with_convolutions(routine)
         tried: set[Tensor] = set()
-        for _ in range(_MOST_SEEDS):
+        for _ in range(min(_MOST_SEEDS, 1 + _MOST_VISITS // len(routine.statements))):
             large = _large(routine)
             if not (
                 seed := max([each for each in large if each not in tried], key=rough_bytes, default=None)
@@ -96,7 +98,8 @@ class _Tiler:
         def planned(body: Routine) -> Routine:
             pairs = zip(body.inputs, loop.reads, strict=False)
             known = {piece: strides[port.tensor] for piece, port in pairs if port.tensor in strides}
-            again = self.tiled(body, known, is_shared and tasks == 1) if chunk == 1 else None
+            inner = replace(self, depth=self.depth - 1)
+            again = inner.tiled(body, known, is_shared and tasks == 1) if chunk == 1 else None
             return again or verified(with_costly_terms_kept(fused(body, self.budget, self.target)), "keeping")
 
         return replace(loop.with_bodies(planned), tasks=tasks)
