@@ -21,7 +21,8 @@ _IN_A_RUN, _IN_A_SQUARE, _ALONE = 0.15, 0.4, 2.0
 #: In single precision, the sums of so many terms are joined in double.
 _LONGEST_SINGLE_SUM = 2**15
 #: Beyond one task for each core, more are worth this share of the work, since cores are held up unevenly.
-_FOR_BALANCE = 0.02
+#: It is low, since a pass over an operand beyond the cache costs several times what is estimated.
+_FOR_BALANCE = 0.003
 _MOST_TABLE_BYTES = 2**18
 
 _Order = tuple[Index, ...]
@@ -38,7 +39,8 @@ class Arrangement:
 
 
 def panel_bytes() -> int:
-    return max(2**17, own_cache_bytes() * 2 // 5)
+    """With fewer, the other operand would be read again too often. They then stay in the shared cache."""
+    return max(3 * 2**18, own_cache_bytes() * 2 // 5)
 
 
 def most_room(is_shared: bool) -> int:

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from tensorcalc.planning.patterns import as_matrix_product
+from tensorcalc.planning.routes import is_worth_halving
+from tensorcalc.planning.symmetry import symmetries
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.positions import STEP
 from tensorcalc.language.sizes import Sizes, decided, typical
@@ -62,7 +65,8 @@ class _Tiler:
             group = max(groups, key=lambda each: _gain(each, strides))
             whole, inner = (fused(group.routine, each, self.target) for each in (self.budget, _ANY_SIZE))
             cycles, chunk = in_tiles(inner, group, strides, cores() if is_shared else 1)
-            is_too_large = any([rough_bytes(s.target) > 8 * self.budget for s in whole.statements])
+            spared = [each.target for each in whole.statements if each.target not in whole.outputs]
+            is_too_large = any([rough_bytes(each) > 8 * typical(self.budget) for each in spared])
             if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large else _WORTH):
                 loop = loop_statements(self._loop(group, chunk, strides, is_shared))
                 routine = routine.with_statements([*group.before, *loop, *group.after])
@@ -115,8 +119,11 @@ def _large(routine: Routine) -> list[Tensor]:
 def _groups(
     routine: Routine, seed: Tensor, large: list[Tensor], strides: Mapping[Tensor, Strides]
 ) -> Iterator[TiledGroup]:
+    # As a whole, a product that equals a transpose of itself takes half the work.
+    swaps, pairs = symmetries(routine.statements), {s.target: as_matrix_product(s) for s in routine.statements}
+    halved = [each for each in swaps if (pair := pairs.get(each)) and is_worth_halving(pair)]
     for axis, length in enumerate(seed.lengths):
-        group = group_along(routine, Port(seed, axis), large, ()) if length > 1 else None
+        group = group_along(routine, Port(seed, axis), large, halved) if length > 1 else None
         if group and len(group.inside) > 1 and group.writes:
             yield group
             # A statement is better left out if each tile would go through more of it than its own piece.
@@ -129,7 +136,7 @@ def _groups(
                 )
                 > 0
             ]
-            smaller = group_along(routine, Port(seed, axis), large, barred) if barred else None
+            smaller = group_along(routine, Port(seed, axis), large, halved + barred) if barred else None
             if smaller and len(smaller.inside) > 1 and smaller.writes:
                 yield smaller
 

@@ -2,7 +2,7 @@
 
 An entry's address is a sum of one offset for each group, and the offsets are tabulated a block at a time. So
 a transposed tensor needs no copy, and neither does the `x[c,i+a]` of a convolution. A block of `right` is
-packed into panels that stay in the second cache. The entries of `left` are read where they lie.
+packed into panels that stay in the cache. The entries of `left` are read where they lie.
 
 Its numbers are those of `Numbers`, and then the axes of the four groups.
 """
@@ -214,6 +214,10 @@ class _Kernel:
             def by_rows(row: Vector) -> None:
                 writer.write(packed(row), writer.read_some(source(row, 0), columns))
 
+            def by_whole_rows() -> None:
+                for row in range(writer.lanes):
+                    writer.write(packed(row), writer.read(source(row, 0), writer.dtype, writer.lanes))
+
             def by_columns() -> None:
                 lines = [
                     writer.read(source(0, lane), writer.dtype, writer.lanes) for lane in range(writer.lanes)
@@ -230,7 +234,11 @@ class _Kernel:
 
             writer.either(
                 writer.is_run(across, columns),
-                lambda: writer.each(0, terms, 1, by_rows),
+                lambda: writer.either(
+                    (terms == writer.lanes) & (columns == writer.lanes),
+                    by_whole_rows,
+                    lambda: writer.each(0, terms, 1, by_rows),
+                ),
                 lambda: writer.either(
                     writer.is_run(down, terms) & (terms == writer.lanes),
                     by_columns,
