@@ -36,12 +36,6 @@ def distances(X: Any, Y: Any) -> Built:
     return _summed((j, i), (X[k.x, i] - Y[k.x, j]) ** 2), (X.height(), Y.height())
 
 
-def kernel_sum(x: Any, z: Any, w: Any) -> Built:
-    r = _over(z.height())
-    square = sum([(x[d, i] - z[d, r.x]) ** 2 for d in range(x.width())])
-    return _summed((i,), hl.exp(-square) * w[r.x]), (x.height(),)
-
-
 def gravity(x: Any, m: Any) -> Built:
     r = _over(x.height())
     square = sum([(x[d, r.x] - x[d, i]) ** 2 for d in range(x.width())]) + hl.f64(0.01)

@@ -10,16 +10,16 @@ import numpy as np
 from benchmarks.cases import OURS, Call, Contestant, Group, Race
 from benchmarks.formulas.held_out import GRAVITY, TOTAL_VARIATION
 from benchmarks.formulas.races import BRIEF, VALUE_FLOOR
-from benchmarks.formulas.tuned import CONVOLUTION, DISTANCES, KERNEL_SUM, LAPLACIAN
+from benchmarks.formulas.tuned import CONVOLUTION, DISTANCES, LAPLACIAN
 
 METHOD = BRIEF
-#: The gradients of the other two crash Halide 21.
+#: Halide 21 crashes on the gradient of gravity, and now and then on the value of the kernel sum.
 _DIFFERENTIATED = (CONVOLUTION, LAPLACIAN, TOTAL_VARIATION, DISTANCES)
 
 
 def cases(options: Namespace) -> Iterator[Race]:
     for group, gradient in ((Group("value"), False), (Group("with gradient"), True)):
-        for formula in _DIFFERENTIATED if gradient else (*_DIFFERENTIATED, KERNEL_SUM, GRAVITY):
+        for formula in _DIFFERENTIATED if gradient else (*_DIFFERENTIATED, GRAVITY):
             contestants = [
                 Contestant(OURS, partial(formula.with_tensorcalc, gradient), role="ours"),
                 Contestant("halide", partial(_with_halide, formula.name, gradient), ["halide"]),

@@ -60,6 +60,7 @@ from tensorcalc.planning.recurrences import grouped, inlined_plan, rough_steps, 
 from tensorcalc.planning.routes import (
     is_worth_a_call,
     is_worth_halving,
+    needs_blas,
     prefers_a_loop,
     prefers_our_kernel,
     wants_threads,
@@ -87,11 +88,14 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
         routine = with_products_in_order(with_early_reads(with_late_results(routine), donated))
     if placing.target.compiles and any([wants_threads(each, placing.target) for each in routine.statements]):
         placing = replace(placing, has_threads=True)
+    swaps = symmetries(routine.statements) if placing.target.compiles else {}
+    if placing.target.compiles and any([needs_blas(each, swaps) for each in routine.statements]):
+        placing = replace(placing, has_blas=True)
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
     layouts = _Layouts(
         Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing, routine
     )
-    layouts.swaps.update(symmetries(routine.statements) if placing.target.compiles else {})
+    layouts.swaps.update(swaps)
     for pair in map(as_matrix_product, routine.statements):
         if pair and pair.batch and not (pair.rows or pair.columns) and placing.target.compiles:
             continue  # a loop takes dot products in any layout, so they should not turn their operands

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Loop, Statement, volume
 from tensorcalc.planning import costs, rates
@@ -19,6 +22,7 @@ LEAST_LOOPED_SIDE = 16
 #: BLAS takes the matrices of a batch one after another, and shares only large ones among threads.
 _LEAST_OWN_BATCH_POINTS = 2**23
 _LEAST_SHARED_POINTS = 2**17
+_LEAST_HEAVY_SIDE = 512
 
 
 def is_worth_a_call(rows: int, inner: int, columns: int) -> bool:
@@ -40,10 +44,19 @@ def wants_threads(statement: Statement, target: Target) -> bool:
     return is_loop and target.will_compile(statement)
 
 
+def needs_blas(statement: Statement, swaps: Collection[Tensor]) -> bool:
+    """Whether it is a product that BLAS does so much faster that its copies and its threads are worth it."""
+    pair = as_matrix_product(statement)
+    if not pair or pair.batch:
+        return False
+    is_heavy = all([volume(side) >= _LEAST_HEAVY_SIDE for side in (pair.rows, pair.inner, pair.columns)])
+    return is_heavy or (statement.target in swaps and is_worth_halving(pair))
+
+
 def prefers_our_kernel(pair: Pair, copied: int, is_halved: bool, placing: Placing) -> bool:
-    """It is as fast as BLAS, but has to be compiled. So it needs a reason: copies, a batch, or threads."""
+    """It is a little slower than BLAS, so it needs a reason: copies, a batch, or threads."""
     points = volume((*pair.batch, *pair.rows, *pair.inner, *pair.columns))
-    if not placing.has_room or (is_halved and volume(pair.rows) >= LEAST_HALVED_SIDE):
+    if placing.has_blas or not placing.has_room or (is_halved and volume(pair.rows) >= LEAST_HALVED_SIDE):
         return False
     is_batch = bool(pair.batch) and points >= _LEAST_OWN_BATCH_POINTS
     return placing.has_threads or is_batch or copied >= costs.LEAST_COMPILED_COPY

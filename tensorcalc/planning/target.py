@@ -75,6 +75,8 @@ class Placing:
     is_uncontested: bool = True
     #: Whether our threads are at work in the routine, so that those of BLAS would be in their way.
     has_threads: bool = False
+    #: Whether a large product runs on BLAS anyway. Its threads are then the ones to keep busy.
+    has_blas: bool = False
     #: Whether there is memory for what our own kernel for products packs.
     has_room: bool = True
     #: Whether it is the body of a loop over tiles, and whether one thread then runs all of it.

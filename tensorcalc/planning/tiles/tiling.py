@@ -6,9 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from tensorcalc.planning.patterns import as_matrix_product
-from tensorcalc.planning.routes import is_worth_halving
-from tensorcalc.planning.symmetry import symmetries
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.positions import STEP
 from tensorcalc.language.sizes import Sizes, decided, typical
@@ -18,8 +15,11 @@ from tensorcalc.planning.convolutions import with_convolutions
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.cutting import iteration_of, over_a_slice, piece_of
 from tensorcalc.planning.machine import cores, own_cache_bytes
+from tensorcalc.planning.patterns import as_matrix_product
 from tensorcalc.planning.plan import Strides
 from tensorcalc.planning.planner import fused
+from tensorcalc.planning.routes import is_worth_halving
+from tensorcalc.planning.symmetry import symmetries
 from tensorcalc.planning.target import Target
 from tensorcalc.planning.tiles.estimates import as_a_whole, in_tiles, rough_bytes
 from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, port_of, ports_read
@@ -120,7 +120,10 @@ def _groups(
     routine: Routine, seed: Tensor, large: list[Tensor], strides: Mapping[Tensor, Strides]
 ) -> Iterator[TiledGroup]:
     # As a whole, a product that equals a transpose of itself takes half the work.
-    swaps, pairs = symmetries(routine.statements), {s.target: as_matrix_product(s) for s in routine.statements}
+    swaps, pairs = (
+        symmetries(routine.statements),
+        {s.target: as_matrix_product(s) for s in routine.statements},
+    )
     halved = [each for each in swaps if (pair := pairs.get(each)) and is_worth_halving(pair)]
     for axis, length in enumerate(seed.lengths):
         group = group_along(routine, Port(seed, axis), large, halved) if length > 1 else None
