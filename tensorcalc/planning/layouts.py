@@ -390,8 +390,11 @@ class _Layouts:
             total = Define(target, entry, build.reduce("sum", [part], Load(sums, (part, *entry))))
             self.steps += [replace(found.step, statement=own), Pointwise((total,))]
         if pair.guarded:
-            # `mul_no_nan` differs from a plain product only where that is NaN.
-            self.steps.append(Redo(statement, all_finite(target)))
+            # `mul_no_nan` differs from a plain product only where that is NaN. As a statement of its own,
+            # the search for one is a loop, and does not wake the threads of BLAS.
+            is_finite = self.block.define("finite", (), all_finite(target))
+            self.add_all(self.block.statements[-1:])
+            self.steps.append(Redo(statement, Load(is_finite)))
 
     def add_product(self, statement: Define, pair: Pair) -> None:
         if pair.guarded and self.placing.target.compiles:

@@ -1,6 +1,7 @@
 """Finds cheaper forms of a summed product than any order of its factors gives.
 
-A bracket of products is multiplied out, and a product moves to the short side of a gather or a scatter.
+A bracket of products is multiplied out, and a product moves to the short side of a gather, a scatter or
+a sliding window.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, Expression, Index, Load, Reduce, Tensor, free_indices
-from tensorcalc.language.positions import is_padded, linear, unwrapped
+from tensorcalc.language.positions import is_padded, linear, padding, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, covers, volume
@@ -56,6 +57,7 @@ def _may_gain(statement: Statement, formulas: Collection[Tensor]) -> bool:
     return any([isinstance(node, Reduce) for node in statement.nodes]) and (
         any([build.is_call(node, "add") for node in statement.nodes])
         or any([tensor in formulas for tensor in statement.reads])
+        or any([len(_windows(load)) > 1 for load in statement.loads])
         or any(map(_picks, [Load(statement.target, statement.subscripts), *statement.loads]))
     )
 
@@ -66,6 +68,22 @@ def _picks(factor: Expression) -> dict[Expression, Expression]:
         return {}
     pairs = zip(factor.subscripts, factor.tensor.shape, strict=True)
     return {each: n for each, n in pairs if each.free and not linear(unwrapped(each)).is_checked}
+
+
+def _windows(factor: Expression) -> dict[Expression, Expression]:
+    """Likewise the subscripts such as `i + a` that slide over all of their axes."""
+    if not isinstance(factor, Load) or padding(factor.subscripts):
+        return {}
+
+    def slides(subscript: Expression, length: int) -> bool:
+        form = linear(unwrapped(subscript))
+        is_window = (
+            len(form.terms) > 1 and form.is_affine and all([n in (1, -1) for n in form.terms.values()])
+        )
+        return is_window and form.bounds()[0] <= 0 and form.bounds()[1] >= length - 1
+
+    axes = zip(factor.subscripts, factor.tensor.shape, factor.tensor.lengths, strict=True)
+    return {each: extent for each, extent, length in axes if slides(each, length)}
 
 
 def _summed(indices: Sequence[Index], factors: Sequence[Expression]) -> Expression:
@@ -135,7 +153,8 @@ class _Regrouper:
     def _gathered_late(self, summed: Sequence[Index], factors: Sequence[Expression]) -> Iterator[_Form]:
         """`H[s[e],d]*W[d,k]` as the rows `s[e]` of `H[n,d]*W[d,k]`."""
         picks = list(dict.fromkeys([pair for factor in factors for pair in _picks(factor).items()]))
-        for chosen in dict.fromkeys([*[(pair,) for pair in picks], tuple(picks)] if picks else []):
+        windows = [pair for factor in factors for pair in _windows(factor).items()]
+        for chosen in filter(None, dict.fromkeys([*[(pair,) for pair in picks + windows], tuple(picks)])):
             rows = _rows_for(chosen, [*summed, *_all_indices(factors)])
             whole = [_unpicked(factor, rows) for factor in factors]
             changed = [new for new, old in zip(whole, factors, strict=True) if new is not old]
@@ -163,7 +182,8 @@ class _Regrouper:
     ) -> Expression:
         load = Load(self.block.define("t", entry, _total([table])), subscripts)
         # A NaN in a row that is never picked must stay out of the gradients.
-        return _summed(summed, [*others, guarded(load, unwrapped(next(iter(_picks(load)))))])
+        pick = next(iter(_picks(load)), None)
+        return _summed(summed, [*others, guarded(load, unwrapped(pick)) if pick else load])
 
     def scattered_early(self, statement: Statement) -> Statement:
         """`o[t[e],k] += m[e,d]*W[d,k]` as `a[t[e],d] += m[e,d]`, and then `a[n,d]*W[d,k]`."""
@@ -229,7 +249,7 @@ def _rows_for(
 
 
 def _unpicked(factor: Expression, rows: dict[tuple[Expression, Expression], Index]) -> Expression:
-    if not (isinstance(factor, Load) and _picks(factor)):
+    if not (isinstance(factor, Load) and (_picks(factor) or _windows(factor))):
         return factor
     pairs = zip(factor.subscripts, factor.tensor.shape, strict=True)
     return Load(factor.tensor, tuple([rows.get(pair, pair[0]) for pair in pairs]))

@@ -66,3 +66,17 @@ def test_a_position_out_of_range_is_still_refused():
     inputs["s"][7] = NODES
     with pytest.raises(tc.TensorCalcError, match=str(NODES)):
         tc.contract(MESSAGES, inputs)
+
+
+@pytest.mark.parametrize(("edge", "mode"), [("pad", "constant"), ("mod", "wrap"), ("clamp", "edge")])
+def test_a_separable_window_is_summed_one_axis_at_a_time(edge, mode):
+    source = f"y[i,j,c] := x[{edge}(i+a-4),{edge}(j+b-3),c]*u[a]*v[b] (i in range(40), j in range(50))"
+    x, u, v, cotangent = sample(40, 50, 3), sample(9), sample(7), sample(40, 50, 3, seed=1)
+    numbers = np.pad(np.arange(1, x.size + 1).reshape(x.shape), [(4, 4), (3, 3), (0, 0)], mode)
+    places = np.lib.stride_tricks.sliding_window_view(numbers, (9, 7), (0, 1))
+    windows, pulled = np.append(0, x)[places], np.zeros(x.size + 1)
+    np.add.at(pulled, places, cotangent[..., None, None] * np.outer(u, v))
+    weights = np.tensordot(cotangent, windows, 3)
+    expected = windows @ v @ u, {"x": pulled[1:].reshape(x.shape), "u": weights @ v, "v": u @ weights}
+    assert_close(tc.value_and_grad(source, x, u, v, cotangent=cotangent), expected)
+    assert tc.explain(source, x, u, v).flops < 20 * x.size

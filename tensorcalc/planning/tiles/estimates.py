@@ -123,7 +123,7 @@ def in_tiles(
             )
             # A product with few rows leaves registers idle, and packs its other operand for little use.
             idle = (
-                arithmetic * (12 / chunk - spared * (1 - chunk / length))
+                arithmetic * (48 / tensors[0].dtype.itemsize / chunk - spared * (1 - chunk / length))
                 if has_products and not is_cut_again
                 else 0
             )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tensorcalc.language.expressions import Index, Load, Reduce, Tensor
 from tensorcalc.language.statements import Define, Port, Routine, Scatter, Statement
 from tensorcalc.planning.cutting import axis_along, can_slice, index_over
+from tensorcalc.planning.patterns import as_matrix_product
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +110,8 @@ def _flood(
 def _can_tile(statement: Define | Scatter, index: Index) -> bool:
     if not can_slice(statement, index) or any([each.dtype.char in "egG" for each in statement.nodes]):
         return False
+    if (pair := as_matrix_product(statement)) and pair.is_dense and statement.target.dtype.kind == "c":
+        return False  # only BLAS has these, and its threads would be in the way of ours
     if isinstance(statement, Define) or port_of(statement, index).axis is not None:
         return True
     return not statement.base and statement.combine == "sum" and statement.target.dtype.kind != "b"

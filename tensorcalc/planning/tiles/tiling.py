@@ -67,7 +67,10 @@ class _Tiler:
             cycles, chunk = in_tiles(inner, group, strides, cores() if is_shared else 1)
             spared = [each.target for each in whole.statements if each.target not in whole.outputs]
             is_too_large = any([rough_bytes(each) > 8 * typical(self.budget) for each in spared])
-            if cycles < as_a_whole(whole) * (_BEARABLE if is_too_large else _WORTH):
+            # Within a tile, every thread holds such tensors at once.
+            if cycles < as_a_whole(whole) * (
+                _BEARABLE if is_too_large or (spared and not is_shared) else _WORTH
+            ):
                 loop = loop_statements(self._loop(group, chunk, strides, is_shared))
                 routine = routine.with_statements([*group.before, *loop, *group.after])
             else:

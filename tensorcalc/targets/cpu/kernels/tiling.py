@@ -13,7 +13,7 @@ from tensorcalc.language.statements import volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.targets.cpu.kernels.across_tile import SHORT, is_affine
+from tensorcalc.targets.cpu.kernels.across_tile import SHORT, is_affine, outer_nodes
 from tensorcalc.targets.cpu.kernels.estimates import COSTLY, Access, Workload, estimate, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import Tiling, rough
 from tensorcalc.targets.cpu.kernels.panels import room_for_panels
@@ -198,14 +198,10 @@ def _merged_lengths(work: Workload) -> dict[Index, int]:
     nodes = walk(*[each for output in work.outputs for each in output.expressions])
     fixed = {index for access in accesses if not is_affine(access.load) for index in access.load.free}
     fixed.update(index for node in nodes if isinstance(node, Reduce) for index in node.indices)
-    fixed.update(
-        each
-        for node in nodes
-        if not isinstance(node, Load)
-        for each in node.children
-        if isinstance(each, Index)
-    )
-    fixed.update(each for output in work.outputs for each in output.expressions if isinstance(each, Index))
+    # So is an index that counts as a number, outside all subscripts.
+    roots = [each for output in work.outputs for each in output.expressions]
+    roots += [node.body for node in nodes if isinstance(node, Reduce)]
+    fixed.update([node for root in roots for node in outer_nodes(root) if isinstance(node, Index)])
     free = [
         index
         for index in indices
