@@ -85,6 +85,14 @@ def test_new_lengths_share_a_tiled_plan(monkeypatch):
     assert 0 < len(plans) < 12
 
 
+@pytest.mark.parametrize(("length", "taps"), [(4100, 4000), (7900, 4200), (1100, 1030)])
+def test_a_cut_axis_whose_length_is_a_difference_of_sizes(length, taps):
+    source = "c[i] := x[i+k]*w[k]; S[i,j] := exp(c[i]*z[j]/taps); y[i,j] := S[i,j]/sum[l](S[i,l])"
+    x, w, z = sample(length), sample(taps), sample(2**21 // (length - taps))
+    weights = np.exp(np.outer(np.correlate(x, w), z) / taps)
+    assert_close(tc.contract(source, x=x, w=w, z=z, taps=taps), weights / weights.sum(1, keepdims=True))
+
+
 @pytest.mark.parametrize("rows", [6000, 6007])
 def test_two_layers_with_a_last_tile_that_is_short(rows):
     source = "h[n,j] := W[j,i]*x[n,i] |> tanh; y[n,k] := V[k,j]*h[n,j]"

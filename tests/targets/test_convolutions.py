@@ -87,7 +87,7 @@ def test_a_convolution_makes_no_unrolled_copy():
     assert peak_bytes(lambda: tc.value_and_grad(source, x, w))[1] < 6 * x.nbytes
 
 
-@pytest.mark.parametrize("limit", [150_000, 1_500_000])
+@pytest.mark.parametrize("limit", [150_000, 1_500_000, 20_000_000])
 def test_a_limit_on_memory_counts_what_the_kernel_packs(limit):
     source, x, w = "y[n,o,t] := x[n,c,t+k]*w[o,c,k]", sample(4, 32, 104), sample(16, 32, 5)
     expected = np.einsum("nctk,ock->not", np.lib.stride_tricks.sliding_window_view(x, 5, 2), w)

@@ -32,7 +32,7 @@ def plan_within_limit(
     routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int, saved: int
 ) -> Plan:
     """`saved` counts the outputs, at the end, that are kept for a backward pass."""
-    plan = _laid_out(routine, strides, placing, limit)
+    plan = lay_out(routine, strides, _for_the_limit(routine, placing, limit))
     if peak_bytes(plan) <= limit or not is_possible(plan):
         return plan
     # The search is greedy, so it can fail at one limit and succeed at a lower one.
@@ -55,18 +55,16 @@ def plan_for_this_machine(routine: Routine, strides: Sequence[Strides], placing:
     )
 
 
-def _laid_out(routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int) -> Plan:
-    """A limit that is just missed may be met without our kernel for products, which packs its operands."""
-    plan = lay_out(routine, strides, placing)
-    if limit < peak_bytes(plan) <= limit + most_room(is_shared=True):
-        return min(plan, lay_out(routine, strides, replace(placing, has_room=False)), key=peak_bytes)
-    return plan
+def _for_the_limit(routine: Routine, placing: Placing, limit: int) -> Placing:
+    """Our kernel for products packs its operands, which should take only a little of the memory."""
+    spare = limit - sum(map(bytes_of, routine.outputs))
+    return replace(placing, has_room=spare >= 8 * most_room(is_shared=True))
 
 
 def _within(routine: Routine, strides: Sequence[Strides], placing: Placing, limit: int) -> Plan | None:
     # The search looks at every length, so a sliced plan is for just these sizes.
     routine, strides = retyped(routine, {}, fills_sizes=True), [tuple(map(int, each)) for each in strides]
-    spare = limit - sum(map(bytes_of, routine.outputs))
+    spare, placing = limit - sum(map(bytes_of, routine.outputs)), _for_the_limit(routine, placing, limit)
     block = min(placing.block, max(_SMALLEST_BLOCK, spare // _BYTES_PER_BLOCK_ENTRY))
     in_small_blocks = (
         replace(placing, block=block, cuts_targets=True) if placing.block < sys.maxsize else placing
@@ -89,7 +87,7 @@ def _sliced(routine: Routine, strides: Sequence[Strides], placing: Placing, limi
             return None
         if smaller.work not in seen:
             seen.add(smaller.work)
-            plan = _laid_out(verified(smaller.routine(), "slicing"), strides, placing, limit)
+            plan = lay_out(verified(smaller.routine(), "slicing"), strides, placing)
             if peak_bytes(plan) <= limit:
                 return plan
     return None

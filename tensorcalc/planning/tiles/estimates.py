@@ -26,7 +26,7 @@ _PER_LOOP, _PER_PRODUCT = 400, 3000
 #: A piece that lies in runs of this length takes twice as long to read as a whole array.
 _SHORT_RUN = 512
 #: Tiles of more than a few rows stay below this, so that memory grows only with the length of a row.
-_LARGEST_PIECE, _FEW_ROWS = 2**22, 64
+_LARGEST_PIECE, _FEW_ROWS = 2**20, 64
 
 
 class TileLength(NamedTuple):
@@ -35,7 +35,7 @@ class TileLength(NamedTuple):
 
 
 def rough_bytes(tensor: Tensor) -> int:
-    return typical(size(tensor)) * tensor.dtype.itemsize
+    return max(1, typical(size(tensor))) * tensor.dtype.itemsize
 
 
 def _arithmetic(statements: Sequence[Statement]) -> float:
@@ -99,7 +99,7 @@ def in_tiles(
 
     def choices() -> Iterator[TileLength]:
         for chunk in [2**power for power in range(length.bit_length() - 1)]:
-            if chunk > _FEW_ROWS and chunk * pieces[0] > _LARGEST_PIECE:
+            if chunk > _FEW_ROWS and chunk * pieces[0] > max(_LARGEST_PIECE, own_cache_bytes()):
                 return
             # A piece that is still too large is cut again, along another axis.
             is_cut_again = chunk == 1 and sum([each != 1 for each in tensors[0].lengths]) > 2

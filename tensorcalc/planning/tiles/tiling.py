@@ -133,7 +133,7 @@ def _groups(
         if group and len(group.inside) > 1 and group.writes:
             yield group
             # A statement is better left out if each tile would go through more of it than its own piece.
-            share, axes = in_tiles(group.routine, group, strides).chunk / typical(length), group.axes
+            share, axes = in_tiles(group.routine, group, strides).chunk / max(1, typical(length)), group.axes
             barred = [
                 each.target
                 for each in group.inside
@@ -153,7 +153,8 @@ def _gain(group: TiledGroup, strides: Mapping[Tensor, Strides]) -> float:
 
 def _chunk(length: int, wish: int) -> int:
     """A short axis is cut evenly if it can be. A long one's plan serves other lengths too."""
-    if length > _SHORT_AXIS:
+    # The wish is for a typical length, which for a difference of sizes can be far from this one.
+    if length > max(_SHORT_AXIS, wish):
         return wish
     near = sorted(range(wish * 2 // 3 + 1, wish * 3 // 2 + 1), key=lambda each: abs(each - wish))
     return next((each for each in near if length % each == 0 and each < length), min(wish, int(length) - 1))
