@@ -270,3 +270,13 @@ def test_one_entry_from_two_long_sums():
         "(+) y[j,j] := where(x[i,j] < w[i], abs(w[i]/(1.5 + j)), 0) - (w[i] - v[j])", x=x, w=w, v=[2.0]
     )
     np.testing.assert_allclose(y, [[np.sum(np.where(x[:, 0] < w, w / 1.5, 0) - (w - 2))]])
+
+
+@pytest.mark.parametrize("length", [3, 5, 7, 11, 40])
+def test_a_condition_that_all_lanes_share(length):
+    source = "h[d] := x[0,d]\nfor t in range(50):\n    h[d] := where(c[t] > 0, h[d]/2, x[t,d])\nreturn h"
+    x, c = sample(50, length), sample(50)
+    expected = x[0]
+    for row, sign in zip(x, c, strict=True):
+        expected = expected / 2 if sign > 0 else row
+    assert_close(tc.contract(source, x=x, c=c), expected)

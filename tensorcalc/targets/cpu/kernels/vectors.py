@@ -75,7 +75,7 @@ class Vector:
         elif lanes != self.lanes and self.dtype.kind == "b":
             # LLVM would pack a mask that it keeps for an inner loop, and unpack it at each use. It moves a
             # comparison to where it is used, which costs far less.
-            wide = self._converted("sext", np.dtype(f"i{32 // min(32, max(4, lanes))}"))
+            wide = self._converted("sext", np.dtype(np.int64 if lanes <= 4 else np.int32))
             return (wide.stretched(lanes, 1) < 0).stretched(lanes, count)
         elif lanes != self.lanes:
             first = self.builder.pure(f"insertelement {kind} poison, {scalar} {register}, i32 0", register)
