@@ -124,7 +124,7 @@ _ROUTES = {
     "kernel, finds a position": Route("searches", "targets.cpu.kernels.across_tile._keep_winners"),
     "kernel, interior of a row": Route("stencils", "targets.cpu.kernels.emit.in_the_interior"),
     "shifted scatters in one pass": Route("stencils", "planning.stencils._joined"),
-    "our own product": _step("matrices", "OwnProduct"),
+    "our own product": _step("convolutions", "OwnProduct"),
     "tiles": _step("matrices", "Iteration", lambda step: step.tasks),
     "kernel, scatter as a gather": _step("convolutions", "Redo"),
 }

@@ -74,13 +74,19 @@ class ProgramWriter(StatementWriter):
     def convolution(self):
         """Along one or two axes, with channels: a "valid" correlation, or a full convolution."""
         step, places, windows = self.random.choice([1, 1, 1, 2]), self.indices(self.random.choice([1, 2])), []
-        axes = []
+        # With many channels, it is a matrix product.
+        is_wide, axes = len(places) == 1 and self.chance(0.4), []
+        places = [self.index(self.variable(200, 257))] if is_wide else places
         for place in places:
             place.length.forbid_zero()
-            windows.append(self.index(self.variable(*(1, 2, 3, 3, 5) * (len(places) > 1), least=1)))
+            windows.append(
+                self.index(self.variable(*(1, 2, 3, 3, 5) * (is_wide or len(places) > 1), least=1))
+            )
             length = derived(lambda n, m: step * (n - 1) + m, place.length, windows[-1].length)
             axes.append(((place if step == 1 else step * place) + windows[-1], length))
         batch, inward, outward = (self.indices(self.random.choice([0, 1])) for _ in range(3))
+        if is_wide:
+            inward, outward = ([self.index(self.variable(24, 27, 33))] for _ in range(2))
         axes += [(each, each.length) for each in batch + inward]
         subscripts, shape = zip(*self.shuffled(axes), strict=True)
         weights = self.new_load(self.shuffled(windows + inward + outward))
