@@ -1,4 +1,4 @@
-"""Formulas on which nothing is tuned, to show whether gains carry over. Numba's are in `held_out_numba`."""
+"""Formulas like those of `tuned`. Numba's are in `held_out_numba`."""
 
 from types import ModuleType
 from typing import Any

@@ -1,4 +1,4 @@
-"""Five more formulas like those of `loops`, on which nothing is tuned. In float64."""
+"""Five more formulas like those of `loops`. In float64."""
 
 from argparse import Namespace
 from collections.abc import Iterator
