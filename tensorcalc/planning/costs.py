@@ -68,8 +68,7 @@ def points(statement: Statement) -> int:
 
 
 def is_large(statement: Statement) -> bool:
-    is_plain_copy = is_copy(statement) and is_strided(statement.body)
-    if is_plain_copy:
+    if is_copy(statement) and is_strided(statement.body):
         return points(statement) >= LEAST_COMPILED_COPY
     work = sum([FUNCTIONS[node.function].cost for node in statement.nodes if isinstance(node, Call)])
     work += sum([isinstance(node, Reduce) for node in statement.nodes])

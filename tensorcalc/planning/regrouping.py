@@ -57,7 +57,6 @@ def _may_gain(statement: Statement, formulas: Collection[Tensor]) -> bool:
     return any([isinstance(node, Reduce) for node in statement.nodes]) and (
         any([build.is_call(node, "add") for node in statement.nodes])
         or any([tensor in formulas for tensor in statement.reads])
-        or any([len(_windows(load)) > 1 for load in statement.loads])
         or any(map(_picks, [Load(statement.target, statement.subscripts), *statement.loads]))
     )
 

@@ -24,7 +24,7 @@ def with_costly_terms_kept(routine: Routine) -> Routine:
     defined = {each.target: each for each in routine.statements if isinstance(each, Define)}
     largest = max([size(each) for each in (*routine.inputs, *defined)], default=0)
     block, statements = Block.beside(routine), list[Statement]()
-    firsts: dict[Expression, Statement] = {}
+    firsts: dict[Expression, Tensor] = {}
     kept: dict[Expression, Expression] = {}
     before: dict[Tensor, list[Statement]] = {}
     sources: dict[Tensor, set[Tensor]] = {}
@@ -37,7 +37,7 @@ def with_costly_terms_kept(routine: Routine) -> Routine:
             for node in filter(_is_costly, walk(statement.body)):
                 if not (same(volume(node.free), points(statement)) and volume(node.free) <= largest):
                     continue
-                first = firsts.setdefault(node, statement).target
+                first = firsts.setdefault(node, statement.target)
                 if first in sources[statement.target] and node not in kept:
                     kept[node] = block.store(node)
                     before.setdefault(first, []).append(block.statements[-1])
@@ -48,8 +48,8 @@ def with_costly_terms_kept(routine: Routine) -> Routine:
 
 
 def _is_costly(node: Expression) -> bool:
-    is_flat = isinstance(node, Call) and not any([isinstance(each, Reduce) for each in walk(node)])
-    return is_flat and isinstance(node, Call) and FUNCTIONS[node.function].cost >= _COSTLY
+    is_dear = isinstance(node, Call) and FUNCTIONS[node.function].cost >= _COSTLY
+    return is_dear and not any([isinstance(each, Reduce) for each in walk(node)])
 
 
 def _with_weights(defined: dict[Tensor, Define], node: Expression) -> Expression | None:

@@ -168,12 +168,9 @@ def _tiles(
         yield registers, {}
         for index in others:
             counts = {min(count, room // registers) for count in (2, 3 if index.length == 3 else 4, room)}
-            # So short a body needs few registers besides its totals.
-            counts |= (
-                {machine.registers * 3 // 4 // registers}
-                if load <= _PLAIN and registers == 2 and len(others) > 1
-                else set()
-            )
+            if load <= _PLAIN and registers == 2 and len(others) > 1:
+                # So short a body needs few registers besides its totals.
+                counts.add(machine.registers * 3 // 4 // registers)
             crosses = any(
                 each.moves.get(index) == 1
                 and not is_contiguous(each, vector)
