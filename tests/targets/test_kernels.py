@@ -280,3 +280,13 @@ def test_a_condition_that_all_lanes_share(length):
     for row, sign in zip(x, c, strict=True):
         expected = expected / 2 if sign > 0 else row
     assert_close(tc.contract(source, x=x, c=c), expected)
+
+
+@pytest.mark.parametrize("term", ["x[i,mod(j+1)]", "where(j <= i, x[i,j], 0)"])
+def test_an_inner_sum_that_reuses_an_index_keeps_its_edges_and_masks(term, monkeypatch):
+    monkeypatch.setattr("tensorcalc.planning.planner.hoist", lambda routine, budget: routine)
+    monkeypatch.setattr("tensorcalc.planning.fusion._gains", lambda *_: True)
+    x = sample(90, 90)
+    terms = np.roll(x, -1, 1) if "mod" in term else np.tril(x)
+    source = f"t[i] := {term} (j in range(90)); y[i,j] := t[i]*{term} (j in range(90)); s := sin(y[i,j])"
+    assert_close(tc.contract(source, x=x), np.sin(terms.sum(1, keepdims=True) * terms).sum())

@@ -225,10 +225,12 @@ class _Nest:
         masks = [narrowing.mask_of(output) for output in self.outputs]
         shared = [margin for margin in masks[0] if all([margin in each for each in masks])]
         margins = narrowing.limiting(shared, index, settled)
-        is_long = tiling.rough[index] >= narrowing.LEAST_NARROWED
-        if margins and is_long:
+        may_narrow = tiling.rough[index] >= narrowing.LEAST_NARROWED and not any(
+            map(narrowing.hides_an_index, self.outputs)
+        )
+        if margins and may_narrow:
             return self._narrowed(depth, bounds, tile, totals, margins, is_mask=True)
-        if is_long and index is tiling.vector:
+        if may_narrow and index is tiling.vector:
             margins = edge_margins(self.outputs, index, settled)
             # In a long sum, only the last tile then pays for masking the terms that it repeats.
             is_long_sum = self.kernel.cycles >= _LONG_CYCLES / 4 and self._counts_terms(index)

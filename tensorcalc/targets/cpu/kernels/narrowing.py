@@ -104,6 +104,12 @@ def mask_of(output: Output) -> list[Expression]:
     return margins + (support(output.finaliser, idle_value(output.finaliser)) if output.finaliser else [])
 
 
+def hides_an_index(output: Output) -> bool:
+    """Whether an inner reduction reuses an index of the nest. The nest's margins do not hold inside that."""
+    local = {index for node in walk(output.term) if isinstance(node, Reduce) for index in node.indices}
+    return not local.isdisjoint(output.indices)
+
+
 def _idle(output: Output) -> Constant:
     return build.identity(output.combine, output.term.dtype) if output.combine else idle_value(output.term)
 
