@@ -353,11 +353,12 @@ def _stand_in(place: int) -> int:
         return int(symbol(place))
     least = 1 << size.bit_length() - 1
     sizes.bound(name, max(least, _FEW + 1), 2 * least - 1)
-    if size < _ROUND:
+    if size < _ROUND // 2:
         return least * 3 // 2
-    # Rows of a round length compete for the same sets of the cache, and so are a class of their own.
-    sizes.conditions[f"{name} % {_ROUND} {'>' if size % _ROUND else '=='} 0"] = None
-    return least * 3 // 2 + 8 if size % _ROUND else least
+    # Rows of a round length fill wide tiles and compete for sets of the cache, so they are a class apart.
+    unit = min(least, _ROUND)
+    sizes.conditions[f"{name} % {unit} {'>' if size % unit else '=='} 0"] = None
+    return least * 3 // 2 + 8 * (size > _ROUND) if size % unit else least
 
 
 def regardless(number: int) -> int:

@@ -121,8 +121,10 @@ def _resolved(subscript: Expression, point: Point, length: Vector, span: int) ->
         return position, inside
     if isinstance(subscript, Boundary) and subscript.kind == "reflect":
         return _mirrored(position, length - 1), None
-    if not is_mod:
+    if not isinstance(subscript, Boundary) and not lowest:
         # Index arrays were checked, but another thread may have changed them since.
+        position = position.binary("icmp ult", highest, BOOLEAN).select(position, highest)
+    elif not is_mod:
         position = XP.minimum(XP.maximum(position, position.like(lowest)), highest)
     return position, inside if is_padded(subscript) else None
 

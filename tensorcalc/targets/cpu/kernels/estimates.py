@@ -178,7 +178,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         # One tile of each row lies across the edge, and all of its registers are then read the slow way.
         at_edge = min(1, tiling.step(tiling.vector) / tiling.rough[tiling.vector])
         per_edge = rates.PER_EDGE_TEST / tiling.registers + rates.PER_EDGE_READ * at_edge
-        cycles += direct + per_edge * len(edges) * count
+        cycles += direct + per_edge * len(edges) * count + _picking_cost(access, tiling, count)
     live = 0
     for output, access in zip(work.outputs, work.writes, strict=True):
         level, count = tiling.level(access.indices), executions(tiling, access.indices)
@@ -226,6 +226,13 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
     return bulk * max(
         cycles + passes * (1 + spills), passes * rates.LATENCY * is_reducing
     ) + 6 * entries_of_innermost, packed
+
+
+def _picking_cost(access: Access, tiling: Tiling, count: float) -> float:
+    """A row that an index array picks is found anew for each tile across it, and so is the one to prefetch."""
+    is_row = tiling.vector in access.indices and is_contiguous(access, tiling.vector)
+    is_picked = is_row and is_gathered(access.load, tiling.loops[-1])
+    return rates.PER_PICKED_ROW * count / tiling.registers if is_picked else 0
 
 
 def _packing_cost(load: Load) -> float:
