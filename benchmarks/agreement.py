@@ -41,4 +41,4 @@ def _arrays(result: Any) -> list[np.ndarray]:
     if isinstance(result, tuple | list):
         return [array for part in result for array in _arrays(part)]
     # PyTorch refuses to convert a tensor that is part of a graph.
-    return [np.asarray(result.detach() if hasattr(result, "detach") else result)]
+    return [np.asarray(result.numpy(force=True) if hasattr(result, "detach") else result)]

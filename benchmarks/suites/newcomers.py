@@ -4,8 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from benchmarks.cases import Race
-from benchmarks.everyday.races import races
 from benchmarks.everyday.newcomers import FORMULAS
+from benchmarks.everyday.races import races
 from benchmarks.formulas.races import BRIEF
 
 METHOD = BRIEF

@@ -370,7 +370,7 @@ class _Layouts:
 
     def _add_own_product(self, statement: Define | Scatter, pair: Pair) -> None:
         target, pull = statement.target, 2 if statement.target in self.in_c_order else 0.5
-        found = arranged(statement, pair, self.strides, pull, is_shared=not self.placing.is_tile)
+        found = arranged(statement, pair, self.strides, pull, self.placing)
         if self.placing.is_cut:
             block = self.block.within()
             found = replace(

@@ -12,10 +12,12 @@ from tensorcalc.planning import rates
 from tensorcalc.planning.machine import cores, own_cache_bytes
 from tensorcalc.planning.patterns import Pair, tells_apart
 from tensorcalc.planning.plan import OwnProduct, Parts, Strides, dense_strides, index_strides
+from tensorcalc.planning.target import Placing
 
 TILE_ROWS = 6
 #: Estimates are for registers of this many bytes, and tiles of four of them.
 _REGISTER = 64
+_FEW_STEPS = 4
 #: In cycles for each entry: to move it with its neighbours, in a square that is transposed, and by itself.
 _IN_A_RUN, _IN_A_SQUARE, _ALONE = 0.15, 0.4, 2.0
 #: In single precision, the sums of so many terms are joined in double.
@@ -49,7 +51,7 @@ def most_room(is_shared: bool) -> int:
 
 
 def arranged(
-    statement: Define | Scatter, pair: Pair, strides: Mapping[Tensor, Strides], pull: float, is_shared: bool
+    statement: Define | Scatter, pair: Pair, strides: Mapping[Tensor, Strides], pull: float, placing: Placing
 ) -> Arrangement:
     """`pull` is what it costs, for each entry, if the target does not lie as it is written."""
     target, rank = statement.target, len(statement.subscripts)
@@ -67,9 +69,14 @@ def arranged(
         by_operand = sorted(own, key=lambda n: -abs(moves[statement.subscripts[n].free[0]]))
         others = [n for n in range(rank) if n not in own]
         for axes in dict.fromkeys([tuple(range(rank)), (*others, *own), (*others, *by_operand)]):
-            choices += _in_layout(statement, turned, {**strides, target: dense_strides(target.lengths, axes)})
+            choices += _in_layout(
+                statement,
+                turned,
+                {**strides, target: dense_strides(target.lengths, axes)},
+                placing.target.register_bytes,
+            )
     best = min(choices, key=cost)
-    return replace(best, step=replace(best.step, parts=_parts(best, is_shared)))
+    return replace(best, step=replace(best.step, parts=_parts(best, not placing.is_tile)))
 
 
 def _outermost_first(indices: Sequence[Index], moves: _Moves) -> _Order:
@@ -77,7 +84,7 @@ def _outermost_first(indices: Sequence[Index], moves: _Moves) -> _Order:
 
 
 def _in_layout(
-    statement: Define | Scatter, pair: Pair, strides: Mapping[Tensor, Strides]
+    statement: Define | Scatter, pair: Pair, strides: Mapping[Tensor, Strides], register: int
 ) -> Iterator[Arrangement]:
     assert isinstance(pair.left, Load)
     assert isinstance(pair.right, Load)
@@ -91,7 +98,10 @@ def _in_layout(
         rows = tuple([index for index in rows if index not in batch])
     count, height, depth, width = (typical(volume(each)) for each in (batch, rows, pair.inner, columns))
     # A tile has whole rows and registers, and a narrow one waits for its loads.
-    padded = max(height, TILE_ROWS) * max(width + lanes / 2, 1.5 * lanes)
+    own_lanes = register // entry
+    padded = _filled(height, volume(rows), TILE_ROWS) * max(
+        _filled(width, volume(columns), own_lanes), 1.5 * own_lanes
+    )
     arithmetic = count * padded * depth / (2 * lanes)
     storing = _per_entry(_share_in_runs(columns, out, lanes), 0) * (1 + depth / 384)
     for terms in dict.fromkeys([_outermost_first(pair.inner, each) for each in (left, right)]):
@@ -109,6 +119,14 @@ def _in_layout(
                 count * depth * width * packing,
             ),
         )
+
+
+def _filled(usual: int, length: int, step: int) -> float:
+    """The `usual` length, and the share of it that is wasted in the last of some whole steps."""
+    if length > _FEW_STEPS * step:
+        return usual + step / 2
+    steps = int(-(-length // step))
+    return usual * steps * step / (steps * step if length == steps * step else (steps - 0.5) * step)
 
 
 def _share_in_runs(order: _Order, moves: _Moves, lanes: int) -> float:

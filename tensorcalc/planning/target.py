@@ -11,6 +11,7 @@ from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.sizes import Sizes, symbol
 from tensorcalc.language.statements import Routine, Statement
 from tensorcalc.planning.plan import Plan, Strides, dense_strides
+from tensorcalc.planning.rates import VECTOR_BYTES
 
 Array: TypeAlias = Any
 #: None for C order. Otherwise the axes from the innermost, each with its step. That is a number of entries,
@@ -29,6 +30,10 @@ class Target:
     is_local: ClassVar[bool] = False
     #: The most entries in a temporary array of whole-array operations, unless the result itself has more.
     block: ClassVar[int] = 2**18
+
+    @property
+    def register_bytes(self) -> int:
+        return VECTOR_BYTES
 
     def can_compile(self, statement: Statement) -> bool:
         return False

@@ -28,6 +28,10 @@ class Cpu(Target):
     compiles: ClassVar[bool] = True
     is_local: ClassVar[bool] = True
 
+    @property
+    def register_bytes(self) -> int:
+        return machine.vector_bytes if (machine := host()) else super().register_bytes
+
     def can_compile(self, statement: Statement) -> bool:
         return can_compile(statement)
 
