@@ -29,7 +29,7 @@ from tensorcalc.planning.machine import total_memory
 from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_within_limit
 from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides, dense_strides
-from tensorcalc.planning.planner import fused, lower, order, reordered
+from tensorcalc.planning.planner import fused, lower, order, reordered, with_small_terms_shared
 from tensorcalc.planning.resources import check_feasible, check_shapes, fits
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.stencils import with_shifts_gathered
@@ -196,7 +196,8 @@ def planned(work: Job, strides: Sequence[Strides], target: Target) -> Plan:
 
 @by_kind
 def _fused(work: Job, target: Target) -> Routine:
-    return fused(work.lowered, work.budget, target)
+    routine = fused(work.lowered, work.budget, target)
+    return with_small_terms_shared(routine) if target.compiles and not work.options.memory_limit else routine
 
 
 def plan_for(work: Job, layouts: Sequence[Layout], first_size: int, target: Target) -> tuple[Plan, Target]:

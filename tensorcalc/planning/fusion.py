@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
@@ -209,6 +209,24 @@ def _gains(statement: Define, consumers: Sequence[Statement], finalisers: set[Te
         return False
     finalisers.add(consumer.target)
     return True
+
+
+def with_shared_terms_stored(routine: Routine, readers: Sequence[Statement], least_cost: int) -> Routine:
+    """Store each call of a costly function that several of the readers would make at all of their points."""
+    counts = Counter([node for each in readers for node in each.nodes if len(node.free) >= len(space(each))])
+    block, done = Block.beside(routine), dict[Expression, Expression]()
+
+    def visit(node: Expression) -> Expression:
+        if isinstance(node, Call | Reduce) and node not in done:
+            is_costly = isinstance(node, Call) and FUNCTIONS[node.function].cost >= least_cost
+            is_shared = is_costly and counts[node] > 1
+            done[node] = block.store(node) if is_shared else rebuild(node, list(map(visit, node.children)))
+        return done.get(node, node)
+
+    for statement in routine.statements:
+        statement = statement.map(visit) if statement in readers else statement
+        block.statements.append(statement)
+    return routine.with_statements(block.statements)
 
 
 def hoist(routine: Routine, budget: int) -> Routine:

@@ -11,6 +11,7 @@ from tensorcalc.language.diagonals import on_its_diagonals
 from tensorcalc.language.expressions import (
     BOOLEAN,
     REAL,
+    Call,
     Constant,
     Expression,
     Load,
@@ -22,6 +23,7 @@ from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis_indices, covers
 from tensorcalc.language.traversal import walk
+from tensorcalc.planning.patterns import as_matrix_product
 
 #: Higher powers lose too many digits by repeated multiplication.
 _HIGHEST_MULTIPLIED_POWER = 8
@@ -119,6 +121,19 @@ def inline_scalings(routine: Routine) -> Routine:
             scalings[statement.target] = statement
         statements.append(statement)
     return routine.with_statements(statements)
+
+
+def without_broadcasts(routine: Routine) -> Routine:
+    """Store `d[n,k] := f(n)` as a vector. A product that sums over k can then sum its other factor first."""
+    block = Block.beside(routine)
+    read = {load.tensor for each in routine.statements for load in each.loads if as_matrix_product(each)}
+    for statement in routine.statements:
+        body = statement.body
+        is_wide = isinstance(statement, Define) and 0 < len(body.free) < len(statement.indices)
+        if is_wide and statement.target in read and isinstance(body, Call):
+            statement = statement.map(block.store)
+        block.statements.append(statement)
+    return routine.with_statements(block.statements)
 
 
 def on_diagonals_alone(routine: Routine) -> Routine:

@@ -7,18 +7,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
+from tensorcalc.language.expressions import Call
 from tensorcalc.language.flatten import flatten
+from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.reusing import without_reuse
 from tensorcalc.language.scans import with_bodies
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Routine, Scan
+from tensorcalc.language.statements import Define, Routine, Scan
 from tensorcalc.language.verifier import verified
-from tensorcalc.language.winners import repeats_a_contest, with_contests_marked
+from tensorcalc.language.winners import is_contested, repeats_a_contest, with_contests_marked
 from tensorcalc.language.zeros import without_variations
 from tensorcalc.planning.aligning import aligned
 from tensorcalc.planning.convolutions import with_convolutions
+from tensorcalc.planning.costs import is_large
 from tensorcalc.planning.factorising import factorised_in_bodies, factorised_once, with_subsets
-from tensorcalc.planning.fusion import fuse, hoist
+from tensorcalc.planning.fusion import COSTLY, fuse, hoist, with_shared_terms_stored
 from tensorcalc.planning.hoisting import hoisted_from_loops
 from tensorcalc.planning.inversion import lower_rotations
 from tensorcalc.planning.lowering import (
@@ -27,6 +30,7 @@ from tensorcalc.planning.lowering import (
     lower_reductions,
     lower_scattered_maxima,
     on_diagonals_alone,
+    without_broadcasts,
 )
 from tensorcalc.planning.masking import along_bands, with_masks_shared
 from tensorcalc.planning.ordering import order_products, store_operands
@@ -106,6 +110,7 @@ def _lowered(routine: Routine) -> Routine:
         lower_reductions,
         lower_scattered_maxima,
         lower_rotations,
+        without_broadcasts,
         simplify,
         inline_scalings,
         reordered,
@@ -116,6 +121,18 @@ def _lowered(routine: Routine) -> Routine:
         with_contests_marked,
     )
     return verified(lowered, "lowering", PLACEHOLDERS)
+
+
+def with_small_terms_shared(routine: Routine) -> Routine:
+    """Kernels share a costly term by sharing a pass. Statements that are too small for one store it."""
+    small = [
+        each
+        for each in routine.statements
+        if isinstance(each, Define)
+        and any([isinstance(node, Call) and FUNCTIONS[node.function].cost >= COSTLY for node in each.nodes])
+        and not (any(map(is_contested, each.nodes)) or is_large(each))
+    ]
+    return _through(routine, partial(with_shared_terms_stored, readers=small, least_cost=COSTLY))
 
 
 def fused(routine: Routine, budget: int, target: Target) -> Routine:

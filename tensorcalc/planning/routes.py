@@ -68,6 +68,12 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) 
     points, dtype = batch * rows * inner * columns, pair.left.dtype
     if dtype.kind in "iu":
         return points >= costs.LEAST_COMPILED_POINTS  # BLAS has no integers
+    if (
+        batch > 1
+        and 1 in (rows, columns)
+        and _LEAST_SHARED_POINTS * 4 <= points < batch * LEAST_LOOPED_POINTS
+    ):
+        return dtype.char not in "gG"  # BLAS would read one matrix after another, with one thread
     # BLAS and one general copy serve all shapes, so a kernel has to save much time, or scarce memory.
     if not is_tight and copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
         return False

@@ -14,7 +14,6 @@ from tensorcalc.language.positions import linear, tidy, unwrapped
 from tensorcalc.language.rewriting import rebuild, substitute
 from tensorcalc.language.scans import with_bodies
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Routine,
     Scatter,
@@ -26,6 +25,7 @@ from tensorcalc.language.statements import (
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.costs import is_large
+from tensorcalc.planning.fusion import with_shared_terms_stored
 
 #: A longer statement would compile slowly, and read more rows at once than a core can follow.
 _MOST_NODES = 300
@@ -48,7 +48,9 @@ def with_shifts_gathered(routine: Routine) -> Routine:
     bases = {each.base for each in routine.statements if isinstance(each, Scatter) and shifts[each.target]}
     if not any(bases):
         return routine
-    routine = _with_shared_terms_stored(routine, {*bases, *[each for each in shifts if shifts[each]]})
+    # In one pass, a costly term that several of the parts hold would be computed at each of their shifts.
+    parts = [each for each in routine.statements if each.target in bases or shifts.get(each.target)]
+    routine = with_shared_terms_stored(routine, list(filter(_is_entrywise, parts)), _COSTLY)
     readers = Counter([*routine.outputs, *[tensor for each in routine.statements for tensor in each.reads]])
     sums: dict[Tensor | None, Define] = {}
     statements: list[Statement] = []
@@ -61,24 +63,6 @@ def with_shifts_gathered(routine: Routine) -> Routine:
             sums[statement.target] = statement
         statements.append(statement)
     return without_dead_statements(routine.with_statements(statements))
-
-
-def _with_shared_terms_stored(routine: Routine, parts: Collection[Tensor | None]) -> Routine:
-    """In one pass, a costly term that several of the parts hold would be computed at each of their shifts."""
-    own = [each for each in routine.statements if each.target in parts and _is_entrywise(each)]
-    counts = Counter([node for each in own for node in each.nodes if len(node.free) == len(each.indices)])
-    block, done = Block.beside(routine), dict[Expression, Expression]()
-
-    def visit(node: Expression) -> Expression:
-        if isinstance(node, Call) and node not in done:
-            is_shared = counts[node] > 1 and FUNCTIONS[node.function].cost >= _COSTLY
-            done[node] = block.store(node) if is_shared else rebuild(node, list(map(visit, node.children)))
-        return done.get(node, node)
-
-    for statement in routine.statements:
-        statement = statement.map(visit) if statement in own else statement
-        block.statements.append(statement)
-    return routine.with_statements(block.statements)
 
 
 def _is_entrywise(statement: Statement) -> bool:

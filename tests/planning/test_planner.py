@@ -77,3 +77,18 @@ def test_dead_intermediates_are_freed():
     path = [(0, 1), *[(0, left) for left in range(38, 0, -1)]]
     assert_close(program(*inputs, optimize=path), matrix)
     assert peak_bytes(lambda: program(*inputs, optimize=path))[1] < 4 * matrix.nbytes
+
+
+def test_a_small_gradient_computes_a_costly_term_once():
+    source, x, w = "s := sum[h](tanh(w[h]*x[n]))^2", np.linspace(-1, 1, 40), np.linspace(0.5, 2, 6)
+    assert str(tc.explain(source, x=x, w=w, grad=True)).count("tanh") == 1
+    h = np.tanh(w * x[:, None])
+    assert_close(tc.contract_grad(source, x=x, w=w)["w"], (2 * h.sum(1) * x) @ (1 - h**2))
+
+
+def test_a_cotangent_that_is_constant_along_an_index_is_not_multiplied_by_a_matrix():
+    source = "t[n,k] := x[n,i]*V[i,k]; y[n] := sum[k](u[n,k] - 3*t[n,k])"
+    random = np.random.default_rng(0)
+    x, V, u, g = (random.standard_normal(shape) for shape in [(60, 50), (50, 40), (60, 40), (60,)])
+    assert points(plan_of(source, grad=True, x=x, V=V, u=u)) < 1.5 * 60 * 50 * 40
+    assert_close(tc.contract_grad(source, x=x, V=V, u=u, cotangent=g)["x"], -3 * np.outer(g, V.sum(1)))

@@ -229,7 +229,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
 
 
 def _picking_cost(access: Access, tiling: Tiling, count: float) -> float:
-    """A row that an index array picks is found anew for each tile across it, and so is the one to prefetch."""
+    """A row that an index array picks is found anew for each tile across it, as is the one to prefetch."""
     is_row = tiling.vector in access.indices and is_contiguous(access, tiling.vector)
     is_picked = is_row and is_gathered(access.load, tiling.loops[-1])
     return rates.PER_PICKED_ROW * count / tiling.registers if is_picked else 0
