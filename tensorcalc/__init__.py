@@ -26,6 +26,9 @@ from tensorcalc.interface.functions import (
 )
 from tensorcalc.interface.inspection import explain, graph
 from tensorcalc.interface.program import Program
+from tensorcalc.interface.registration import register as _register
+
+_register()
 
 __all__ = [
     "InputError",

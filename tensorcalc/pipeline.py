@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from tensorcalc.binding.bind import Bound, bind
 from tensorcalc.binding.environment import InputType
@@ -21,7 +21,7 @@ from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.zeros import without_zeros
-from tensorcalc.notation import parse
+from tensorcalc.notation import format_source, parse
 from tensorcalc.planning.factorising import factorised_once
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.layouts import lay_out
@@ -40,6 +40,7 @@ from tensorcalc.planning.tiles.tiling import tiled
 Goal: TypeAlias = Literal[
     "value", "gradient", "value and gradient", "vjp", "lean vjp", "jvp", "jacobian", "hessian"
 ]
+Types: TypeAlias = tuple[tuple[str, InputType], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,12 @@ class Parsed:
     """A program and what follows from its text alone. Caches tell these apart by identity."""
 
     source: Source
+    #: Its text, unless it is an einsum, which seldom needs one.
+    written: str | None = None
+
+    @cached_property
+    def text(self) -> str:
+        return format_source(self.source) if self.written is None else self.written
 
     @cached_property
     def usage(self) -> Usage:
@@ -74,6 +81,8 @@ class Options:
 class Ordered:
     """A program bound to the types of its inputs, with its products ordered."""
 
+    program: Parsed
+    types: Types
     bound: Bound
     routine: Routine  # its outputs are the results, then the caller's updated arrays
     paths: Sequence[Path]
@@ -82,6 +91,17 @@ class Ordered:
     def results(self) -> Routine:
         routine = self.routine
         return Routine(routine.inputs, routine.statements, routine.outputs[: len(self.bound.routine.outputs)])
+
+
+class Lineage(NamedTuple):
+    """How a job was made, so that another process can make it again."""
+
+    program: Ordered
+    goal: Goal
+    wrt: tuple[str, ...]
+    seeded: tuple[bool, ...] | None
+    #: For the backward pass of a vjp: the places of the inputs that are zero.
+    zeros: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +115,7 @@ class Job:
     backward: Job | None = None
     #: How many outputs, at the end, are such intermediates.
     saved: int = 0
+    lineage: Lineage | None = None
 
     def __post_init__(self) -> None:
         verified(self.routine, "deriving")
@@ -111,21 +132,21 @@ def _lowered(work: Job) -> Routine:
 
 @lru_cache(maxsize=1024)
 def parsed(text: str) -> Parsed:
-    return Parsed(parse(text))
+    return Parsed(parse(text), text)
 
 
 @by_kind
-def bound_to(program: Parsed, types: tuple[tuple[str, InputType], ...]) -> Bound:
+def bound_to(program: Parsed, types: Types) -> Bound:
     return bind(program.source, dict(types))
 
 
 @by_kind
-def ordered(bound: Bound, optimize: Optimize) -> Ordered:
+def ordered(program: Parsed, types: Types, optimize: Optimize) -> Ordered:
+    bound = bound_to(program, types)
     routine = verified(bound.routine, "binding")
     updated = [tensor for tensor in bound.updates.values() if tensor not in routine.outputs]
-    return Ordered(
-        bound, *order(Routine(routine.inputs, routine.statements, (*routine.outputs, *updated)), optimize)
-    )
+    routine = Routine(routine.inputs, routine.statements, (*routine.outputs, *updated))
+    return Ordered(program, types, bound, *order(routine, optimize))
 
 
 @by_kind
@@ -154,20 +175,22 @@ def job(
     if goal == "hessian":
         routine = jacobians(reordered(routine), variables)
     check_shapes(routine)
-    budget = storage_budget(routine)
+    budget, lineage = storage_budget(routine), Lineage(program, goal, wrt, seeded)
     if goal in ("vjp", "lean vjp"):
         most_saved = options.most_saved if goal == "vjp" else 0
         forward, backward = split(
             factorised_once(reordered(routine)), results, routine.inputs[len(inputs) :], budget, most_saved
         )
-        return Job(forward, budget, options, Job(backward, budget, options), len(forward.outputs) - results)
-    return Job(routine, budget, options)
+        back = Job(backward, budget, options, lineage=lineage._replace(zeros=()))
+        return Job(forward, budget, options, back, len(forward.outputs) - results, lineage)
+    return Job(routine, budget, options, lineage=lineage)
 
 
 @by_kind
 def with_zero_inputs(work: Job, places: tuple[int, ...]) -> Job:
     """The job without the terms that those inputs are factors of, so that they cannot make a NaN."""
-    return replace(work, routine=without_zeros(work.routine, [work.routine.inputs[n] for n in places]))
+    routine = without_zeros(work.routine, [work.routine.inputs[n] for n in places])
+    return replace(work, routine=routine, lineage=work.lineage and work.lineage._replace(zeros=places))
 
 
 @lru_cache(maxsize=1024)
@@ -184,18 +207,18 @@ def planned(work: Job, strides: Sequence[Strides], target: Target) -> Plan:
     if limit is None and target.compiles:
         known = dict(zip(work.lowered.inputs, strides, strict=True))
         in_tiles = tiled(work.lowered, known, work.budget, target)
-        plain = in_tiles or _fused(work, target)
+        plain = in_tiles or fused_for(work, target)
         routine = verified(with_shifts_gathered(plain), "with_shifts_gathered")
         if (in_tiles or routine is not plain) and fits(plan := lay_out(routine, strides, placing), routine):
             return plan
-    routine = _fused(work, target)
+    routine = fused_for(work, target)
     if limit is not None:
         return plan_within_limit(routine, strides, replace(placing, is_tight=True), limit, work.saved)
     return (plan_for_this_machine if target.is_local else lay_out)(routine, strides, placing)
 
 
 @by_kind
-def _fused(work: Job, target: Target) -> Routine:
+def fused_for(work: Job, target: Target) -> Routine:
     routine = fused(work.lowered, work.budget, target)
     return with_small_terms_shared(routine) if target.compiles and not work.options.memory_limit else routine
 
@@ -224,6 +247,16 @@ def runner_for(work: Job, arrays: Sequence[Array], target: Target) -> Runner:
     sizes = list(current_sizes())
     first_size, layouts = len(sizes), tuple([target.layout(array, sizes) for array in arrays])
     return _runner(work, layouts, first_size, target, tuple(sizes))
+
+
+def prepared_for(
+    work: Job, arrays: Sequence[Array], target: Target
+) -> tuple[Callable[[Sizes], Runner], Sizes]:
+    """What makes that runner, and the sizes to give it."""
+    sizes = list(current_sizes())
+    first_size, layouts = len(sizes), tuple([target.layout(array, sizes) for array in arrays])
+    with at_sizes(tuple(sizes)):
+        return prepared(work, layouts, first_size, target), tuple(sizes)
 
 
 @lru_cache(maxsize=1024)

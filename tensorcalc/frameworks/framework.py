@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -18,6 +18,8 @@ from tensorcalc.targets.arrays.library import NUMPY, Library
 from tensorcalc.targets.cpu.target import CPU
 
 _PYTHON_SCALARS = (bool, int, float, complex)
+#: For the array types whose calls are remembered as NumPy's are: what tells two calls apart, or None.
+KEYS: dict[type, Callable[[Array], Hashable]] = {}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Framework:
     def adopt(self, name: str, value: object) -> Array:
         """One of the framework's arrays, or anything that NumPy takes, as an array to run on."""
         return as_numpy(name, value)
+
+    def shape(self, array: Array) -> tuple[int, ...]:
+        """Of a length that the library leaves open while it traces, the value in its example."""
+        return tuple(array.shape)
 
     def dtype_of(self, name: str, array: Array) -> DType:
         dtype: DType = array.dtype

@@ -66,13 +66,13 @@ def inexact_places(tensors: tuple[Tensor, ...]) -> Places:
 
 
 @by_kind
-def saving(job: Job, wrt: Places) -> Saving:
+def saving(job: Job, wrt: Places, is_lean: bool = False) -> Saving:
+    """A lean one keeps only decompositions. Unlike other intermediates, they are the same at all sizes."""
     if not wrt:
         return _with_factors(job)
     joint, count = _with_gradients(job, wrt, inexact_places(job.routine.outputs)), len(job.routine.outputs)
-    forward, _ = split(
-        joint, count, joint.inputs[len(job.routine.inputs) :], job.budget, job.options.most_saved
-    )
+    most_saved = -1 if is_lean else job.options.most_saved
+    forward, _ = split(joint, count, joint.inputs[len(job.routine.inputs) :], job.budget, most_saved)
     results, needed = forward.outputs[:count], set(forward.outputs[count:]).difference(forward.inputs)
     outputs = (
         *results,
@@ -100,7 +100,7 @@ def _with_factors(job: Job) -> Saving:
 
 
 @by_kind
-def pullback(job: Job, kept: Places, wrt: Places, seeded: Places) -> Pullback:
+def pullback(job: Job, kept: Places, wrt: Places, seeded: Places, takes_all: bool = False) -> Pullback:
     """The gradients to the inputs at `wrt`, from cotangents of the outputs at `seeded`."""
     joint, inputs, outputs = (
         _with_gradients(job, wrt, seeded),
@@ -112,7 +112,7 @@ def pullback(job: Job, kept: Places, wrt: Places, seeded: Places) -> Pullback:
     remaining = tuple([statement for statement in joint.statements if statement.target not in places])
     backward = without_dead_statements(Routine((), remaining, joint.outputs[outputs:]))
     needed = {*[tensor for statement in backward.statements for tensor in statement.reads], *backward.outputs}
-    read = [tensor for tensor in places if tensor in needed]
+    read = [tensor for tensor in places if tensor in needed or takes_all]
     routine = replace(backward, inputs=(*read, *joint.inputs[inputs:]))
     return Pullback(_derived(job, routine), tuple([places[tensor] for tensor in read]))
 
@@ -139,6 +139,11 @@ def mapped(job: Job, places: Places, length: int) -> Job:
     inputs = {tensor: Tensor(tensor.name, (extent, *tensor.shape), tensor.dtype) for tensor in chosen}
     many = batched(routine, batch_indices(routine, [extent]), inputs)
     return Job(many, max(job.budget, storage_budget(many)), job.options, saved=job.saved)
+
+
+@by_kind
+def in_c_order(job: Job) -> Job:
+    return replace(job, options=replace(job.options, c_order=True))
 
 
 def in_single_precision(job: Job) -> Job:

@@ -196,7 +196,8 @@ def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = (
     >>> print(network([[0, 1], [1]], [0])([[1, 2], [3, 4]], [1, 10]))
     [21 43]
     """
-    return Program(Parsed(network_source(inputs, output)))
+    source = network_source(inputs, output)
+    return Program(Parsed(source, format_source(source)))
 
 
 @entry_point

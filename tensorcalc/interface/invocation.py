@@ -54,7 +54,7 @@ class Invocation:
             (sizes := at_sizes(numbers, is_cached=True)),
             progress.shown(True) if options.get("progress") else nullcontext(),
         ):
-            ordered = pipeline.ordered(pipeline.bound_to(program, types), planning.optimize)
+            ordered = pipeline.ordered(program, types, planning.optimize)
         return cls(program, given, arrays, dict(types), framework, ordered, planning, options, sizes)
 
     def __enter__(self) -> Invocation:
@@ -123,11 +123,11 @@ def input_types(
     is_open = sum([array.ndim for array in arrays]) <= _MOST_SIZES
     for (name, passed), array, dtype in zip(given.items(), arrays, dtypes, strict=True):
         value: Any = None
-        shape, is_size = tuple(array.shape), False
+        shape, is_size = framework.shape(array), False
         if not shape:
             decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
             if decides_type or name in program.usage.static:
-                value = framework.number(name, array, dtype)
+                value = framework.number(name, passed if framework.is_weak(passed) else array, dtype)
                 is_size = is_open and not decides_type and dtype == INTEGER and value >= LEAST
                 sizes += [value] * is_size
         elif is_open:
@@ -169,7 +169,7 @@ def cotangents_given(
 def direction(what: str, value: object, model: Tensor, framework: Framework) -> Array:
     """A tangent or a cotangent of `model`, checked, and in the type of its gradient."""
     array = framework.adopt(what, value)
-    if tuple(array.shape) != tuple(map(present, model.lengths)):
+    if framework.shape(array) != tuple(map(present, model.lengths)):
         raise ShapeError(f"{what} must have the shape {model.lengths}, but has {tuple(array.shape)}")
     own, dtype = framework.dtype_of(what, array), gradient_type(model.dtype)
     if own.kind == "c" and dtype.kind != "c":

@@ -44,7 +44,7 @@ class Program:
         return self._parsed.source.outputs
 
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
-        return answer(requests.value, self._parsed, inputs, keywords)
+        return evaluated(self, inputs, keywords)
 
     def __str__(self) -> str:
         return format_source(self._parsed.source)
@@ -69,6 +69,11 @@ class Program:
 
     def __delattr__(self, name: str) -> None:
         raise AttributeError("a Program is immutable")
+
+
+def evaluated(program: Program, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """It is a function, since `torch.compile` can be given a stand-in for one, and not for a method."""
+    return answer(requests.value, program._parsed, inputs, keywords)
 
 
 def as_parsed(source: object) -> Parsed:

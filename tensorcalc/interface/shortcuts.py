@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcalc import pipeline
 from tensorcalc.binding.environment import ANY
+from tensorcalc.frameworks.framework import KEYS, PLAIN
 from tensorcalc.frameworks.untraced import untraced
 from tensorcalc.interface.entry import report_if_ours
 from tensorcalc.interface.invocation import Invocation
@@ -18,7 +19,7 @@ from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, present
 from tensorcalc.pipeline import Job, Parsed
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.tape import fetcher
-from tensorcalc.targets.cpu.target import CPU, is_addressable
+from tensorcalc.targets.cpu.target import is_addressable
 
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
 
@@ -68,6 +69,8 @@ def answer(
             key.append((kind, value))
         elif (kind is tuple or kind is list) and all([type(name) is str for name in value]):
             key.append((kind, *value))
+        elif kind in KEYS and (own := KEYS[kind](value)) is not None:
+            key.append(own)
         else:
             key = []
             break
@@ -89,7 +92,8 @@ def _answer_afresh(
     keywords: dict[str, Any],
     values: Sequence[Any],
 ) -> Any:
-    kind = _kind_of(key, values) if key else None
+    is_plain = not any([type(value) in KEYS for value in values])
+    kind = _kind_of(key, values) if key and is_plain else None
     shortcut = None
     if kind in _kinds:
         sizes_of, variants = _kinds[kind]
@@ -141,7 +145,7 @@ def _kind_of(key: tuple[Any, ...], values: Sequence[Any]) -> Hashable:
 
 def _remember(kind: Hashable, request: Request, make: _Maker, places: Mapping[str, int]) -> None:
     call = request.call
-    if not call.sizes.sizes:
+    if kind is None or not call.sizes.sizes:
         return
     # Each array by its place, or a scalar's value, which is part of the kind.
     sources = [
@@ -169,7 +173,8 @@ def _places(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any])
 def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -> _Maker | None:
     """What makes the request a function of the arguments alone; None unless the key determines it."""
     call, job, finish, arrays = request.call, request.job, request.finish, request.arrays
-    cotangents = job.routine.inputs[len(call.given) :]
+    cotangents, framework = job.routine.inputs[len(call.given) :], call.framework
+    wrap = np.asarray if framework is PLAIN else partial(framework.adopt, "a number")
     names = [*call.given, *["cotangent"] * len(cotangents)]
     if len(cotangents) > 1 or not all([name in places for name in names]):
         return None
@@ -178,7 +183,8 @@ def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -
         value = values[places[name]]
         sets_shapes = not array.ndim and type(value) is not int and name in call.program.usage.static
         # A number needs only to be wrapped. An array that was converted once has to be converted each time.
-        is_wrapped = type(value) is not np.ndarray and array.dtype == np.result_type(value)
+        is_number = type(value) in _SCALARS or type(value) in _LITERALS
+        is_wrapped = is_number and framework.dtype_of(name, array) == np.result_type(value)
         if sets_shapes or not (array is value or is_wrapped):
             return None
         if array is not value:
@@ -188,7 +194,7 @@ def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -
     def converted(passed: Sequence[Any]) -> list[Array]:
         arrays = list(passed)
         for position in scalars:
-            arrays[position] = np.asarray(passed[position])
+            arrays[position] = wrap(passed[position])
         return arrays
 
     def make(values: Sequence[Any], sizes: Sizes) -> Shortcut | None:
@@ -196,7 +202,7 @@ def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -
         with at_sizes(sizes):
             if cotangents and arrays[-1].shape != tuple(map(present, cotangents[0].lengths)):
                 return None
-            run = pipeline.runner_for(job, arrays, CPU)
+            run = framework.runner(job, arrays)
 
         def shortcut(values: Sequence[Any]) -> Any:
             passed = fetch(values)

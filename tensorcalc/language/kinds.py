@@ -46,16 +46,21 @@ class Variant:
     def _first_check(self, *sizes: int) -> bool:
         if sizes == self.guards.sizes:
             return True
-        conditions, names = [], dict[str, object]()
-        for formula, (least, greatest) in self.guards.ranges.items():
-            above, below = f"{least}<=" * (least > -math.inf), f"<={greatest}" * (greatest < math.inf)
-            conditions.append(f"{above}{formula}{below}")
-        conditions += self.guards.conditions
-        for number, ((choose, arguments), answer) in enumerate(self.guards.choices.items()):
-            names |= {f"choose{number}": choose, f"answer{number}": answer}
-            conditions.append(f"choose{number}({arguments}) == answer{number}")
-        self.holds = _compiled(" and ".join(conditions) or "True", len(self.guards.sizes), names)
+        self.holds = checker(self.guards)
         return bool(self.holds(*sizes))
+
+
+def checker(guards: at_sizes) -> Callable[..., bool]:
+    """A function from the sizes, one by one, to whether they pass the guards."""
+    conditions, names = [], dict[str, object]()
+    for formula, (least, greatest) in guards.ranges.items():
+        above, below = f"{least}<=" * (least > -math.inf), f"<={greatest}" * (greatest < math.inf)
+        conditions.append(f"{above}{formula}{below}")
+    conditions += guards.conditions
+    for number, ((choose, arguments), answer) in enumerate(guards.choices.items()):
+        names |= {f"choose{number}": choose, f"answer{number}": answer}
+        conditions.append(f"choose{number}({arguments}) == answer{number}")
+    return _compiled(" and ".join(conditions) or "True", len(guards.sizes), names)
 
 
 def by_kind(function: _Function) -> _Function:

@@ -89,7 +89,9 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
     if placing.target.compiles and any([wants_threads(each, placing.target) for each in routine.statements]):
         placing = replace(placing, has_threads=True)
     swaps = symmetries(routine.statements) if placing.target.compiles else {}
-    if placing.target.compiles and any([needs_blas(each, swaps) for each in routine.statements]):
+    if placing.target.compiles and any(
+        [needs_blas(each, swaps, placing.target) for each in routine.statements]
+    ):
         placing = replace(placing, has_blas=True)
     strides, c_order = dict(zip(routine.inputs, input_strides, strict=True)), placing.c_order
     layouts = _Layouts(

@@ -40,16 +40,18 @@ def wants_threads(statement: Statement, target: Target) -> bool:
     """Whether it is a loop, a convolution or tiles that our threads will share."""
     if isinstance(statement, Loop):
         return statement.iteration.tasks > 1
-    is_loop = not as_matrix_product(statement) and costs.points(statement) >= _LEAST_SHARED_POINTS
-    return is_loop and target.will_compile(statement)
+    is_ours = target.shares_threads or not as_matrix_product(statement)
+    return is_ours and costs.points(statement) >= _LEAST_SHARED_POINTS and target.will_compile(statement)
 
 
-def needs_blas(statement: Statement, swaps: Collection[Tensor]) -> bool:
+def needs_blas(statement: Statement, swaps: Collection[Tensor], target: Target) -> bool:
     """Whether it is a product that BLAS does so much faster that its copies and its threads are worth it."""
     pair = as_matrix_product(statement)
     if not pair or pair.batch:
         return False
     is_heavy = all([volume(side) >= _LEAST_HEAVY_SIDE for side in (pair.rows, pair.inner, pair.columns)])
+    if target.shares_threads and __import__("os").environ.get("X") != "1":
+        is_heavy = False
     return is_heavy or (statement.target in swaps and is_worth_halving(pair))
 
 

@@ -35,6 +35,11 @@ class Target:
     def register_bytes(self) -> int:
         return VECTOR_BYTES
 
+    @property
+    def shares_threads(self) -> bool:
+        """Whether it runs on another library's threads, which those of BLAS would be in the way of."""
+        return False
+
     def can_compile(self, statement: Statement) -> bool:
         return False
 

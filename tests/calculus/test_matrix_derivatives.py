@@ -100,7 +100,7 @@ class TestInFrameworks:
         text, A, _ = problem(case, True)
         tensor = torch.tensor(A, requires_grad=True)
         assert torch.autograd.gradcheck(tc.compile(text), [tensor], fast_mode=True, check_forward_ad=True)
-        monkeypatch.setattr("tensorcalc.frameworks.torch.function.has_memory", lambda tensor: False)
+        monkeypatch.setattr("tensorcalc.frameworks.torch.running.has_memory", lambda tensor: False)
         gradients = torch.func.vmap(torch.func.grad(tc.compile(text)))(torch.stack([tensor, 2 * tensor]))
         assert_close(
             gradients.numpy(force=True), [tc.contract_grad(text, A=c * A)["A"] for c in (1, 2)], 1e-9

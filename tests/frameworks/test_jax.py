@@ -246,7 +246,8 @@ def test_the_backward_pass_repeats_no_forward_product():
 
 def test_large_loops_are_not_unrolled():
     function = jax.jit(partial(tc.contract, "(min) d[i] := sum[k](abs(X[i,k] - X[j,k]))"))
-    small, large = (function.lower(jax.ShapeDtypeStruct((n, 8), float)).as_text() for n in (1000, 10_000))
+    shapes = [jax.ShapeDtypeStruct((n, 8), float) for n in (1000, 10_000)]
+    small, large = (jax.export.export(function)(shape).mlir_module() for shape in shapes)
     assert small.count("\n") == large.count("\n")
 
 
@@ -427,6 +428,59 @@ def test_the_terms_of_a_compiled_reduction_are_not_stored(text):
     assert compiled.memory_analysis().temp_size_in_bytes < 200**3
 
 
+# Our kernels inside compiled code, and exported code
+
+KERNEL_SUM = "y[i] := exp(-sum[d]((x[i,d] - x[j,d])^2))*w[I[j]]"
+
+
+@pytest.mark.parametrize("has_x64", [True, False])
+def test_compiled_code_calls_our_kernels_for_heavy_loops(has_x64):
+    def theirs(x, w):
+        y = jnp.exp(-((x[:, None] - x) ** 2).sum(2)) @ w[I]
+        return jnp.sin(y).sum(), y.argmax()
+
+    def ours(x, w, I):
+        y, best = tc.contract(f"{KERNEL_SUM}; (argmax) k := y[i]; return y, k", x=x, w=w, I=I)
+        return jnp.sin(y).sum(), best
+
+    jax.config.update("jax_enable_x64", has_x64)
+    x, w, I = jnp.array(3 * sample(600, 3)), jnp.array(sample(7)), jnp.arange(600) % 7
+    compiled = jax.jit(jax.value_and_grad(ours, (0, 1), has_aux=True))
+    assert compiled.lower(x, w, I).as_text().count("buffer_python") == 2
+    expected = jax.value_and_grad(theirs, (0, 1), has_aux=True)(x, w)
+    assert_close(compiled(x, w, I), expected, 1e-10 if has_x64 else 2e-3)
+    with raises_when_compiled("position 7"):
+        jax.block_until_ready(compiled(x, w, I + 1))
+
+
+@pytest.mark.parametrize("text", ["y[i,k] := x[i,j]*x[j,k]", "y[i,j] := 2*x[i,j] + 1"])
+def test_products_and_entrywise_work_stay_in_xla(text):
+    assert "callback" not in jax.jit(tc.compile(text)).lower(jnp.ones((600, 600))).as_text()
+
+
+@pytest.mark.parametrize("seed", seeds(6, family=45))
+def test_generated_programs_on_our_kernels_under_jit(seed, monkeypatch):
+    monkeypatch.setattr("tensorcalc.frameworks.jax.kernels._LEAST_POINTS", 0)
+    case = Case(seed)
+    function, inputs = function_of(case.text, case.inputs, array_names(case))
+    assert_close(jax.jit(function)(inputs), case.result, TOLERANCE)
+
+
+def test_export_with_gathers_and_decompositions():
+    text = f"{KERNEL_SUM}; C[d,e] := y[i]^2*x[i,d]*x[i,e]; v[k], U[d,k] := eigh(C[d,e]); s := v[k]^0.5"
+    x, w, I = jnp.array(sample(600, 3)), jnp.array(sample(7)), jnp.arange(600) % 7
+    stored = jax.export.export(jax.jit(tc.compile(text)))(x, w, I).serialize(vjp_order=1)
+    loaded = jax.export.deserialize(stored).call
+    value, gradients = tc.value_and_grad(text, *map(np.asarray, (x, w, I)), wrt="w")
+    assert_close(jax.value_and_grad(loaded, 1)(x, w, I), (value, gradients["w"]), 1e-9)
+    assert np.isnan(loaded(x, w, I + 1))
+
+
+def test_exporting_warns_if_a_bad_position_cannot_show_in_the_result():
+    with pytest.warns(tc.TensorCalcWarning, match="cannot raise errors"):
+        jax.export.export(jax.jit(tc.compile("y[n] := x[I[n]]")))(jnp.arange(3), jnp.arange(2))
+
+
 # Bad values
 
 
@@ -548,7 +602,7 @@ def test_strict_promotion_does_not_reach_inside():
 
 
 ON_TWO_DEVICES = """
-import jax, numpy as np, pytest, tensorcalc as tc
+import contextlib, jax, numpy as np, pytest, tensorcalc as tc
 from functools import partial
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 
@@ -571,6 +625,23 @@ with pytest.raises(Exception, match="position 4"):
 
 by_rows = jax.shard_map(product, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"))
 assert jax.jit(jax.grad(lambda x: by_rows(spread, x).sum()))(x).tolist() == [12, 16]
+
+explicit = jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Explicit,))
+by_type = jax.device_put(A, NamedSharding(explicit, P("rows")))
+picked = partial(tc.contract, "y[n] := sum[j](A[I[n],j])^2", I=np.array([3, 0, 0]))
+for context in (contextlib.nullcontext, partial(jax.set_mesh, explicit)):
+    with context():
+        for function in (product, jax.jit(product)):
+            assert function(by_type, x).tolist() == [1, 5, 9, 13]
+            assert function(by_type, x).sharding.spec == P("rows")
+        assert picked(A=by_type).tolist() == [169, 1, 1]
+with jax.set_mesh(explicit):
+    for mode in (lambda function: function, jax.jit):
+        dA, dx = mode(jax.grad(lambda A, x: product(A, x).sum() + picked(A=A).sum(), (0, 1)))(by_type, x)
+        assert (dA[:, 0].tolist(), dA.sharding, dx.tolist()) == ([5, 1, 1, 27], by_type.sharding, [12, 16])
+    assert jax.vmap(partial(tc.contract, "s := r[j]^2"))(by_type).tolist() == [1, 13, 41, 85]
+    values = tc.contract("U[i,k], S[k], V[k,j] := svd(A[i,j]); return S", by_type)
+    assert np.allclose(values, np.linalg.svdvals(A), 1e-4)
 
 largest = partial(tc.contract, "(max) m[j] := A[i,j]")
 scattered = partial(tc.contract, "(max) m[I[i] in range(1)] := A[i,0]", I=np.zeros(10_000, int))

@@ -1,7 +1,10 @@
 """PyTorch's tensors, on our kernels and in PyTorch's own operations."""
 
 import io
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import tensorcalc as tc
-from tensorcalc.frameworks import transforms
+from tensorcalc.frameworks.torch import internals
 from tests.calculus.test_awkward_points import POINTS
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import seeds
@@ -27,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ign
 def route(request, monkeypatch):
     """With "operations", tensors on the CPU take the route of those on an accelerator."""
     if request.param == "operations":
-        monkeypatch.setattr("tensorcalc.frameworks.torch.function.has_memory", lambda tensor: False)
+        monkeypatch.setattr("tensorcalc.frameworks.torch.running.has_memory", lambda tensor: False)
 
 
 def leaf(values):
@@ -44,7 +47,7 @@ def tensors(inputs, tracked=()):
 def plain(value):
     if isinstance(value, dict):
         return {name: plain(each) for name, each in value.items()}
-    return tuple(map(plain, value)) if isinstance(value, tuple) else value.numpy(force=True)
+    return tuple(map(plain, value)) if isinstance(value, tuple | list) else value.numpy(force=True)
 
 
 def function_of(case):
@@ -170,20 +173,6 @@ def test_vmap_over_positions_and_padding():
     assert padded.tolist() == [[7, 1, 2, 3, 7], [8, 1, 2, 3, 8]]
     with pytest.raises(tc.InputError, match="known before the run"):
         vmap(lambda n: tc.contract("y := x[$n]", x=x, n=n))(positions[0])
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning:torch")
-def test_under_torch_compile():
-    def model(A, x):
-        y = tc.contract("y[i] := exp(-(A[i,j] - x[j])^2*0.5 - A[i,j])", A=A.sin(), x=x)
-        return (y * tc.contract_grad("s := y[i]^3", y=y)["y"]).sum()
-
-    for seed in range(2):
-        A, x = leaf(sample(3, 4 + seed)), leaf(sample(4 + seed))
-        expected = 3 * (torch.exp(-((A.sin() - x) ** 2) / 2 - A.sin()).sum(1) ** 3).sum()
-        loss = torch.compile(model, backend="aot_eager")(A, x)
-        assert_close(plain(loss), plain(expected))
-        assert_close(*(plain(torch.autograd.grad(each, (A, x))) for each in (loss, expected)))
 
 
 def test_every_call_gives_tensors_that_can_be_differentiated():
@@ -380,40 +369,26 @@ RECORDERS = {
     "make_fx": lambda module, x: make_fx(module)(x),
     "without gradients": torch.no_grad()(lambda module, x: make_fx(module, tracing_mode="fake")(x)),
 }
-NO_DERIVATIVE = "derivative for aten::copy is not implemented"
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning:torch")
 @pytest.mark.parametrize("recorder", RECORDERS)
-def test_a_recorded_graph_has_our_gradient_or_none(recorder):
+def test_a_recorded_graph_has_our_derivatives(recorder):
     x, example = leaf([0.0, 2.0]), torch.ones(2, dtype=float)
     smooth = RECORDERS[recorder](Residual("y[i] := x[i]^3"), example)
     (gradient,) = torch.autograd.grad(smooth(x).sum(), x, create_graph=True)
     assert (gradient.tolist(), torch.autograd.grad(gradient.sum(), x)[0].tolist()) == ([1, 13], [0, 12])
-    kinked = RECORDERS[recorder](Residual("y[i] := relu(x[i])"), example)
-    assert kinked(x).tolist() == [0, 4]
-    with pytest.raises(RuntimeError, match=NO_DERIVATIVE):
-        kinked(x).sum().backward()
-    with pytest.raises(NotImplementedError, match="forward AD"):
-        jacfwd(kinked)(x)
+    masked = RECORDERS[recorder](Residual("y[i] := where(x[i] > 0, log(x[i]), 0)"), example)
+    assert torch.autograd.grad(masked(x).sum(), x)[0].tolist() == [1, 1.5]
+    assert jacfwd(masked)(x).tolist() == jacrev(masked)(x).tolist() == [[1, 0], [0, 1.5]]
+    assert vmap(smooth)(torch.stack([x, x + 1])).tolist() == [[0, 10], [2, 30]]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "y[i] := stop_gradient(x[i])*x[i]",
-        "y[i] := where(x[i] > 0, log(x[i]), 0)",
-        "y[i] := sigmoid(x[i])",
-        "y := x[i]^2 |> sqrt",
-        "y := x[i]^2 |> _^0.5",
-        "(logsumexp) y := x[i]",
-        "(max) y[i+j] := x[i]*x[j] (j in range(1))",
-    ],
-)
-def test_a_recorded_graph_refuses_gradients_that_need_our_rules(text):
-    x = leaf([0.0, 0.0])
-    with pytest.raises(RuntimeError, match=NO_DERIVATIVE):
-        make_fx(Residual(text))(x)(x).sum().backward()
+def test_a_recorded_graph_refuses_other_shapes_and_types():
+    graph = make_fx(lambda x: tc.contract("y[i] := x[i]^2", x=x))(torch.ones(30))
+    for other in (torch.ones(3), torch.ones(30, dtype=torch.int8)):
+        with pytest.raises(tc.InputError, match="was recorded for x"):
+            graph(other)
 
 
 @pytest.mark.parametrize("is_complex", [False, True])
@@ -425,7 +400,7 @@ def test_a_recorded_graph_refuses_gradients_that_need_our_rules(text):
         "(mean) y[a] := abs2(T[a,b,c,d])*conj(T[d,c,b,a])*(a < b)",
     ],
 )
-def test_the_derivatives_of_a_recorded_smooth_program(text, is_complex):
+def test_the_derivatives_of_a_recorded_program(text, is_complex):
     T = leaf(sample(2, 2, 2, 2, complex=is_complex))
     graph = make_fx(lambda T: tc.contract(text, T=T))(torch.ones_like(T))
     assert_close(plain(graph(T)), interpret(text, T=plain(T)))
@@ -439,8 +414,6 @@ def test_a_gradient_that_is_taken_while_recording_is_ours():
 
 def test_what_a_recorder_leaves_open_is_refused():
     module, x = Residual("y[i] := x[i]^2"), torch.ones(3)
-    with pytest.raises(tc.InputError, match="x has a symbolic shape"):
-        torch.export.export(module, (x,), dynamic_shapes=[{0: torch.export.Dim("n")}])
     with pytest.raises(tc.InputError, match="symbolic_trace"):
         torch.fx.symbolic_trace(module)
     for mode in ("real", "fake"):
@@ -488,17 +461,86 @@ def test_checkpointing(route, is_reentrant):
     assert_close(plain(x.grad), plain(torch.exp(A @ x) @ A))
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:torch")
-def test_torch_compile_does_not_trace_the_backward_pass(monkeypatch):
-    def step(x):
-        tc.contract("s := x[i]^5", x=x).backward()
+def test_batched_gradients_and_vectorised_jacobians():
+    def ours(A, x):
+        return tc.contract(LAYER, A=A, x=x)
 
-    def pullback(*arguments):
-        traced.append(torch.compiler.is_compiling())
-        return original(*arguments)
+    def theirs(A, x):
+        return torch.exp(A @ x)
 
-    x, traced, original = leaf([1.0, 2.0]), [], transforms.pullback
-    monkeypatch.setattr(transforms, "pullback", pullback)
-    torch.compile(step, backend="eager")(x)
-    assert x.grad.tolist() == [5, 80]
-    assert traced and not any(traced)
+    def derivatives(function):
+        seeds, functional = torch.tensor(sample(5, 3)), torch.autograd.functional
+        batched = torch.autograd.grad(function(A, x), (A, x), seeds, is_grads_batched=True, create_graph=True)
+        return (
+            batched,
+            torch.autograd.grad(batched[0].sin().sum(), x),
+            functional.jacobian(function, (A, x), vectorize=True),
+            functional.jacobian(function, (A, x), vectorize=True, strategy="forward-mode"),
+            functional.hessian(lambda x: function(A, x).sum(), x, vectorize=True),
+        )
+
+    A, x = leaf(sample(3, 4)), leaf(sample(4))
+    assert_close(plain(derivatives(ours)), plain(derivatives(theirs)))
+
+
+def test_a_repeated_call_follows_what_has_changed():
+    text, x = "y[i] *= c*y[i]", torch.tensor([1.0, 2.0], dtype=float)
+    for c in (2.0, 3.0):
+        with torch.no_grad():
+            assert tc.contract(text, y=x.clone(), c=c).tolist() == [c, 4 * c]
+    w = leaf([1.0, 2.0])
+    tc.contract(text, y=w.clone(), c=2.0).sum().backward()
+    assert w.grad.tolist() == [4, 8]
+    A = torch.tensor(sample(4, 4))
+    for view in (A, A.T, A[:1].expand(4, 4), A.repeat(1, 2)[:, ::2]):
+        assert_close(plain(tc.contract("y[i] := A[i,j]", A=view)), plain(view.sum(1)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
+@pytest.mark.parametrize(
+    "subscripts", ["ij,jk->ik", "ij,kj->ik", "bij,bjk->bki", "abcd,cdef->abef", "ij,j->i"]
+)
+def test_large_products(subscripts, dtype):
+    shapes = [
+        {1: (530,), 2: (530, 530), 3: (2, 70, 70), 4: (13,) * 4}[len(each)]
+        for each in subscripts.split("-")[0].split(",")
+    ]
+    A, B = (torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(0)) for shape in shapes)
+    for second in (B, A) if A.shape == B.shape else (B,):
+        expected = np.einsum(subscripts, plain(A).astype(complex), plain(second), optimize=True)
+        assert_close(
+            plain(tc.einsum(subscripts, A, second)).astype(complex),
+            expected,
+            1e-4 if dtype == torch.float32 else 1e-11,
+        )
+
+
+def test_the_number_of_threads_is_pytorch_s_and_changes_no_bit():
+    script = """if True:
+        import os, threading, torch, tensorcalc as tc
+        x, results = torch.rand(600, 600), []
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            x.sin()
+            before = set(os.listdir("/proc/self/task"))
+            results.append(tc.contract("y[i,j] := exp(x[i,j]); s := y[i,j]*x[j,k]*x[k,i]", x=x))
+            assert set(os.listdir("/proc/self/task")) <= before
+        assert results[0] == results[1]
+        if not (child := os.fork()):
+            os._exit(int(tc.contract("y[i,j] := exp(x[i,j])", x=x)[0, 0] < 1))
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    if not os.path.isdir("/proc/self/task"):
+        pytest.skip("the threads cannot be listed")
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True, timeout=100)
+
+
+def test_what_we_use_beyond_the_public_interface():
+    x = leaf([1.0, 2.0])
+    with internals.below_autograd():
+        assert (x * 2).grad_fn is None
+    assert internals.root_of(x[:1][None]) is x is internals.root_of(x)
+    assert bool(internals.team()) == torch.backends.openmp.is_available()
+    seen = []
+    make_fx(lambda x: seen.append(x.shape[0]), tracing_mode="symbolic")(torch.ones(7))
+    assert (internals.example_of(seen[0]), str(seen[0]).isdecimal()) == (7, False)

@@ -35,7 +35,7 @@ def array_api(text, **inputs):
 
 
 def torch_operations(text, **inputs):
-    with patched(frameworks__torch__function__has_memory=lambda tensor: False):
+    with patched(frameworks__torch__running__has_memory=lambda tensor: False):
         results = tc.contract(text, **{name: torch.tensor(each) for name, each in inputs.items()})
     return [result.numpy() for result in as_tuple(results)]
 

@@ -111,7 +111,7 @@ def torch_kernels(case):
 
 
 def torch_operations(case):
-    with patched(frameworks__torch__function__has_memory=lambda tensor: False):
+    with patched(frameworks__torch__running__has_memory=lambda tensor: False):
         return torch_kernels(case)
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.frameworks.dask.blockwise import by_blocks
@@ -40,7 +41,7 @@ class Dask(Framework):
             )
         if value.dtype.kind not in "biufc":
             raise InputError(f"{name} must hold numbers, but it holds {value.dtype}")
-        kind = type(value._meta)
+        kind = type(meta_from_array(value))
         if kind not in (np.ndarray, np.memmap) and not issubclass(kind, np.generic):
             cause = f"the chunks of {name} are of the type {kind.__name__}, and not plain NumPy arrays"
             raise InputError(cause, advice=f"Convert them with {name}.map_blocks.")

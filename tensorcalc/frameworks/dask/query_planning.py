@@ -1,9 +1,13 @@
-"""With Dask's setting `array.query-planning`, arrays are expressions. We write graphs, and so convert."""
+"""With Dask's setting `array.query-planning`, arrays are expressions. We write graphs, and so convert.
+
+`from_graph` is all that we use of Dask beyond its public interface. The tests fail if it changes.
+"""
 
 from __future__ import annotations
 
 import dask.array as da
 from dask.array.core import Array as GraphArray
+from dask.array.utils import meta_from_array
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
@@ -22,7 +26,8 @@ def as_configured(array: GraphArray) -> da.Array:
     from dask.array._array_expr._collection import from_graph
 
     graph = _NamedGraph(array.dask.layers, array.dask.dependencies)
-    return from_graph(graph, array._meta, array.chunks, list(flatten(array.__dask_keys__())), "tensorcalc")
+    keys = list(flatten(array.__dask_keys__()))
+    return from_graph(graph, meta_from_array(array), array.chunks, keys, "tensorcalc")
 
 
 class _NamedGraph(HighLevelGraph):  # type: ignore[misc]

@@ -18,9 +18,10 @@ from jax.interpreters import ad, batching, mlir
 from tensorcalc import pipeline
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks import transforms
-from tensorcalc.frameworks.jax import tracing
+from tensorcalc.frameworks.jax import internals, kernels, tracing
 from tensorcalc.frameworks.jax.dtypes import canonical, fitted
 from tensorcalc.frameworks.jax.requirements import enforce
+from tensorcalc.frameworks.jax.shardings import on_the_mesh, varying_alike
 from tensorcalc.frameworks.transforms import Places, Saving
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.target import Array
@@ -34,25 +35,7 @@ _TANGENT = Primitive("tensorcalc_tangent")
 
 
 def apply(job: Job, arrays: Sequence[Array]) -> list[Array]:
-    return list(_RUN.bind(*_varying_alike(arrays), job=job))
-
-
-def _varying_axes(array: Array) -> frozenset[Any]:
-    kind = jax.typeof(array)
-    return frozenset(kind.manual_axis_type.varying if hasattr(kind, "manual_axis_type") else kind.vma)
-
-
-def _varying_alike(arrays: Sequence[Array]) -> Sequence[Array]:
-    """Under `shard_map`, this makes JAX add up the gradients of an input that the devices share."""
-    axes = [_varying_axes(array) for array in arrays]
-    every = frozenset().union(*axes)
-    if not every:
-        return arrays
-    vary = partial(jax.lax.pcast, to="varying") if hasattr(jax.lax, "pcast") else jax.lax.pvary
-    return [
-        array if own == every else vary(array, tuple(every - own))
-        for array, own in zip(arrays, axes, strict=True)
-    ]
+    return on_the_mesh(partial(_RUN.bind, job=job), job.routine, arrays)
 
 
 def _output_types(*kinds: Any, job: Job) -> list[Any]:
@@ -93,8 +76,18 @@ def _compiled(job: Job) -> Any:
     return jax.jit(partial(tracing.unchecked, job))
 
 
-def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, job: Job) -> tuple[list[Array], list[int]]:
+def _lower(context: Any, *operands: Any, job: Job) -> Any:
+    calls_kernels = internals.is_on_one_processor(context) and kernels.are_faster(job)
+    function = partial(kernels.called if calls_kernels else tracing.checked, job=job)
+    return mlir.lower_fun(function, True)(context, *operands)
+
+
+def _batch(
+    _: Any, arrays: Sequence[Array], axes: Sequence[int | None], *, job: Job
+) -> tuple[list[Array], list[Any]]:
     places = tuple([place for place, axis in enumerate(axes) if axis is not None])
+    if not places:
+        return apply(job, arrays), [None] * len(job.routine.outputs)
     moved = [
         each if axis is None else jnp.moveaxis(each, axis, 0) for each, axis in zip(arrays, axes, strict=True)
     ]
@@ -112,7 +105,7 @@ def _differentiate(
     pushed = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs[:count]]
     if wrt:
         operands = [*arrays, *[outputs[place] for place in saving.kept], *[tangents[place] for place in wrt]]
-        every = _TANGENT.bind(*_varying_alike(operands), job=job, saving=saving, wrt=wrt)
+        every = _TANGENT.bind(*varying_alike(operands), job=job, saving=saving, wrt=wrt)
         for place in transforms.inexact_places(job.routine.outputs):
             pushed[place] = every[place]
     return outputs[:count], pushed
@@ -172,8 +165,8 @@ def _define(primitive: Primitive, adapted: Callable[..., Any], transpose: Callab
     primitive.multiple_results = True
     primitive.def_impl(adapted(_evaluate))
     primitive.def_abstract_eval(adapted(_output_types))
-    mlir.register_lowering(primitive, mlir.lower_fun(adapted(tracing.checked), True))
-    batching.primitive_batchers[primitive] = adapted(_batch)
+    mlir.register_lowering(primitive, adapted(_lower))
+    batching.fancy_primitive_batchers[primitive] = adapted(_batch)
     ad.primitive_jvps[primitive] = adapted(_differentiate)
     ad.primitive_transposes[primitive] = transpose
 

@@ -111,14 +111,14 @@ def _adopted(operands: Sequence[Any], out: object) -> tuple[Framework, tuple[Arr
         dtype = framework.dtype_of(name, array)
         # In `numpy.einsum` no scalar is weak, and a product with a NumPy scalar never is.
         arrays.append(array * dtype.type(1) if framework.is_weak(array) else array)
-        types.append((tuple(array.shape), dtype))
+        types.append((framework.shape(array), dtype))
     return framework, tuple(arrays), types
 
 
 def _type_of_out(framework: Framework, out: Any) -> ArrayType:
     if (framework is PLAIN and not isinstance(out, np.ndarray)) or not framework.is_writable("out", out):
         raise InputTypeError(f"out must be an array that can be written to, not a {type(out).__name__}")
-    return tuple(out.shape), framework.dtype_of("out", out)
+    return framework.shape(out), framework.dtype_of("out", out)
 
 
 def _converted(framework: Framework, array: Array, dtype: DType) -> Array:

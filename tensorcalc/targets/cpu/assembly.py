@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from tensorcalc.forks import LOADING
 from tensorcalc.language import build
@@ -54,9 +57,15 @@ from tensorcalc.targets.cpu.table import (
     Buffer,
     Table,
 )
+from tensorcalc.targets.cpu.threads import Host
+
+#: BLAS shares a product of this many multiply-adds among its threads.
+_LEAST_THREADED_POINTS = 2**18
 
 
-def assemble(plan: Plan, redo: Callable[[Define | Scatter], Callable[..., None]]) -> tuple[Table, list[bool]]:
+def assemble(
+    plan: Plan, redo: Callable[[Define | Scatter], Callable[..., None]], host: Host | None
+) -> tuple[Table, list[bool]]:
     """The table, and for each output whether it has to start as zeros.
 
     `redo` makes the function that computes a statement the careful way, from its target and its operands.
@@ -64,7 +73,7 @@ def assemble(plan: Plan, redo: Callable[[Define | Scatter], Callable[..., None]]
     table = Table(len(plan.inputs) + len(plan.outputs))
     inputs = [Buffer(FIRST_ARRAY + number) for number in range(len(plan.inputs))]
     memory = Memory(table, plan.strides)
-    outputs = _Assembler(memory, redo, is_outermost=True).plan(plan, inputs)
+    outputs = _Assembler(memory, redo, host, is_outermost=True).plan(plan, inputs)
     for number, tensor in enumerate(plan.outputs):
         if outputs[number].is_swapped:
             last = memory.whole(tensor)
@@ -82,6 +91,7 @@ def assemble(plan: Plan, redo: Callable[[Define | Scatter], Callable[..., None]]
 class _Assembler:
     memory: Memory
     redo: Callable[[Define | Scatter], Callable[..., None]]
+    host: Host | None
     is_outermost: bool
 
     def plan(self, plan: Plan, inputs: Sequence[Buffer]) -> list[Buffer]:
@@ -136,9 +146,8 @@ class _Assembler:
                 evaluation.define(statement)
 
     def _body(self, body: Plan, inputs: Sequence[Buffer]) -> list[Buffer]:
-        return _Assembler(Memory(self.memory.table, body.strides), self.redo, is_outermost=False).plan(
-            body, inputs
-        )
+        memory = Memory(self.memory.table, body.strides)
+        return _Assembler(memory, self.redo, None if body.is_tile else self.host, False).plan(body, inputs)
 
     def _product(self, step: MatrixProduct, evaluation: Evaluation) -> None:
         pair, statement, mirror = step.pair, step.statement, step.mirror
@@ -152,12 +161,21 @@ class _Assembler:
             (out, pair.rows, pair.columns),
         ]
         arrays = [spread(array, (*one, *two)) for array, one, two in shaped]
-        is_whole = not pair.batch and (out.dtype.char not in "fF" or volume(pair.inner) < 2 * pair.piece)
-        if is_whole and step.is_symmetric and symmetric.needs_bands(volume(pair.rows), out.dtype):
-            in_python(partial(symmetric.in_bands, len(pair.rows)), *arrays)
+        is_one_sum = out.dtype.char not in "fF" or volume(pair.inner) < 2 * pair.piece
+        is_whole, rows = is_one_sum and not pair.batch, volume(pair.rows)
+        is_hosted = self.host is not None and is_one_sum and out.dtype.char in "fdFD"
+        is_hosted = is_hosted and volume((*pair.rows, *pair.inner, *pair.columns)) >= _LEAST_THREADED_POINTS
+        matmul = self.host.matmul if self.host and is_hosted else np.matmul
+        if is_whole and step.is_symmetric and symmetric.needs_bands(rows, out.dtype, is_hosted):
+            in_python(partial(symmetric.in_bands, matmul, len(pair.rows)), *arrays)
         elif is_whole and mirror and not step.is_symmetric:
             swaps = [tuple([group.index(mirror[i]) for i in group]) for group in (pair.rows, pair.columns)]
-            in_python(partial(symmetric.by_half_the_rows, *swaps), *arrays)
+            in_python(partial(symmetric.by_half_the_rows, matmul, *swaps), *arrays)
+        elif is_hosted:
+            arrays = [spread(array, (*pair.batch, *one, *two)) for array, one, two in shaped]
+            in_python(
+                partial(_as_matrices, matmul, len(pair.batch), len(pair.rows), len(pair.inner)), *arrays
+            )
         else:
             operations.multiply_matrices(pair, left, right, out)
 
@@ -185,6 +203,14 @@ class _Assembler:
         table.add(
             KERNEL, code.address, emitted.room, len(emitted.tensors), emitted.tasks, *places, *emitted.numbers
         )
+
+
+def _as_matrices(
+    matmul: Callable[..., object], batch: int, rows: int, inner: int, left: Array, right: Array, out: Array
+) -> None:
+    """The numbers say how many axes each group has."""
+    sides = [(left, rows), (right, inner), (out, rows)]
+    matmul(*[each.reshape(*each.shape[:batch], math.prod(each.shape[batch:][:n]), -1) for each, n in sides])
 
 
 def _factorise(statements: Sequence[Factor], tries_short_cut: bool, *arrays: Array) -> None:

@@ -6,6 +6,7 @@
 ;   6 the steps that the outermost recurrences have taken
 ;   7 in a thread's copy for tiles, where in the table a task ends; otherwise 0
 ;   8 the next task of a kernel, on a cache line of its own      9 in such a copy, the frame that it is made from
+;   10 OpenMP's function that runs another on a team of threads, to use in place of the pool; or null
 ;   16 onwards: the slots. Each holds the address of a buffer, or the position of a loop.
 ; Slot 0 is the table, for its constants, and slot 1 is the slots. Then come the caller's arrays.
 
@@ -248,6 +249,7 @@ define internal void @kernel_call(ptr %operation, ptr %frame, ptr %slots) {
 }
 
 define internal void @launch(ptr %operation, ptr %frame, ptr %numbers, ptr %addresses, i64 %tasks) {
+entry:
   %job = alloca [4 x ptr]
   %one = insertvalue [4 x ptr] poison, ptr %operation, 0
   %two = insertvalue [4 x ptr] %one, ptr %frame, 1
@@ -258,6 +260,17 @@ define internal void @launch(ptr %operation, ptr %frame, ptr %numbers, ptr %addr
   %threads = call i64 @word(ptr %frame, i64 2)
   %useful = call i64 @llvm.smin.i64(i64 %tasks, i64 %threads)
   %helpers = sub i64 %useful, 1
+  %team = call ptr @pointer(ptr %frame, i64 10)
+  %has_team = icmp ne ptr %team, null
+  %needs_help = icmp sgt i64 %helpers, 0
+  %is_for_team = and i1 %has_team, %needs_help
+  br i1 %is_for_team, label %by_team, label %by_pool
+by_team:
+  ; Always the whole team, since OpenMP ends the threads that a smaller one leaves out.
+  %members = trunc i64 %threads to i32
+  call void %team(ptr @take_tasks, ptr %job, i32 %members, i32 0)
+  ret void
+by_pool:
   %workers = sub i64 %threads, 1
   %pool = call ptr @pointer(ptr %frame, i64 3)
   call void @share(ptr %job, ptr %pool, i64 %workers, i64 %helpers)
@@ -384,7 +397,7 @@ done:
 }
 
 ; Returns 0 at the end of the table, -1 if it was stopped or ran out of memory, or else what Python
-; is to do before it goes on. `arrays` is a tuple of NumPy arrays.
+; is to do before it goes on. `arrays` is a tuple of NumPy arrays, or empty if their slots are filled.
 ; Python puts the offsets of a tuple's length and items, and of an array's data, in place of the capitals.
 define i64 @kernel(ptr %table, ptr %frame, ptr %arrays) {
 entry:
@@ -395,7 +408,8 @@ entry:
   %length_place = getelementptr i8, ptr %arrays, i64 TUPLE_LENGTH
   %arrays_count = load i64, ptr %length_place
   %items = getelementptr i8, ptr %arrays, i64 TUPLE_ITEMS
-  br label %array
+  %has_arrays = icmp sgt i64 %arrays_count, 0
+  br i1 %has_arrays, label %array, label %begin
 array:
   %number = phi i64 [0, %entry], [%following, %array]
   %object = call ptr @pointer(ptr %items, i64 %number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import operator
 from array import array
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib.resources import files
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,10 +29,10 @@ from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu import threads
 from tensorcalc.targets.cpu.iterations import advance_the_bar
 from tensorcalc.targets.cpu.machine_code import Code, compiled
-from tensorcalc.targets.cpu.table import STEPS_DONE, WORD, Callback, Table
+from tensorcalc.targets.cpu.table import FIRST_ARRAY, STEPS_DONE, WORD, Callback, Table
 
 _STOP, _NEXT, _THREADS, _POOL, _ADVISE, _QUIET = range(6)
-_FIRST_SLOT = 16
+_TEAM, _FIRST_SLOT = 10, 16
 #: Below this, a run is too short for releasing the interpreter's lock to pay.
 _SHORT_CYCLES = 20_000
 #: From here on a run could delay Ctrl-C noticeably, even if the estimate is several times too low.
@@ -43,6 +44,7 @@ _LIBC = ctypes.CDLL(None) if hasattr(mmap, "MADV_HUGEPAGE") else None
 _MADVISE = ctypes.cast(_LIBC.madvise, ctypes.c_void_p).value or 0 if _LIBC else 0
 #: Stands for an output that has not been allocated yet.
 _PENDING = np.empty(0)
+_LEAST_HUGE_BYTES = 2**22
 
 
 @cache
@@ -75,11 +77,28 @@ def driver() -> tuple[Code, Any, Any]:
     return code, ctypes.PYFUNCTYPE(*signature)(code.address), ctypes.CFUNCTYPE(*signature)(code.address)
 
 
+class Room(NamedTuple):
+    """The memory that an output needs."""
+
+    shape: tuple[int, ...]
+    #: From the outermost in memory to the innermost.
+    axes: tuple[int, ...]
+    dtype: DType
+    is_zeroed: bool
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        lengths = [self.shape[axis] or 1 for axis in self.axes]
+        return tuple([math.prod(lengths[self.axes.index(axis) + 1 :]) for axis in range(len(lengths))])
+
+
 class Executable:
     """A plan as a table with gaps for the sizes."""
 
-    def __init__(self, plan: Plan, table: Table, are_zeroed: Sequence[bool]) -> None:
-        words = table.words()
+    def __init__(
+        self, plan: Plan, table: Table, are_zeroed: Sequence[bool], host: threads.Host | None
+    ) -> None:
+        words, self._host = table.words(), host
         self._table, self._frame = table, ctypes.c_int64 * (_FIRST_SLOT + table.slots)
         formulas = {source(word): word for word in words if is_symbolic(word)}
         # A call appends its values of the formulas to the words, and then picks the table out of those.
@@ -96,16 +115,13 @@ class Executable:
                 for step in plan.steps
             ]
         )
-        #: For each output: how to make it, its dtype, its number of axes, and how to turn them as written.
-        self._outputs: list[tuple[Any, DType, int, tuple[int, ...] | None]] = []
-        lengths = []
+        #: Their shapes are still formulas.
+        self._rooms: list[Room] = []
         for tensor, is_zeroed in zip(plan.outputs, are_zeroed, strict=True):
-            axes = axes_in_memory(tensor, plan.strides[tensor])
-            rank, is_turned = len(tensor.shape), list(axes) != sorted(axes)
-            axes = (*axes, *[n for n in range(rank) if n not in axes]) if is_turned else tuple(range(rank))
-            turn = tuple(map(axes.index, range(rank))) if is_turned else None
-            self._outputs.append((np.zeros if is_zeroed else np.empty, tensor.dtype, rank, turn))
-            lengths += [tensor.lengths[axis] for axis in axes]
+            axes, as_written = axes_in_memory(tensor, plan.strides[tensor]), range(len(tensor.shape))
+            axes = (*axes, *[n for n in as_written if n not in axes]) if list(axes) != sorted(axes) else ()
+            self._rooms.append(Room(tensor.lengths, axes or tuple(as_written), tensor.dtype, is_zeroed))
+        lengths = [length for tensor in plan.outputs for length in tensor.lengths]
         made = total([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
         steps = sum([step.count for step in plan.steps if isinstance(step, Iteration) and not step.tasks])
         inner = [
@@ -117,17 +133,10 @@ class Executable:
         numbers = [total(map(cycles, plan.steps)), made, steps, taken, *lengths, *formulas.values()]
         self._numbers = evaluator(numbers)
 
-    def at(self, sizes: Sizes) -> Runner:
+    def __call__(self, sizes: Sizes) -> Runner:
         """What runs the plan on NumPy arrays of just the types and layouts that it was made for."""
-        work, made, steps, taken, *numbers = self._numbers(*sizes)
-        outputs, start = [], 0
-        for make, dtype, rank, turn in self._outputs:
-            outputs.append(_maker(make, tuple(numbers[start : start + rank]), dtype, turn))
-            start += rank
-        words = np.frombuffer(self._fixed + array("q", numbers[start:]), np.int64)[self._picks].tobytes()
-        table, new_frame = self._table, self._frame
-        _, holding, releasing = driver()
-        _keep_in_heap(made.bit_length())
+        words, rooms, is_brief, drive = self._at(sizes)
+        outputs, table, new_frame, holding = list(map(_maker, rooms)), self._table, self._frame, driver()[1]
 
         def run_briefly(inputs: Sequence[Array]) -> list[Array]:
             results, frame = [*map(operator.call, outputs)], new_frame()
@@ -137,20 +146,54 @@ class Executable:
             return results
 
         def run(inputs: Sequence[Array]) -> list[Array]:
-            results, frame = [_PENDING if self._is_tight else make() for make in outputs], new_frame()
+            results = [_PENDING if self._is_tight else make() for make in outputs]
+            results = list(drive(new_frame(), (*inputs, *results), outputs)[len(inputs) :])
+            # An empty output is never written, and so was never asked for.
+            return [make() if each is _PENDING else each for make, each in zip(outputs, results, strict=True)]
+
+        return run_briefly if is_brief else run
+
+    def on_addresses(self, sizes: Sizes) -> tuple[Sequence[Room], Callable[[list[Any]], None]]:
+        """For memory of another library's: what the outputs need, and what runs on inputs and outputs."""
+        words, rooms, is_brief, drive = self._at(sizes)
+        table, new_frame, holding, first = self._table, self._frame, driver()[1], _FIRST_SLOT + FIRST_ARRAY
+        counts = [math.prod(room.shape) * room.dtype.itemsize for room in rooms]
+        huge = [(n - len(rooms), count) for n, count in enumerate(counts) if count >= _LEAST_HUGE_BYTES]
+        zeroed = [(n - len(rooms), counts[n]) for n, room in enumerate(rooms) if room.is_zeroed]
+
+        def run(addresses: list[Any]) -> None:
+            frame = new_frame()
+            frame[first : first + len(addresses)] = addresses
+            for place, count in huge if _LIBC else ():
+                assert _LIBC
+                page = ctypes.c_void_p(addresses[place] & -mmap.PAGESIZE)
+                _LIBC.madvise(page, ctypes.c_size_t(count), mmap.MADV_HUGEPAGE)
+            for place, count in zeroed:
+                ctypes.memset(addresses[place], 0, count)
+            if not is_brief:
+                drive(frame, (), ())
+            elif status := holding(words, frame, ()):
+                _Running(table, words, frame, (), holding, sizes, ()).finish(status, lambda _: None)
+
+        return rooms, run
+
+    def _at(self, sizes: Sizes) -> tuple[bytes, list[Room], bool, Callable[..., tuple[Array, ...]]]:
+        """The table, the outputs, whether a run is too short to need `drive`, and that function."""
+        work, made, steps, taken, *numbers = self._numbers(*sizes)
+        rooms, start = [], 0
+        for shape, *rest in self._rooms:
+            rooms.append(Room(tuple(numbers[start : start + len(shape)]), *rest))  # type: ignore[arg-type]
+            start += len(shape)
+        words = np.frombuffer(self._fixed + array("q", numbers[start:]), np.int64)[self._picks].tobytes()
+        code, _, releasing = driver()
+        _keep_in_heap(made.bit_length())
+
+        def drive(frame: Any, arrays: tuple[Array, ...], makers: Sequence[Any]) -> tuple[Array, ...]:
             frame[_ADVISE], frame[_QUIET] = _MADVISE, -(not (steps and progress.is_shown()))
             if not self._is_plain:
-                frame[_POOL], frame[_THREADS] = threads.workers(driver()[0])
-            this = _Running(
-                table,
-                words,
-                frame,
-                (*inputs, *results),
-                releasing,
-                sizes,
-                outputs,
-                work > _LONG_CYCLES and not taken,
-            )
+                frame[_TEAM], frame[_POOL], frame[_THREADS] = threads.workers(code, self._host)
+            is_long = work > _LONG_CYCLES and not taken
+            this = _Running(self._table, words, frame, arrays, releasing, sizes, makers, is_long)
             if taken and (work > _LONG_CYCLES or progress.is_shown()):
                 this.watched(taken)
             elif frame[_QUIET]:
@@ -158,17 +201,16 @@ class Executable:
             else:
                 with progress.bar("slices", steps) as advance:
                     this.finish(this.go_on(), advance)
-            # An empty output is never written, and so was never asked for.
-            results = list(this.arrays[len(inputs) :])
-            return [make() if each is _PENDING else each for make, each in zip(outputs, results, strict=True)]
+            return this.arrays
 
-        return run_briefly if self._is_plain and not self._is_tight and work < _SHORT_CYCLES else run
+        return words, rooms, self._is_plain and not self._is_tight and work < _SHORT_CYCLES, drive
 
 
-def _maker(
-    make: Any, shape: tuple[int, ...], dtype: DType, turn: tuple[int, ...] | None
-) -> Callable[[], Array]:
-    return partial(make, shape, dtype) if turn is None else lambda: make(shape, dtype).transpose(turn)
+def _maker(room: Room) -> Callable[[], Array]:
+    shape = tuple([room.shape[axis] for axis in room.axes])
+    make = partial(np.zeros if room.is_zeroed else np.empty, shape, room.dtype)
+    turn = list(map(room.axes.index, range(len(room.axes))))
+    return make if turn == sorted(turn) else lambda: make().transpose(turn)
 
 
 @dataclass(eq=False, slots=True)
@@ -207,7 +249,9 @@ class _Running:
 
     def finish(self, status: int, advance: Callable[[float], object]) -> None:
         while status not in (0, -1):
-            if status < 0:
+            if status < 0 and not self.makers:
+                pass  # the caller has allocated the outputs
+            elif status < 0:
                 place = len(self.arrays) - len(self.makers) + (number := -2 - status)
                 self.arrays = (*self.arrays[:place], self.makers[number](), *self.arrays[place + 1 :])
             elif (callback := self.table.callbacks[status - 1]).function is advance_the_bar:

@@ -17,8 +17,9 @@ from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, s
 from tensorcalc.targets.arrays.library import NUMPY
 from tensorcalc.targets.cpu.assembly import assemble
 from tensorcalc.targets.cpu.driver import Executable
-from tensorcalc.targets.cpu.machine_code import host
+from tensorcalc.targets.cpu.machine_code import host as processor
 from tensorcalc.targets.cpu.support import can_compile, can_inline, is_worth_compiling
+from tensorcalc.targets.cpu.threads import Host
 
 _TIGHT_BLOCK = 2**10
 
@@ -27,10 +28,15 @@ _TIGHT_BLOCK = 2**10
 class Cpu(Target):
     compiles: ClassVar[bool] = True
     is_local: ClassVar[bool] = True
+    host: Host | None = None
+
+    @property
+    def shares_threads(self) -> bool:
+        return self.host is not None
 
     @property
     def register_bytes(self) -> int:
-        return machine.vector_bytes if (machine := host()) else super().register_bytes
+        return machine.vector_bytes if (machine := processor()) else super().register_bytes
 
     def can_compile(self, statement: Statement) -> bool:
         return can_compile(statement)
@@ -68,12 +74,11 @@ class Cpu(Target):
 
     def serving(self, routine: Routine) -> Target:
         is_extended = any([tensor.dtype.char in "gG" for tensor in routine.tensors])
-        return NUMPY if is_extended or host() is None else self
+        return NUMPY if is_extended or processor() is None else self
 
     def prepare(self, plan: Plan) -> Callable[[Sizes], Runner]:
-        return Executable(
-            plan, *assemble(plan, partial(_carefully, _TIGHT_BLOCK if plan.is_tight else self.block))
-        ).at
+        redo = partial(_carefully, self, _TIGHT_BLOCK if plan.is_tight else self.block)
+        return Executable(plan, *assemble(plan, redo, self.host), self.host)
 
 
 CPU = Cpu()
@@ -91,14 +96,14 @@ def is_addressable(array: Array) -> bool:
     return bool(array.dtype.isnative and flags.aligned and is_whole)
 
 
-def _carefully(block: int, statement: Define | Scatter) -> Callable[..., None]:
+def _carefully(target: Cpu, block: int, statement: Define | Scatter) -> Callable[..., None]:
     """Computes the statement with no short cut. Few runs need that, so it is planned only when one does."""
 
     @by_kind
     def prepared(layouts: tuple[Layout, ...], first_size: int) -> Callable[[Sizes], Runner]:
         routine = Routine(statement.reads, (statement,), (statement.target,))
         strides = strides_of(routine.inputs, layouts, first_size)
-        return CPU.prepare(lay_out(routine, strides, Placing(CPU, block, short_cuts=False)))
+        return target.prepare(lay_out(routine, strides, Placing(target, block, short_cuts=False)))
 
     def redo(out: Array, *arrays: Array) -> None:
         sizes = list(current_sizes())

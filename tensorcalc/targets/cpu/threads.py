@@ -27,6 +27,17 @@ _Result = TypeVar("_Result")
 _Worker = ctypes.c_int64 * 16
 
 
+@dataclass(frozen=True)
+class Host:
+    """A library whose threads run our work. They spin while they wait, and would be in the way of others."""
+
+    #: The address of OpenMP's `GOMP_parallel`, or 0 if its threads cannot be used.
+    team: Callable[[], int]
+    thread_count: Callable[[], int]
+    #: In place of NumPy's, whose BLAS has threads of its own. It takes `out` as a third argument.
+    matmul: Callable[..., object]
+
+
 @dataclass(slots=True)
 class _Pool:
     #: Of the workers that driver.ll describes. They are never freed, since their threads outlive the modules.
@@ -40,9 +51,11 @@ def _pool(process: int) -> _Pool:
     return _Pool(_calloc(cores(), ctypes.sizeof(_Worker)))
 
 
-def workers(driver: Code) -> tuple[int, int]:
-    """The address of the pool, and how many threads may work, the caller's own included."""
-    pool, wanted = _pool(os.getpid()), thread_count()
+def workers(driver: Code, host: Host | None) -> tuple[int, int, int]:
+    """The address of the host's team or of our pool, and how many threads may work, the caller's included."""
+    if host and (team := host.team()):
+        return team, 0, host.thread_count()
+    pool, wanted = _pool(os.getpid()), min(cores(), host.thread_count()) if host else thread_count()
     if pool.started < wanted - 1:
         with LOADING, suppress(RuntimeError):  # the system may refuse more threads
             serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(driver.others[0])
@@ -53,7 +66,7 @@ def workers(driver: Code) -> tuple[int, int]:
                     _acquire(lock, 0)
                 threading.Thread(target=serve, args=[address], name="tensorcalc", daemon=True).start()
                 pool.started += 1
-    return pool.address, min(wanted, pool.started + 1)
+    return 0, pool.address, min(wanted, pool.started + 1)
 
 
 def thread_count() -> int:
