@@ -11,21 +11,25 @@ import torch
 import tensorcalc as tc
 
 GPT2 = tc.compile("""
-centred[d](x) := x - mean[d](x)
-normed[d](x) := centred[d](x)/sqrt(mean[d](centred[d](x)^2) + 1e-5)
-gelu_tanh(x) := 0.5*x*(1 + tanh(0.7978845608028654*(x + 0.044715*x^3)))
+gelu(x) := 0.5*x*(1 + tanh(sqrt(2/pi)*(x + 0.044715*x^3)))
+
+def normed(x, gain, shift):
+    (mean) centre[t] := x[t,d]
+    (mean) variance[t] := (x[t,d] - centre[t])^2
+    y[t,d] := (x[t,d] - centre[t])/sqrt(variance[t] + 1e-5)*gain[d] + shift[d]
+    return y
 
 x[t,d] := words[tokens[t],d] + places[t,d]  (t in range(size(tokens, 0)))
 for l in range(size(mix, 0)):
-    a[t,d] := normed[d](x[t,d])*gain1[l,d] + shift1[l,d]
+    a := normed(x, gain1[l,...], shift1[l,...])
     z[t,p,h,e] := sum[d](a[t,d]*split[l,d,p,h,e]) + split_bias[l,p,h,e]
     S[h,t,s] := where(s <= t, sum[e](z[t,0,h,e]*z[s,1,h,e])/sqrt(size(mix, 2)), -inf)
     o[t,h,e] := softmax[s](S[h,t,s])*z[s,2,h,e]
     x[t,d] := x[t,d] + sum[h,e](o[t,h,e]*mix[l,h,e,d]) + mix_bias[l,d]
-    b[t,d] := normed[d](x[t,d])*gain2[l,d] + shift2[l,d]
-    u[t,f] := gelu_tanh(sum[d](b[t,d]*up[l,d,f]) + up_bias[l,f])
+    b := normed(x, gain2[l,...], shift2[l,...])
+    u[t,f] := gelu(sum[d](b[t,d]*up[l,d,f]) + up_bias[l,f])
     x[t,d] := x[t,d] + sum[f](u[t,f]*down[l,f,d]) + down_bias[l,d]
-y[t,d] := normed[d](x[t,d])*gain[d] + shift[d]
+y := normed(x, gain, shift)
 logits[t,v] := y[t,d]*words[v,d]
 surprise[t] := logsumexp[v](logits[t,v]) - logits[t,tokens[t+1]]
 loss := mean[t](surprise[t])

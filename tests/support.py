@@ -130,7 +130,7 @@ def peak_bytes(action):
 
 def forget_plans():
     """Empty the caches of plans, so that a changed threshold takes effect."""
-    for cached in (pipeline._fused, pipeline.prepared, pipeline._runner):
+    for cached in (pipeline.fused_for, pipeline.prepared, pipeline._runner):
         cached.cache_clear()
     shortcuts._shortcuts.clear()
     shortcuts._kinds.clear()

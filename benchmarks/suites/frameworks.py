@@ -17,14 +17,17 @@ from benchmarks.peers import load_jax, load_torch
 from benchmarks.sizes import scaled
 
 BLOCK = """
-centred[d](x) := x - mean[d](x)
-normed[d](x) := centred[d](x)/sqrt(mean[d](centred[d](x)^2) + 1e-5)
-a[b,t,d] := normed[d](x[b,t,d])
+def normed(x):
+    (mean) centre[b,t] := x[b,t,d]
+    (mean) variance[b,t] := (x[b,t,d] - centre[b,t])^2
+    y[b,t,d] := (x[b,t,d] - centre[b,t])/sqrt(variance[b,t] + 1e-5)
+    return y
+a := normed(x)
 z[b,t,p,h,e] := a[b,t,d]*A[d,p,h,e]
 S[b,h,t,s] := where(s <= t, sum[e](z[b,t,0,h,e]*z[b,s,1,h,e])/sqrt(size(A, 3)), -inf)
 o[b,t,h,e] := softmax[s](S[b,h,t,s])*z[b,s,2,h,e]
 r[b,t,d] := x[b,t,d] + sum[h,e](o[b,t,h,e]*M[h,e,d])
-n[b,t,d] := normed[d](r[b,t,d])
+n := normed(r)
 u[b,t,f] := n[b,t,d]*U[d,f] |> gelu
 y[b,t,d] := r[b,t,d] + sum[f](u[b,t,f]*D[f,d])
 """
@@ -44,7 +47,7 @@ def _product(A: Any, B: Any) -> Any:
 
 def _layers(linear: Callable[..., Any], x: Any, *weights: Any) -> Any:
     for W in weights:
-        x = linear(x, W).relu()
+        x = linear(x, W).tanh()
     return x
 
 

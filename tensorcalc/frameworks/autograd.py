@@ -152,7 +152,7 @@ def _pull_back(
 
     def gradients(cotangents: _Outputs) -> list[Array]:
         given = {place: each for place, each in enumerate(cotangents.arrays) if each is not None}
-        backward = transforms.pullback(saving.job, saving.kept, wrt, tuple(given))
+        backward = transforms.pullback(saving, wrt, tuple(given))
         read = [inputs[n] if n < len(inputs) else _output(outputs, n - len(inputs)) for n in backward.reads]
         seeds = [_conjugated(_converted(each, results[place].dtype)) for place, each in given.items()]
         return [_conjugated(gradient) for gradient in _run(backward.job, [*read, *seeds])]

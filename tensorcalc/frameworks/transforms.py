@@ -16,8 +16,8 @@ from tensorcalc.language import build, retyping
 from tensorcalc.language.expressions import DType, Tensor
 from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.liveness import without_dead_statements
-from tensorcalc.language.statements import Block, Factor, Routine
-from tensorcalc.language.zeros import without_variations
+from tensorcalc.language.statements import Block, Define, Factor, Routine, axis_indices
+from tensorcalc.language.zeros import without_variations, without_zeros
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.factorising import factorised_once
 from tensorcalc.planning.fusion import storage_budget
@@ -39,6 +39,9 @@ class Saving:
     job: Job
     #: The outputs that `pullback` may read.
     kept: Places
+    #: The inputs that it was made for, and the routine with their gradients that it was cut from.
+    wrt: Places = ()
+    joint: Routine | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,7 @@ def saving(job: Job, wrt: Places, is_lean: bool = False) -> Saving:
         *[each for each in forward.outputs[count:] if each in needed and each not in results],
     )
     kept = tuple([place for place, tensor in enumerate(outputs) if tensor in needed])
-    return Saving(_extended(job, replace(forward, outputs=outputs)), kept)
+    return Saving(_extended(job, replace(forward, outputs=outputs)), kept, wrt, joint)
 
 
 def _extended(job: Job, routine: Routine) -> Job:
@@ -100,14 +103,13 @@ def _with_factors(job: Job) -> Saving:
 
 
 @by_kind
-def pullback(job: Job, kept: Places, wrt: Places, seeded: Places, takes_all: bool = False) -> Pullback:
+def pullback(forward: Saving, wrt: Places, seeded: Places, takes_all: bool = False) -> Pullback:
     """The gradients to the inputs at `wrt`, from cotangents of the outputs at `seeded`."""
-    joint, inputs, outputs = (
-        _with_gradients(job, wrt, seeded),
-        len(job.routine.inputs),
-        len(job.routine.outputs),
-    )
-    places = {joint.outputs[place]: inputs + place for place in kept}
+    job, inputs = forward.job, len(forward.job.routine.inputs)
+    if not (joint := _as_it_was_cut(forward, wrt, seeded)):
+        joint = _with_gradients(job, wrt, seeded)
+    outputs = len(job.routine.outputs)
+    places = {joint.outputs[place]: inputs + place for place in forward.kept}
     places.update({tensor: place for place, tensor in enumerate(joint.inputs[:inputs])})
     remaining = tuple([statement for statement in joint.statements if statement.target not in places])
     backward = without_dead_statements(Routine((), remaining, joint.outputs[outputs:]))
@@ -115,6 +117,25 @@ def pullback(job: Job, kept: Places, wrt: Places, seeded: Places, takes_all: boo
     read = [tensor for tensor in places if tensor in needed or takes_all]
     routine = replace(backward, inputs=(*read, *joint.inputs[inputs:]))
     return Pullback(_derived(job, routine), tuple([places[tensor] for tensor in read]))
+
+
+def _as_it_was_cut(forward: Saving, wrt: Places, seeded: Places) -> Routine | None:
+    """Derived afresh, a loop could want other tapes than those that were kept, and would run again."""
+    joint, routine = forward.joint, forward.job.routine
+    if not joint:
+        return None
+    results = len(joint.outputs) - len(forward.wrt)
+    if max(seeded) >= results or not set(wrt) <= set(forward.wrt):
+        return None
+    cotangents = dict(
+        zip(inexact_places(routine.outputs[:results]), joint.inputs[len(routine.inputs) :], strict=True)
+    )
+    gradients = [joint.outputs[results + forward.wrt.index(place)] for place in wrt]
+    absent = [tensor for place, tensor in cotangents.items() if place not in seeded]
+    zeros = [Define(each, axis_indices(each.shape), build.constant(0, each.dtype)) for each in absent]
+    inputs = (*routine.inputs, *map(cotangents.__getitem__, seeded))
+    cut = Routine(inputs, (*zeros, *joint.statements), (*routine.outputs, *gradients))
+    return without_zeros(cut, absent) if absent else cut
 
 
 @by_kind

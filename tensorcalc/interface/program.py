@@ -26,7 +26,7 @@ class Program:
     11
     """
 
-    __slots__ = ("_parsed",)
+    __slots__ = ("__weakref__", "_parsed")  # jax.jit refers to its function weakly
     __module__ = "tensorcalc"  # where pickles look for it
     _parsed: Parsed
 

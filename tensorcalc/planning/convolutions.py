@@ -58,7 +58,9 @@ def with_convolutions(routine: Routine) -> Routine:
         body = statement.body
         if isinstance(statement, Scatter) and isinstance(body, Load) and covers(body.tensor, body.subscripts):
             source = formulas.get(body.tensor)
-            if source and len(readers[body.tensor]) == 1 and body.tensor not in routine.outputs:
+            # A product that is added to a slice is better made apart than in zeros of the whole size.
+            is_slice = statement.base and volume(statement.indices) < size(statement.target)
+            if source and len(readers[body.tensor]) == 1 and not (body.tensor in routine.outputs or is_slice):
                 body = source.at(body.subscripts)
         pair = as_pair(body)
         if pair and suits_our_kernel(pair) and isinstance(statement, Define | Scatter):

@@ -435,7 +435,15 @@ class _Layouts:
                 0 if self._suits(statement, (*batch, *first.kept, *second.kept)) else size(statement.target)
             )
         is_halved = bool(self._mirror(statement, pair)) or (
-            pair.left.tensor is pair.right.tensor and same(volume(pair.rows), volume(pair.columns))
+            pair.left.tensor is pair.right.tensor
+            and same(volume(pair.rows), volume(pair.columns))
+            and all(
+                [
+                    one is two
+                    for one, two in zip(pair.left.children, pair.right.children, strict=True)
+                    if not one.free
+                ]
+            )
         )
         if self.placing.target.compiles and self._prefers_our_kernel(statement, pair, copied, is_halved):
             self._add_own_product(statement, pair)

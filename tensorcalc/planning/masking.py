@@ -19,7 +19,7 @@ from tensorcalc.language.winners import contested_tensors
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import may_be_refused
 from tensorcalc.planning.fusion import ALWAYS_STORABLE
-from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product
+from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product, as_own_product
 
 #: A band is worth following if its index is this many times as long as it is wide.
 _NARROW = 4
@@ -102,7 +102,9 @@ def with_masks_shared(routine: Routine) -> Routine:
 
 
 def _is_loop(statement: Statement) -> bool:
-    is_special = as_matrix_product(statement) or as_exclusive_product(statement.body)
+    is_special = (
+        as_matrix_product(statement) or as_own_product(statement) or as_exclusive_product(statement.body)
+    )
     return isinstance(statement, Define | Scatter) and not is_special and costs.is_large(statement)
 
 

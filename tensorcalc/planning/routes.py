@@ -50,8 +50,8 @@ def needs_blas(statement: Statement, swaps: Collection[Tensor], target: Target) 
     if not pair or pair.batch:
         return False
     is_heavy = all([volume(side) >= _LEAST_HEAVY_SIDE for side in (pair.rows, pair.inner, pair.columns)])
-    if target.shares_threads and __import__("os").environ.get("X") != "1":
-        is_heavy = False
+    # A host's BLAS gains a tenth at best, and one heavy product would take all the others there.
+    is_heavy = is_heavy and not target.shares_threads
     return is_heavy or (statement.target in swaps and is_worth_halving(pair))
 
 

@@ -638,7 +638,8 @@ for context in (contextlib.nullcontext, partial(jax.set_mesh, explicit)):
 with jax.set_mesh(explicit):
     for mode in (lambda function: function, jax.jit):
         dA, dx = mode(jax.grad(lambda A, x: product(A, x).sum() + picked(A=A).sum(), (0, 1)))(by_type, x)
-        assert (dA[:, 0].tolist(), dA.sharding, dx.tolist()) == ([5, 1, 1, 27], by_type.sharding, [12, 16])
+        assert (np.array(dA)[:, 0].tolist(), dx.tolist()) == ([5, 1, 1, 27], [12, 16])
+        assert dA.sharding.spec[0] == "rows"
     assert jax.vmap(partial(tc.contract, "s := r[j]^2"))(by_type).tolist() == [1, 13, 41, 85]
     values = tc.contract("U[i,k], S[k], V[k,j] := svd(A[i,j]); return S", by_type)
     assert np.allclose(values, np.linalg.svdvals(A), 1e-4)

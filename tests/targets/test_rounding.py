@@ -200,3 +200,14 @@ def test_a_small_dense_product_with_a_long_sum(length, side):
     A, B = np.full((2, length, side), 0.1, np.float32)
     y = tc.contract("y[j,k] := A[i,j]*B[i,k]", A=A, B=B)
     np.testing.assert_allclose(y, length * float(A[0, 0]) ** 2, rtol=5e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 40, 300_000])
+def test_a_few_rows_of_a_large_single_precision_target(rows):
+    random = np.random.default_rng(rows)
+    I, g = random.integers(rows, size=(30, 200)), random.random((30, 200, 8), np.float32) + 1
+    text, E = "E[I[n,k],d] += g[n,k,d]", np.ones((300_000, 8), np.float32)
+    assert "owner" in str(tc.explain(text, E=E, I=I, g=g))
+    expected = E.astype(float)
+    np.add.at(expected, I, g)
+    np.testing.assert_allclose(tc.contract(text, E=E, I=I, g=g), expected, rtol=2e-7)

@@ -137,7 +137,7 @@ def _pull_back(
     seeds = {n: each for n, each in enumerate(cotangents) if n in inexact and type(each) is not ad.Zero}
     if not seeds:
         return {}
-    pullback = transforms.pullback(saving.job, saving.kept, wrt, tuple(seeds))
+    pullback = transforms.pullback(saving, wrt, tuple(seeds))
     saved = dict(zip([*range(count), *[count + place for place in saving.kept]], known, strict=True))
     read = [saved[place] for place in pullback.reads]
     if any(map(ad.is_undefined_primal, read)):

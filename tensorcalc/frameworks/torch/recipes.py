@@ -44,6 +44,7 @@ class Resolved:
     is_contiguous: bool = False
     #: After "saving", the outputs that the gradients need. After "pullback", the inputs that it reads.
     kept: tuple[int, ...] = ()
+    saving: Any = None
 
 
 def recipe_of(lineage: Lineage, options: Options) -> str:
@@ -147,8 +148,8 @@ def _after(earlier: Resolved, name: str, arguments: list[Any]) -> Resolved:
             return replace(earlier, job=transforms.in_dtypes(job, changes))
         case "saving":
             saving = transforms.saving(job, *arguments)
-            return replace(earlier, job=saving.job, kept=saving.kept)
+            return replace(earlier, job=saving.job, kept=saving.kept, saving=saving)
         case "pullback":
-            pullback = transforms.pullback(job, earlier.kept, *arguments)
+            pullback = transforms.pullback(earlier.saving, *arguments)
             return replace(earlier, job=pullback.job, kept=pullback.reads)
-    return replace(earlier, job=transforms.pushforward(transforms.Saving(job, earlier.kept), *arguments))
+    return replace(earlier, job=transforms.pushforward(earlier.saving, *arguments))

@@ -26,7 +26,7 @@ from tensorcalc.targets.cpu.threads import Host
 
 Tensors: TypeAlias = Sequence[torch.Tensor]
 _Runner: TypeAlias = Callable[[Tensors], list[torch.Tensor]]
-_CAPACITY = 2048
+_CAPACITY, _CPU = 2048, torch.device("cpu")
 _runners: dict[object, _Runner] = {}
 
 
@@ -100,7 +100,7 @@ def _on_kernels(tensors: Tensors, work: Resolved) -> _Runner:
     forms = [(room.shape, room.strides, dtype) for room, dtype in zip(rooms, dtypes, strict=True)]
 
     def in_place(tensors: Tensors) -> list[torch.Tensor]:
-        outputs = [empty(shape, strides, dtype=dtype, device="cpu") for shape, strides, dtype in forms]
+        outputs = [empty(shape, strides, dtype=dtype, device=_CPU) for shape, strides, dtype in forms]
         run([tensor.data_ptr() for tensor in (*tensors, *outputs)])
         return outputs
 

@@ -37,6 +37,8 @@ _TEAM, _FIRST_SLOT = 10, 16
 _SHORT_CYCLES = 20_000
 #: From here on a run could delay Ctrl-C noticeably, even if the estimate is several times too low.
 _LONG_CYCLES = 10**8
+#: OpenMP starts a second team for another thread, which then competes with the first.
+_LONG_FOR_A_TEAM = 2 * 10**10
 #: glibc adapts to blocks of less than 32 MiB.
 _LARGEST_HEAP_BLOCK = 31 * 2**20
 #: On Linux, the C library's functions for memory.
@@ -192,9 +194,11 @@ class Executable:
             frame[_ADVISE], frame[_QUIET] = _MADVISE, -(not (steps and progress.is_shown()))
             if not self._is_plain:
                 frame[_TEAM], frame[_POOL], frame[_THREADS] = threads.workers(code, self._host)
-            is_long = work > _LONG_CYCLES and not taken
-            this = _Running(self._table, words, frame, arrays, releasing, sizes, makers, is_long)
-            if taken and (work > _LONG_CYCLES or progress.is_shown()):
+            is_long = work > (_LONG_FOR_A_TEAM if frame[_TEAM] else _LONG_CYCLES)
+            this = _Running(
+                self._table, words, frame, arrays, releasing, sizes, makers, is_long and not taken
+            )
+            if taken and (is_long or progress.is_shown()):
                 this.watched(taken)
             elif frame[_QUIET]:
                 this.finish(this.go_on(), lambda _: None)

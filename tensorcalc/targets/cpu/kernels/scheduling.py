@@ -45,6 +45,7 @@ from tensorcalc.planning.takeovers import entrywise_operand
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
 from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
 from tensorcalc.targets.cpu.kernels.buckets import in_buckets
+from tensorcalc.targets.cpu.kernels.compacting import through_own_rows
 from tensorcalc.targets.cpu.kernels.estimates import CONFLICTING_STRIDE, Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.merging import with_scatters_merged
 from tensorcalc.targets.cpu.kernels.nest import (
@@ -95,6 +96,7 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     )
     if not plan.is_tight:
         plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.extended(step)]))
+        plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.compacted(step)]))
     if not plan.is_tile and (plan.is_repeated or not plan.is_tight):
         plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.sorted(step)]))
     if not plan.is_tight:
@@ -148,8 +150,18 @@ class _Scheduler:
     far: set[Tensor] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
     choices: dict[Hashable, Choice] = field(default_factory=dict)
+    #: The targets of scattered sums in which each entry gets at most one term that is not zero.
+    rounded_once: set[Tensor] = field(default_factory=set)
     #: By the target of a scatter.
     buckets: dict[Tensor, Buckets] = field(default_factory=dict)
+
+    def compacted(self, step: Step) -> list[Step]:
+        is_kernel = type(step) is Pointwise and is_worth_compiling(step.statements[0])
+        if not (found := is_kernel and through_own_rows(statements_of(step)[0], self.block)):
+            return [step]
+        self.strides.update({each.target: dense_strides(each.target.lengths) for each in found[:2]})
+        self.rounded_once.add(found[2].target)
+        return [Pointwise((each,)) for each in found]
 
     def sorted(self, step: Step) -> list[Step]:
         is_kernel = type(step) is Pointwise and is_worth_compiling(step.statements[0])
@@ -256,7 +268,8 @@ class _Scheduler:
                 inside.append(output.statement)
                 continue
             dtype = output.term.dtype
-            if output.combine == "sum" and dtype.kind in "fc" and visits > SINGLE_TERMS * parts:
+            is_long = visits > SINGLE_TERMS * parts and output.place.tensor not in self.rounded_once
+            if output.combine == "sum" and dtype.kind in "fc" and is_long:
                 dtype = np.result_type(dtype, np.float64)
             repacks = (
                 visits > 4
