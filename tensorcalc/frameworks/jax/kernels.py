@@ -14,11 +14,13 @@ from tensorcalc.frameworks import transforms
 from tensorcalc.frameworks.jax.dtypes import canonical, fitted
 from tensorcalc.frameworks.jax.internals import buffer_callback
 from tensorcalc.language.expressions import Reduce
+from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import whole
 from tensorcalc.language.sizes import at_sizes
 from tensorcalc.language.statements import Define, Opaque, Statement, scans_by_call
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.costs import points
+from tensorcalc.planning.fusion import cost
 from tensorcalc.planning.patterns import as_matrix_product
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.cpu.target import Cpu
@@ -33,25 +35,27 @@ _PER_STEP = 64
 
 
 def are_faster(job: Job) -> bool:
-    """XLA is as good at plain matrix products, and it fuses entrywise work with the caller's own."""
     if _TARGET.serving(job.routine) is not _TARGET:
         return False
-    import os
-
-    if os.environ.get("X") in ("k", "x"):
-        return os.environ["X"] == "k"
     return _weak_points(pipeline.fused_for(job, _TARGET).statements) >= _LEAST_POINTS
 
 
 def _weak_points(statements: Sequence[Statement]) -> int:
-    total = 0
+    """The work of the kinds at which XLA is slower."""
+    total = sum([points(each) for each in statements if not _suits_xla(each)])
     for first, *_ in scans_by_call(statements).values():
         body = first.recurrence.body.statements
         total += whole(first.recurrence.stepping.length) * (_PER_STEP * len(body) + _weak_points(body))
-    for each in statements:
-        is_entrywise = isinstance(each, Define) and not any([isinstance(node, Reduce) for node in each.nodes])
-        total += 0 if is_entrywise or isinstance(each, Opaque) or as_matrix_product(each) else points(each)
     return total
+
+
+def _suits_xla(statement: Statement) -> bool:
+    """It has the same LAPACK, multiplies plain matrices as fast, and fuses arithmetic with the caller's."""
+    if as_matrix_product(statement):
+        return statement.target.dtype.kind == "c" or all([len(each.shape) <= 2 for each in statement.reads])
+    is_entrywise = not any([isinstance(node, Reduce) for node in statement.nodes])
+    is_cheap = is_entrywise and isinstance(statement, Define) and cost(statement.body) < FUNCTIONS["exp"].cost
+    return is_cheap or isinstance(statement, Opaque)
 
 
 def called(*arrays: Array, job: Job) -> list[Array]:
