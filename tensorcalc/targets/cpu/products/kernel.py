@@ -139,7 +139,7 @@ class _Kernel:
                 writer.tabulate(self._table("left terms"), terms, LEFT, first, count)
                 writer.tabulate(self._table("right terms"), terms, RIGHT, first, count)
                 offsets = self._table("right terms"), self._table("right columns")
-                self._pack(arrays[RIGHT], offsets, count, width, self._table("panels"), self._width)
+                self._pack(arrays[RIGHT], offsets, count, width, self._table("panels"), self._width, count)
                 is_added = (adds != 0) | (first != along[0])
                 writer.pieces(
                     0, height, _BAND, partial(self._band, arrays, count, width, packs_left, is_added)
@@ -177,13 +177,19 @@ class _Kernel:
         writer.pieces(0, width, writer.lanes, one_register)
 
     def _tabulate_the_band(self) -> None:
-        size = self.writer.dtype.itemsize
-        for name, step in (("band rows", size), ("band terms", _BAND * size)):
-            self._count_in_steps(self._table(name), _TABLES[name], step)
-
-    def _count_in_steps(self, table: Operand, count: int, step: int) -> None:
+        """It is packed in panels of one register's width, so that a tile's rows take few lines of the cache."""
         writer = self.writer
-        writer.each(0, writer.integer(count), 1, lambda n: writer.write(writer.place(table, n), n * step))
+
+        def one_row(row: Vector) -> None:
+            within = row.binary("urem", writer.lanes)
+            offset = ((row - within) * _TERMS + within) * writer.dtype.itemsize
+            writer.write(writer.place(self._table("band rows"), row), offset)
+
+        def one_term(term: Vector) -> None:
+            writer.write(writer.place(self._table("band terms"), term), term * (writer.lanes * writer.dtype.itemsize))
+
+        writer.each(0, writer.integer(_BAND), 1, one_row)
+        writer.each(0, writer.integer(_TERMS), 1, one_term)
 
     def _panel(self, panels: Operand, span: int, column: Vector, depth: Vector) -> Operand:
         """Where the first term of a register's worth of columns is packed. A panel has `span` columns."""
@@ -198,12 +204,14 @@ class _Kernel:
         width: Vector,
         panels: Operand,
         span: int,
+        room: Vector,
     ) -> None:
+        """A panel has `span` columns, and `room` for so many terms."""
         writer, size = self.writer, self.writer.dtype.itemsize
 
         def one_square(term: Vector, terms: Vector, column: Vector, columns: Vector) -> None:
             down, across = writer.place(offsets[0], term), writer.place(offsets[1], column)
-            corner = writer.moved(self._panel(panels, span, column, depth), term * (span * size))
+            corner = writer.moved(self._panel(panels, span, column, room), term * (span * size))
 
             def source(row: Vector | int, lane: Vector | int) -> Operand:
                 return writer.moved(array, writer.word(down, row) + writer.word(across, lane))
@@ -266,9 +274,8 @@ class _Kernel:
         as_it_lies = [arrays[LEFT], writer.place(self._table("left rows"), first), self._table("left terms")]
 
         def packed() -> list[Operand]:
-            self._pack(
-                arrays[LEFT], (as_it_lies[2], as_it_lies[1]), depth, height, self._table("band"), _BAND
-            )
+            offsets, band = (as_it_lies[2], as_it_lies[1]), self._table("band")
+            self._pack(arrays[LEFT], offsets, depth, height, band, writer.lanes, depth.like(_TERMS))
             return [self._table(name) for name in ("band", "band rows", "band terms")]
 
         left, row_offsets, term_offsets = writer.builder.branch(
