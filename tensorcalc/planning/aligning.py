@@ -22,7 +22,7 @@ def aligned(routine: Routine) -> Routine:
                     statement = _renamed(
                         statement, statement.body, dict(zip(load.free, names[load.tensor], strict=True))
                     )
-            if size(statement.target) > ALWAYS_STORABLE:
+            if typical(size(statement.target)) > ALWAYS_STORABLE:
                 names[statement.target] = statement.indices
         statements.append(statement)
     return routine.with_statements(statements)

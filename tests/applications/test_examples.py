@@ -98,3 +98,39 @@ def test_dmrg():
     energies = [float(energy) for energy in findings(run("dmrg", "--sites", "12")).values()]
     assert len(energies) == 4
     assert energies[-1] == pytest.approx(np.linalg.eigvalsh(hamiltonian)[0], abs=1e-9)
+
+
+def test_gpt2_with_small_random_weights():
+    import torch
+    from torch.nn import functional
+
+    from examples.gpt2 import GPT2, LINEAR, stacked
+
+    torch.manual_seed(0)
+    sides = dict(zip(LINEAR.values(), [(8, 24), (8, 8), (8, 20), (20, 8)], strict=True))
+    shapes = {"wte.weight": (11, 8), "wpe.weight": (9, 8), "ln_f.weight": (8,), "ln_f.bias": (8,)}
+    for n in range(3):
+        for name, shape in {**sides, "ln_1": (8,), "ln_2": (8,)}.items():
+            shapes |= {f"h.{n}.{name}.weight": shape, f"h.{n}.{name}.bias": shape[-1:]}
+    w = {name: torch.randn(shape, dtype=float, requires_grad=True) for name, shape in shapes.items()}
+
+    def normed(x, name):
+        return functional.layer_norm(x, (8,), w[f"{name}.weight"], w[f"{name}.bias"])
+
+    def linear(x, name):
+        return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    tokens = torch.randint(11, (7,))
+    x = w["wte.weight"][tokens] + w["wpe.weight"][:7]
+    for h in ("h.0", "h.1", "h.2"):
+        parts = linear(normed(x, f"{h}.ln_1"), f"{h}.attn.c_attn").view(7, 3, 2, 4).permute(1, 2, 0, 3)
+        heads = functional.scaled_dot_product_attention(*parts, is_causal=True)
+        x = x + linear(heads.transpose(0, 1).flatten(1), f"{h}.attn.c_proj")
+        hidden = functional.gelu(linear(normed(x, f"{h}.ln_2"), f"{h}.mlp.c_fc"), approximate="tanh")
+        x = x + linear(hidden, f"{h}.mlp.c_proj")
+    logits = normed(x, "ln_f") @ w["wte.weight"].T
+    both = [
+        (logits, functional.cross_entropy(logits[:-1], tokens[1:])),
+        GPT2(tokens=tokens, **stacked(w, 3, 2)),
+    ]
+    torch.testing.assert_close(*[(*each, *torch.autograd.grad(each[1], list(w.values()))) for each in both])

@@ -150,3 +150,11 @@ def test_two_processes_train_as_one_does(tmp_path):
     finally:
         for each in ranks:
             each.kill()
+
+
+@pytest.mark.parametrize("subscripts", ["...ij,...jk", "ii,i...->...", "ij,ij,jk->k"])
+def test_an_einsum_is_stored_as_text_that_reads_back(subscripts, monkeypatch):
+    shapes = {"...ij,...jk": [(1, 2, 3), (4, 3, 2)], "ii,i...->...": [(3, 3), (3, 2)]}
+    operands = [sample(*shape) for shape in shapes.get(subscripts, [(2, 1), (2, 3), (3, 4)])]
+    monkeypatch.setattr("tensorcalc.frameworks.torch.recipes._originals.get", lambda key: None)
+    assert_close(plain(tc.einsum(subscripts, *map(torch.tensor, operands))), np.einsum(subscripts, *operands))

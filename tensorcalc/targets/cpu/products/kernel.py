@@ -186,7 +186,9 @@ class _Kernel:
             writer.write(writer.place(self._table("band rows"), row), offset)
 
         def one_term(term: Vector) -> None:
-            writer.write(writer.place(self._table("band terms"), term), term * (writer.lanes * writer.dtype.itemsize))
+            writer.write(
+                writer.place(self._table("band terms"), term), term * (writer.lanes * writer.dtype.itemsize)
+            )
 
         writer.each(0, writer.integer(_BAND), 1, one_row)
         writer.each(0, writer.integer(_TERMS), 1, one_term)
