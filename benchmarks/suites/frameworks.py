@@ -64,7 +64,9 @@ def _training(function: Callable[..., Any], /, **arrays: np.ndarray) -> Call:
     return step
 
 
-def _at_new_lengths(function: Callable[..., Any], /, x: np.ndarray, **arrays: np.ndarray) -> Call:
+def _at_new_lengths(
+    is_planned: bool, function: Callable[..., Any], /, x: np.ndarray, **arrays: np.ndarray
+) -> Call:
     """Ten steps of training. A length comes round again only after all in the upper half have."""
     torch, longest = load_torch(), x.shape[1]
     weights = [torch.from_numpy(array).requires_grad_() for array in arrays.values()]
@@ -74,6 +76,8 @@ def _at_new_lengths(function: Callable[..., Any], /, x: np.ndarray, **arrays: np
         loss = function(torch.from_numpy(x[:, :length].copy()), *weights).square().mean()
         return loss, torch.autograd.grad(loss, weights)
 
+    for _ in range(is_planned * (longest - longest // 2)):
+        step(next(lengths))
     return lambda: [step(next(lengths)) for _ in range(10)]
 
 
@@ -129,14 +133,9 @@ def cases(options: Namespace) -> Iterator[Race]:
         "U": (256, 1024),
         "D": (1024, 256),
     }
-    yield _in_torch(
-        "transformer block, new lengths",
-        partial(_singles, **shapes),
-        _at_new_lengths,
-        tc.compile(BLOCK),
-        _block,
-        1.2,
-    )
+    for name, is_planned in (("new lengths", False), ("lengths met before", True)):
+        run, inputs = partial(_at_new_lengths, is_planned), partial(_singles, **shapes)
+        yield _in_torch(f"transformer block, {name}", inputs, run, tc.compile(BLOCK), _block, 1.2)
     contestants = [
         Contestant(OURS, _under_jit, ["jax"], role="ours"),
         Contestant("tensorcalc on NumPy arrays", _on_numpy),

@@ -37,8 +37,6 @@ class Function:
     keeps_zero: bool = False  # f(0) = 0, so a diagonal stays a diagonal
     cost: int = 1  # roughly, in additions
     operator: bool = False  # written with a symbol, or internal: not callable by name
-    #: Whether any library's own derivative of it can be relied on: no kink, no tie, no overflow on the way.
-    is_smooth: bool = False
     #: In place of `derivatives` for complex arguments, where no one formula suits both kinds.
     complex_derivatives: tuple[str, ...] = ()
     #: Whether its algorithm has constants for float32 and float64 alone, so that longdouble is refused.
@@ -85,8 +83,8 @@ def _special(name: str, *derivatives: str | None, cost: int = 50, **more: Any) -
     )
 
 
-def _analytic(name: str, derivative: str, is_smooth: bool = True, **more: Any) -> Function:
-    return Function(name, 1, "inexact", (derivative,), cost=20, is_smooth=is_smooth, **more)
+def _analytic(name: str, derivative: str, **more: Any) -> Function:
+    return Function(name, 1, "inexact", (derivative,), cost=20, **more)
 
 
 def _comparison(name: str, real_only: bool = True) -> Function:
@@ -99,15 +97,14 @@ _NEXT_ORDER = "where(x < 0, x, x + 1)"
 # fmt: off
 _ROWS = (
     # The deriver knows `add`, the two products, `where` and `cast` by their structure.
-    Function("add", None, "arithmetic", formula=lambda xp, *terms: reduce(xp.add, terms), operator=True,
-             is_smooth=True),
+    Function("add", None, "arithmetic", formula=lambda xp, *terms: reduce(xp.add, terms), operator=True),
     Function("multiply", None, "arithmetic", formula=lambda xp, *factors: reduce(xp.multiply, factors),
-             operator=True, is_smooth=True),
+             operator=True),
     Function("mul_no_nan", 2, "arithmetic", formula=_mul_no_nan, cost=3),
     Function("where", 3, "selection"),
-    Function("cast", 1, "selection", keeps_zero=True, operator=True, is_smooth=True),
-    Function("negative", 1, "arithmetic", ("-g",), keeps_zero=True, cost=0, operator=True, is_smooth=True),
-    Function("divide", 2, "inexact", ("1/y", "-r/y"), cost=8, operator=True, is_smooth=True),
+    Function("cast", 1, "selection", keeps_zero=True, operator=True),
+    Function("negative", 1, "arithmetic", ("-g",), keeps_zero=True, cost=0, operator=True),
+    Function("divide", 2, "inexact", ("1/y", "-r/y"), cost=8, operator=True),
     Function("power", 2, "arithmetic", ("mul_no_nan(y, x^(y - 1.0))", "mul_no_nan(r, log(x))"),
              lambda xp, x, y: xp.pow(x, y), cost=60, operator=True),
     Function("floor_divide", 2, "arithmetic", real_only=True, cost=30, operator=True),
@@ -122,21 +119,21 @@ _ROWS = (
     Function("logical_or", 2, "logical", operator=True),
     Function("logical_not", 1, "logical", operator=True),
     _analytic("exp", "r"),
-    _analytic("exp2", "log(2)*r", is_smooth=False),
-    _analytic("expm1", "exp(x)", keeps_zero=True, is_smooth=False),
+    _analytic("exp2", "log(2)*r"),
+    _analytic("expm1", "exp(x)", keeps_zero=True),
     _analytic("log", "1/x"),
     _analytic("log1p", "1/(1.0 + x)", keeps_zero=True),
     _analytic("log2", "1/log(2)/x"),
     _analytic("log10", "1/log(10)/x"),
     Function("sqrt", 1, "inexact", ("0.5/r",), keeps_zero=True, cost=10),
     Function("rsqrt", 1, "inexact", ("-0.5*(r/x)",), lambda xp, x: xp.ones_like(x) / xp.sqrt(x), cost=20),
-    _analytic("cbrt", "1/(3*r^2)", real_only=True, keeps_zero=True, is_smooth=False),
+    _analytic("cbrt", "1/(3*r^2)", real_only=True, keeps_zero=True),
     _analytic("sin", "cos(x)", keeps_zero=True),
     _analytic("cos", "-sin(x)"),
     _analytic("tan", "1 + r^2", keeps_zero=True),
-    _analytic("asin", "1/(sqrt(1.0 - x)*sqrt(1.0 + x))", keeps_zero=True, is_smooth=False),
-    _analytic("acos", "-1/(sqrt(1.0 - x)*sqrt(1.0 + x))", is_smooth=False),
-    _analytic("atan", "1/(1 + x^2.0)", keeps_zero=True, is_smooth=False),
+    _analytic("asin", "1/(sqrt(1.0 - x)*sqrt(1.0 + x))", keeps_zero=True),
+    _analytic("acos", "-1/(sqrt(1.0 - x)*sqrt(1.0 + x))"),
+    _analytic("atan", "1/(1 + x^2.0)", keeps_zero=True),
     # No derivative squares an argument where the square could overflow or vanish while the answer does not.
     Function("atan2", 2, "inexact", ("y/hypot(x, y)/hypot(x, y)", "-(x/hypot(x, y)/hypot(x, y))"),
              real_only=True, cost=40),
@@ -146,16 +143,16 @@ _ROWS = (
     _analytic("cosh", "sinh(x)"),
     _analytic("tanh", "1 - r^2", keeps_zero=True),
     _analytic("asinh", "1/hypot(1, x)", complex_derivatives=("1/(sqrt(1 + im*x)*sqrt(1 - im*x))",),
-              keeps_zero=True, is_smooth=False),
-    _analytic("acosh", "1/(sqrt(x - 1.0)*sqrt(x + 1.0))", is_smooth=False),
-    _analytic("atanh", "1/(1.0 - x)/(1.0 + x)", keeps_zero=True, is_smooth=False),
+              keeps_zero=True),
+    _analytic("acosh", "1/(sqrt(x - 1.0)*sqrt(x + 1.0))"),
+    _analytic("atanh", "1/(1.0 - x)/(1.0 + x)", keeps_zero=True),
     # Written out, the derivatives of sinc would cancel near 0.
     Function("sinc", 1, "inexact", ("sinc_derivative(1, x)",), cost=35, is_fitted=True),
     Function("sinc_derivative", 2, "inexact", (None, f"sinc_derivative({_NEXT_ORDER}, y)"), cost=120,
              is_fitted=True),
     Function("angle", 1, "magnitude", ("where(x == 0, 0, im*g/conj(x))",), keeps_zero=True, cost=40),
     Function("abs", 1, "magnitude", ("g*sign(x)",), keeps_zero=True),
-    Function("abs2", 1, "magnitude", ("2*g*x",), _abs2, keeps_zero=True, is_smooth=True),
+    Function("abs2", 1, "magnitude", ("2*g*x",), _abs2, keeps_zero=True),
     Function("sign", 1, "arithmetic", ("where(x == 0, 0, im*r*imag(conj(r)*g)*(1/abs(x)))",),
              keeps_zero=True),
     Function("floor", 1, "arithmetic", real_only=True, keeps_zero=True),
@@ -165,9 +162,9 @@ _ROWS = (
     Function("isnan", 1, "comparison"),
     Function("isinf", 1, "comparison"),
     Function("isfinite", 1, "comparison"),
-    Function("conj", 1, "arithmetic", ("conj(g)",), keeps_zero=True, is_smooth=True),
-    Function("real", 1, "magnitude", ("g",), keeps_zero=True, is_smooth=True),
-    Function("imag", 1, "magnitude", ("im*g",), keeps_zero=True, is_smooth=True),
+    Function("conj", 1, "arithmetic", ("conj(g)",), keeps_zero=True),
+    Function("real", 1, "magnitude", ("g",), keeps_zero=True),
+    Function("imag", 1, "magnitude", ("im*g",), keeps_zero=True),
     Function("max", 2, "selection",
              ("where(x < y, 0, where(x == y, g/2, g))", "where(x > y, 0, where(x == y, g/2, g))"),
              lambda xp, x, y: xp.maximum(x, y), real_only=True),

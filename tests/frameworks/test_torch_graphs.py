@@ -142,6 +142,7 @@ def test_a_stored_recipe_stays_readable():
     assert (y.tolist(), y.dtype) == ([6, 6], torch.float32)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="FSDP itself does not run on the CPU")
 def test_two_processes_train_as_one_does(tmp_path):
     command = [sys.executable, "-W", "ignore", "-m", "tests.frameworks.two_processes", tmp_path / "meeting"]
     ranks = [subprocess.Popen([*command, str(rank)]) for rank in range(2)]

@@ -22,14 +22,13 @@ from tensorcalc.frameworks.torch import operator
 from tensorcalc.frameworks.torch.internals import example_of, root_of
 from tensorcalc.frameworks.torch.library import DTYPES, library_on
 from tensorcalc.frameworks.torch.recipes import recipe_of, then
-from tensorcalc.frameworks.torch.running import has_memory, numpy_view
+from tensorcalc.frameworks.torch.running import TARGET, has_memory, numpy_view
 from tensorcalc.language.expressions import DType, Number
 from tensorcalc.language.sizes import current_sizes
 from tensorcalc.pipeline import Job
-from tensorcalc.planning.target import Array, Runner
+from tensorcalc.planning.target import Array, Runner, Target
 
 _HALF = np.dtype(np.float16)
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 #: While PyTorch traces, a Python number may be a symbol.
 _NUMBERS = {
     **dict.fromkeys([float, torch.SymFloat], torch.float64),
@@ -42,6 +41,10 @@ _NUMBERS = {
 class Torch(ArrayApi):
     #: The types of 16 bits among the inputs. A lone one is bound as float16; with both, each is float32.
     halves: frozenset[torch.dtype] = frozenset()
+
+    @property
+    def target(self) -> Target:
+        return TARGET if self.library.device.type == "cpu" else self.library
 
     def __str__(self) -> str:
         return f"a PyTorch tensor on {self.library.device}"
@@ -115,7 +118,7 @@ class Torch(ArrayApi):
         contiguous, is_compiling = then(recipe, "contiguous"), torch.compiler.is_compiling
 
         def run(tensors: Sequence[Array]) -> list[Array]:
-            is_eager = not is_compiling() and all([type(tensor) in _PLAIN for tensor in tensors])
+            is_eager = not is_compiling() and all([type(tensor) in operator.PLAIN for tensor in tensors])
             return operator.run(tensors, sizes, recipe if is_eager else contiguous)
 
         def in_bfloat16(tensors: Sequence[Array]) -> list[Array]:
@@ -203,4 +206,4 @@ def _key(tensor: torch.Tensor) -> Hashable:
     return tensor.shape, tensor.dtype, tensor.device, torch.is_grad_enabled()
 
 
-KEYS.update(dict.fromkeys(_PLAIN, _key))
+KEYS.update(dict.fromkeys(operator.PLAIN, _key))

@@ -6,6 +6,7 @@ Its backward pass, its tangent and its batched form are the same operator with a
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from tensorcalc.language.expressions import Tensor
 from tensorcalc.language.kinds import evaluator
 from tensorcalc.language.sizes import LEAST, at_sizes
 
+PLAIN = (torch.Tensor, torch.nn.Parameter)
 _LIBRARY = torch.library.Library("tensorcalc", "DEF")
 _LIBRARY.define(
     "run(Tensor[] tensors, SymInt[] sizes, str recipe) -> Tensor[]",
@@ -29,7 +31,7 @@ _LIBRARY.define(
 _RUN = torch.ops.tensorcalc.run.default
 
 
-class _Step(NamedTuple):
+class _Applied(NamedTuple):
     """What autograd keeps of a call. It is one argument, so that only tensors have to get gradients."""
 
     recipe: str
@@ -43,6 +45,11 @@ class _Step(NamedTuple):
 
 
 def run(tensors: Tensors, sizes: Sequence[Any], recipe: str) -> list[torch.Tensor]:
+    if all([type(tensor) in PLAIN for tensor in tensors]):
+        # This spares one trip through the dispatcher. Under a transform it fails before anything has run.
+        with suppress(RuntimeError):
+            [tensor.untyped_storage() for tensor in tensors]
+            return _with_autograd(tensors, sizes, recipe)
     if any([hasattr(tensor, "__tensor_flatten__") for tensor in tensors]):
         # A tensor made of others, such as a sharded one, knows only PyTorch's own operations.
         return _tracked(_Transformable, tensors, sizes, recipe)
@@ -89,11 +96,11 @@ def _tracked(function: Any, tensors: Tensors, sizes: Sequence[Any], recipe: str)
     known = _examples(sizes) if is_open else tuple(sizes)
     tracked = [place for place, tensor in enumerate(tensors) if tensor.requires_grad]
     saving = then(recipe, "saving", tuple(tracked) if torch.is_grad_enabled() else (), is_open)
-    outputs = function.apply(_Step(saving, sizes, is_open, resolved(saving, known)), *tensors)
+    outputs = function.apply(_Applied(saving, sizes, is_open, resolved(saving, known)), *tensors)
     return list(outputs[: len(resolved(recipe, known).job.routine.outputs)])
 
 
-def _keep(ctx: Any, step: _Step, tensors: Tensors, outputs: Tensors) -> None:
+def _keep(ctx: Any, step: _Applied, tensors: Tensors, outputs: Tensors) -> None:
     ctx.step = step
     ctx.set_materialize_grads(False)
     saved = [*tensors, *[outputs[place] for place in step.work.kept]]
@@ -103,7 +110,7 @@ def _keep(ctx: Any, step: _Step, tensors: Tensors, outputs: Tensors) -> None:
 
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, step: _Step, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(ctx: Any, step: _Applied, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         with below_autograd():
             outputs = tuple(_RUN(tensors, step.sizes, step.recipe))
         _keep(ctx, step, tensors, outputs)
@@ -145,7 +152,7 @@ class _Transformable(_Differentiable):
     """The form that `torch.func` needs. Applying it takes several times as long."""
 
     @staticmethod
-    def forward(step: _Step, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:  # type: ignore[override]
+    def forward(step: _Applied, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:  # type: ignore[override]
         is_nested = any([hasattr(tensor, "__tensor_flatten__") for tensor in tensors])
         with below_autograd():
             return tuple((evaluate if is_nested else _RUN)(tensors, step.sizes, step.recipe))
@@ -157,7 +164,7 @@ class _Transformable(_Differentiable):
 
     @staticmethod
     def vmap(
-        info: Any, axes: Sequence[int | None], step: _Step, *tensors: Any
+        info: Any, axes: Sequence[int | None], step: _Applied, *tensors: Any
     ) -> tuple[tuple[torch.Tensor, ...], tuple[int, ...]]:
         places = tuple([place for place, axis in enumerate(axes[1:]) if axis is not None])
         moved = [

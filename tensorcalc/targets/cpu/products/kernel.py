@@ -177,7 +177,7 @@ class _Kernel:
         writer.pieces(0, width, writer.lanes, one_register)
 
     def _tabulate_the_band(self) -> None:
-        """It is packed in panels of one register's width, so that a tile's rows take few lines of the cache."""
+        """Its panels are one register wide, so that a tile's rows take few lines of the cache."""
         writer = self.writer
 
         def one_row(row: Vector) -> None:
