@@ -22,6 +22,7 @@ from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
 from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import format_source, parse
+from tensorcalc.planning.constants import once_and_each_time, with_constants_together
 from tensorcalc.planning.factorising import factorised_once
 from tensorcalc.planning.fusion import storage_budget
 from tensorcalc.planning.layouts import lay_out
@@ -31,6 +32,7 @@ from tensorcalc.planning.paths import Optimize, Path
 from tensorcalc.planning.plan import Plan, Strides, dense_strides
 from tensorcalc.planning.planner import fused, lower, order, reordered, with_small_terms_shared
 from tensorcalc.planning.resources import check_feasible, check_shapes, fits
+from tensorcalc.planning.sparse.lowering import with_stored_entries
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.stencils import with_shifts_gathered
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
@@ -102,6 +104,8 @@ class Lineage(NamedTuple):
     seeded: tuple[bool, ...] | None
     #: For the backward pass of a vjp: the places of the inputs that are zero.
     zeros: tuple[int, ...] | None = None
+    #: The places of the inputs whose work has been split off.
+    constants: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +141,8 @@ def parsed(text: str) -> Parsed:
 
 @by_kind
 def bound_to(program: Parsed, types: Types) -> Bound:
-    return bind(program.source, dict(types))
+    bound = bind(program.source, dict(types))
+    return with_stored_entries(bound, dict(types)) if any([kind.storage for _, kind in types]) else bound
 
 
 @by_kind
@@ -146,6 +151,9 @@ def ordered(program: Parsed, types: Types, optimize: Optimize) -> Ordered:
     routine = verified(bound.routine, "binding")
     updated = [tensor for tensor in bound.updates.values() if tensor not in routine.outputs]
     routine = Routine(routine.inputs, routine.statements, (*routine.outputs, *updated))
+    constants = [tensor for tensor, (_, kind) in zip(routine.inputs, types, strict=False) if kind.is_constant]
+    if constants and optimize is None:
+        routine = with_constants_together(routine, constants)
     return Ordered(program, types, bound, *order(routine, optimize))
 
 
@@ -191,6 +199,15 @@ def with_zero_inputs(work: Job, places: tuple[int, ...]) -> Job:
     """The job without the terms that those inputs are factors of, so that they cannot make a NaN."""
     routine = without_zeros(work.routine, [work.routine.inputs[n] for n in places])
     return replace(work, routine=routine, lineage=work.lineage and work.lineage._replace(zeros=places))
+
+
+@by_kind
+def folded(work: Job, places: tuple[int, ...]) -> tuple[Job, Job]:
+    """The job for the inputs at `places` alone, and the one that takes its results after all the inputs."""
+    routine = work.lowered
+    once, each_time = once_and_each_time(routine, [routine.inputs[place] for place in places], work.budget)
+    lineage = work.lineage and work.lineage._replace(constants=places)
+    return Job(once, work.budget, Options(c_order=True)), replace(work, routine=each_time, lineage=lineage)
 
 
 @lru_cache(maxsize=1024)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from tensorcalc.binding.environment import ANY, Environment, InputType, Variable
@@ -45,6 +45,12 @@ class Bound:
     updates: Mapping[str, Tensor]
     #: For each written statement, the names that it assigns and the range of each index.
     ranges: tuple[tuple[Sequence[str], Mapping[str, Range]], ...]
+    #: By their places, the results that are only the values at the entries of the sparse input named.
+    sparse_results: Mapping[int, str] = field(default_factory=dict)
+    #: The sparse inputs whose entries have to be in order, with no two at one position.
+    distinct: frozenset[str] = frozenset()
+    #: For `explain`.
+    notes: tuple[str, ...] = ()
 
 
 def bind(source: Source, types: Mapping[str, InputType]) -> Bound:

@@ -17,6 +17,21 @@ from tensorcalc.language.traversal import walk
 ANY = -1
 
 
+class Storage(NamedTuple):
+    """How a sparse input is stored."""
+
+    #: Their number. If it is `ANY`, it is among the sizes that follow those of all the inputs.
+    entries: int
+    #: Of the positions.
+    dtype: DType
+    #: The axis by which the entries are sorted, if they are known to be.
+    major: int | None
+    #: Whether a result may be sparse in the same way.
+    keeps_results: bool
+    #: Whether it is a dense constant with many zeros.
+    is_optional: bool
+
+
 class InputType(NamedTuple):
     """All that binding needs to know about an input."""
 
@@ -25,6 +40,8 @@ class InputType(NamedTuple):
     weak: bool = False
     value: Number | None = None  # of a scalar that may set a range or a position
     is_size: bool = False  # that value is the next of the sizes
+    storage: Storage | None = None
+    is_constant: bool = False
 
 
 @dataclass(frozen=True, slots=True)

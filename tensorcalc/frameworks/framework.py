@@ -74,6 +74,17 @@ class Framework:
         """What runs `job` on these arrays, in such a way that the framework can differentiate it."""
         return pipeline.runner_for(job, arrays, self.target)
 
+    def own_copy(self, array: Array) -> Array:
+        """For a constant: what no later change to `array` reaches, and no gradient flows through."""
+        return array.copy("K") if isinstance(array, np.ndarray) else self.library.copy(array)
+
+    def in_local_memory(self, arrays: Sequence[Array]) -> Sequence[Array] | None:
+        """NumPy's views of the arrays, if a call on them runs at once, on our kernels."""
+        return arrays if self is PLAIN else None
+
+    def from_local_memory(self, array: Array) -> Array:
+        return array
+
     def before_update(self, array: Array) -> Array:
         """What to read in place of an array that the call will then write to."""
         return array

@@ -50,9 +50,10 @@ def _refuse_special_arrays(name: str, values: list[object]) -> None:
             f"{name} is a masked array", advice=f"Say what the masked entries are: {name}.filled(0)."
         )
     if any(module.startswith(("scipy.sparse", "sparse.")) for module in modules):
-        raise InputError(
-            f"{name} is a sparse array", advice=f"Make it dense first: {name}.toarray() or {name}.todense()."
+        advice = (
+            f"Only a program's inputs may be sparse, in SciPy's or PyTorch's formats. Use {name}.todense()."
         )
+        raise InputError(f"{name} is a sparse array", advice=advice)
 
 
 def _contents(value: object, array: Array) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensorcalc.errors import InputError
+from tensorcalc.frameworks.sparse import is_sparse
 from tensorcalc.language.expressions import Index, Load
 from tensorcalc.language.syntax import Assignment, For, outlined, target_names
 from tensorcalc.language.traversal import loads, walk
@@ -32,6 +33,7 @@ def sort_arguments(
     """The inputs, in the program's order, and the options. A keyword that names an input is that input."""
     source = program.source
     known = dict.fromkeys([*source.inputs, *source.optional_targets])
+    constants = getattr(program, "constants", {})
     given = _from_positional(program, positional)
     options = {}
     for written, value in keywords.items():
@@ -45,11 +47,30 @@ def sort_arguments(
             options[name] = value
         else:
             raise _unknown(program, name, [*known, *own_options, *PLANNING_OPTIONS])
+    if fixed := [name for name in given if name in constants]:
+        raise InputError(
+            f"{fixed[0]} is bound, so it cannot be given", advice="Bind the original program again."
+        )
+    given |= constants
     if missing := [name for name in source.inputs if name not in given]:
         cause = f"{'the input' if len(missing) == 1 else 'the inputs'} {listed(missing)} must be given"
-        advice = f"The program takes {listed(source.inputs)}. {_instead_of_input(program, missing[0])}"
+        advice = f"The program takes {listed(free_inputs(program))}. {_instead_of_input(program, missing[0])}"
         raise InputError(cause, program.usage.locations.get(missing[0]), advice.rstrip())
     return {name: given[name] for name in known if name in given}, options
+
+
+def free_inputs(program: Parsed) -> tuple[str, ...]:
+    return tuple([name for name in program.source.inputs if name not in getattr(program, "constants", ())])
+
+
+def inputs_to_bind(program: Parsed, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    given, free = {str(_normalised(name)): value for name, value in keywords.items()}, free_inputs(program)
+    for name in given:
+        if name in program.source.inputs and name not in free:
+            raise InputError(f"{name} is bound already", advice="Bind the original program again.")
+        if name not in free:
+            raise _unknown(program, name, free)
+    return given
 
 
 def _instead_of_input(program: Parsed, name: str) -> str:
@@ -74,12 +95,12 @@ def _instead_of_input(program: Parsed, name: str) -> str:
 
 
 def _from_positional(program: Parsed, positional: Sequence[Any]) -> dict[str, Any]:
-    source = program.source
+    source, free = program.source, free_inputs(program)
     if not (positional and _is_mapping(positional[0])):
-        if len(positional) > len(source.inputs):
-            takes = f"{len(source.inputs)}: {listed(source.inputs)}" if source.inputs else "none"
+        if len(positional) > len(free):
+            takes = f"{len(free)}: {listed(free)}" if free else "none"
             raise InputError(f"{len(positional)} inputs are given by position, but the program takes {takes}")
-        return dict(zip(source.inputs, positional, strict=False))
+        return dict(zip(free, positional, strict=False))
     mapping = {_normalised(name): value for name, value in positional[0].items()}
     if len(positional) > 1:
         raise InputError("after a mapping of inputs, further inputs must be given by keyword")
@@ -99,7 +120,7 @@ def _from_positional(program: Parsed, positional: Sequence[Any]) -> dict[str, An
 
 def _is_mapping(value: object) -> bool:
     # A dict that autograd traces is not registered as a mapping.
-    return isinstance(value, Mapping) or type(value).__name__ == "DictBox"
+    return (isinstance(value, Mapping) and not is_sparse(value)) or type(value).__name__ == "DictBox"
 
 
 def _normalised(name: object) -> object:
@@ -109,7 +130,7 @@ def _normalised(name: object) -> object:
 def _unknown(program: Parsed, name: str, choices: Sequence[str]) -> InputError:
     if name in program.usage.positions:
         return _index_or_scalar(program, name)
-    inputs = program.source.inputs
+    inputs = free_inputs(program)
     advice = f"The program takes {listed(inputs) if inputs else 'no inputs'}."
     if name in target_names(*program.source.statements):
         advice += f" `:=` makes a new {name}; to write into an array of yours, use `=`."

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from tensorcalc.interface import functions
+from tensorcalc.interface.constants import Fixed
 from tensorcalc.interface.einsum.function import einsum
 from tensorcalc.interface.program import Program, evaluated
 
@@ -49,8 +50,17 @@ def _has_tensor(value: Any) -> bool:
 def _traced(name: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if not _has_tensor([inputs, keywords]):
         return _beside_the_graph(name, inputs, keywords)
-    source = inputs[0]._parsed.written if isinstance(inputs[0], Program) else inputs[0]
-    result = _node(name, source, *inputs[1:], **keywords)
+    source, *given = inputs
+    if isinstance(source, Program) and isinstance(fixed := source._parsed, Fixed):
+        free = [each for each in fixed.source.inputs if each not in fixed.copies]
+        if name not in ("contract", "jvp") and "wrt" not in keywords:
+            return _beside_the_graph(name, inputs, keywords)
+        if not (given and isinstance(given[0], dict)):
+            given, keywords = [], {**dict(zip(free[: len(given)], given, strict=True)), **keywords}
+        keywords = {**keywords, **fixed.copies}
+    result = _node(
+        name, source._parsed.written if isinstance(source, Program) else source, *given, **keywords
+    )
     if name in ("contract", "einsum", "jvp"):
         return result
     keys = _latest_keys().split()

@@ -17,7 +17,8 @@ from tensorcalc.calculus.as_text import derive_source
 from tensorcalc.errors import InputError, LimitError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.interface import requests
-from tensorcalc.interface.arguments import chosen_names, listed
+from tensorcalc.interface.arguments import chosen_names, free_inputs, listed
+from tensorcalc.interface.constants import Fixed
 from tensorcalc.interface.entry import entry_point
 from tensorcalc.interface.invocation import (
     Invocation,
@@ -30,6 +31,7 @@ from tensorcalc.interface.invocation import (
 )
 from tensorcalc.interface.program import Program, as_parsed
 from tensorcalc.interface.shortcuts import answer
+from tensorcalc.interface.sparse import as_sparse, cotangent_at_entries, tangent_at_entries
 from tensorcalc.language.sizes import at_sizes, present
 from tensorcalc.notation import format_source, network_source
 from tensorcalc.pipeline import Parsed, with_zero_inputs
@@ -91,6 +93,13 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
             runner = call.runner(forward, call.arrays)
         outputs = runner(call.arrays)
     own, sizes = call.framework, call.sizes.sizes
+    # The pullback may be called after the caller has changed the positions.
+    entries = {
+        name: each.copied()
+        for name, each in call.entries.items()
+        if name in wrt or name in call.ordered.bound.sparse_results.values()
+    }
+    patterns = {place: entries[name] for place, name in call.ordered.bound.sparse_results.items()}
     saved, backward = outputs[len(results) :], forward.backward
     assert backward is not None
 
@@ -98,6 +107,7 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     def pullback(cotangent: Any) -> Gradients:
         framework = framework_of(directions(cotangent), own)
         with at_sizes(sizes):
+            cotangent = cotangent_at_entries(cotangent, patterns, len(results), framework)
             parts = cotangents_given(cotangent, results, names, framework)
             absent = tuple([len(saved) + place for place, part in enumerate(parts) if part is None])
             work = with_zero_inputs(backward, absent) if absent else backward
@@ -108,9 +118,10 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
                     )
             arrays = [*[framework.adopt("a saved array", array) for array in saved], *parts]
             gradients = runner_in(framework, work, arrays)(arrays)
+        gradients = as_sparse(gradients, {n: entries[name] for n, name in enumerate(wrt) if name in entries})
         return dict(zip(wrt, map(handed_back, gradients), strict=True))
 
-    return packed([handed_back(output) for output in outputs[: len(results)]]), pullback
+    return packed(list(map(handed_back, as_sparse(outputs[: len(results)], patterns)))), pullback
 
 
 @entry_point
@@ -131,12 +142,16 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
     if len(wrt) < len(tangents):
         raise InputError("two keys of tangents spell the same name")
     with call:
-        arrays = [
-            direction(f"the tangent of {name}", tangent, call.inputs[name], call.framework)
-            for name, tangent in zip(wrt, tangents.values(), strict=True)
-        ]
-        outputs = call.run(call.job("jvp", wrt), arrays)
-    return packed(outputs[: len(call.results)]), packed(outputs[len(call.results) :])
+        arrays = []
+        for name, tangent in zip(wrt, tangents.values(), strict=True):
+            what = f"the tangent of {name}"
+            if name in call.entries:
+                tangent = tangent_at_entries(what, call.entries[name], tangent, call.framework)
+            arrays.append(direction(what, tangent, call.inputs[name], call.framework))
+        outputs, count = call.run(call.job("jvp", wrt), arrays), len(call.results)
+    return packed(as_sparse(outputs[:count], call.sparse_results)), packed(
+        as_sparse(outputs[count:], call.sparse_results)
+    )
 
 
 @entry_point
@@ -172,8 +187,13 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
 def _real_call(
     function: str, source: str | Program, inputs: Sequence[Any], keywords: Mapping[str, Any]
 ) -> tuple[Invocation, tuple[str, ...]]:
-    call = Invocation.of(as_parsed(source), inputs, keywords, ("wrt",))
+    call = Invocation.of(as_parsed(source), inputs, keywords, ("wrt",), keeps_results=False)
     names, wrt = call.program.source.outputs, call.variables(call.options.get("wrt"))
+    if sparse := [name for name in wrt if name in call.entries]:
+        advice = f"Leave {sparse[0]} out of wrt, or pass it as a dense array."
+        raise InputError(
+            f"{function} is dense, so it cannot be taken to the sparse {sparse[0]}", advice=advice
+        )
     if len(names) > 1:
         raise InputError(f"{function} needs one result, but the program returns {listed(names)}")
     for name, tensor in [*[(name, call.inputs[name]) for name in wrt], (names[0], call.results[0])]:
@@ -213,10 +233,12 @@ def derive(
     return dA, dB
     """
     program = as_parsed(source)
-    usage, inputs = program.usage, program.source.inputs
+    usage, inputs = program.usage, free_inputs(program)
     names = chosen_names(
         wrt, inputs, [name for name in inputs if name in usage.numbers and name not in usage.booleans]
     )
     if not names:
         raise InputError("there is no input to differentiate to")
-    return compile(format_source(derive_source(program.source, usage, names, complex)))
+    derived = compile(format_source(derive_source(program.source, usage, names, complex)))
+    copies = program.copies if isinstance(program, Fixed) else {}
+    return derived.bind(**{name: each for name, each in copies.items() if name in derived.inputs})

@@ -36,6 +36,7 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
     program = as_parsed(source)
     given, options = sort_arguments(program, inputs, keywords, ("grad", "wrt"))
     shapes = {name: _stand_in(program, name, value) for name, value in given.items() if _is_shape(value)}
+    given = {name: value for name, value in given.items() if name not in getattr(program, "constants", ())}
     call = Invocation.of(program, (), {**options, **given, **shapes}, ("grad", "wrt"))
     if call.options.get("wrt") is not None and not call.options.get("grad"):
         raise InputError("wrt chooses gradients, so it needs grad=True")
@@ -46,10 +47,12 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
             )
         else:
             job = call.job("value")
+        if call.constant_places and call.framework.in_local_memory(call.arrays) is not None:
+            job = pipeline.folded(job, call.constant_places)[1]
     target, sizes = call.framework.target, list(call.sizes.sizes)
     layouts = [
         target.layout(array, sizes) if type(array) is np.ndarray and name not in shapes else None
-        for name, array in zip(given, call.arrays, strict=True)
+        for name, array in zip(call.given, call.arrays, strict=False)
     ]
     layouts += [None] * (len(job.routine.inputs) - len(layouts))
     with at_sizes(tuple(sizes)):

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from tensorcalc import pipeline, progress
-from tensorcalc.binding.environment import ANY, InputType
+from tensorcalc.binding.environment import ANY, InputType, Storage
 from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.frameworks.framework import Framework
+from tensorcalc.frameworks.sparse import Entries, entries_of, is_sparse
 from tensorcalc.interface.arguments import chosen_names, planning_options, sort_arguments
+from tensorcalc.interface.constants import Fixed, runner_with_constants
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Tensor
 from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, current_sizes, present
 from tensorcalc.pipeline import Goal, Job, Options, Ordered, Parsed
@@ -28,7 +30,9 @@ _MOST_SIZES = 96
 class Invocation:
     program: Parsed
     given: Mapping[str, Any]  # the inputs as they were passed
+    #: One for each input, and then the positions of the sparse ones.
     arrays: Sequence[Array]
+    entries: Mapping[str, Entries]
     types: Mapping[str, InputType]
     framework: Framework
     ordered: Ordered
@@ -44,18 +48,36 @@ class Invocation:
         positional: Sequence[Any],
         keywords: Mapping[str, Any],
         own_options: Collection[str] = (),
+        keeps_results: bool = True,
     ) -> Invocation:
         given, options = sort_arguments(program, positional, keywords, own_options)
-        planning = planning_options(options)
+        planning, plain = planning_options(options), getattr(program, "plain", program)
         framework = framework_of({**given, **directions(options.get("cotangent", options.get("tangents")))})
-        arrays = [framework.adopt(name, value) for name, value in given.items()]
-        types, numbers = input_types(program, given, arrays, framework)
-        with (
-            (sizes := at_sizes(numbers, is_cached=True)),
-            progress.shown(True) if options.get("progress") else nullcontext(),
-        ):
-            ordered = pipeline.ordered(program, types, planning.optimize)
-        return cls(program, given, arrays, dict(types), framework, ordered, planning, options, sizes)
+        entries = {name: entries_of(name, value) for name, value in given.items() if is_sparse(value)}
+        # A gradient has one entry for each position. Integers add up in their own type, and may wrap.
+        distinct = {
+            name for name, own in entries.items() if own_options or "float" not in str(own.values.dtype)
+        }
+        while True:
+            entries |= {name: entries[name].distinct() for name in distinct}
+            arrays = [
+                framework.adopt(name, entries[name].values if name in entries else value)
+                for name, value in given.items()
+            ]
+            types, numbers = input_types(program, given, arrays, framework, entries, keeps_results)
+            with (
+                (sizes := at_sizes(numbers, is_cached=True)),
+                progress.shown(True) if options.get("progress") else nullcontext(),
+            ):
+                ordered = pipeline.ordered(plain, types, planning.optimize)
+            if not (distinct := {name for name in ordered.bound.distinct if not entries[name].is_distinct}):
+                break
+        arrays += [framework.adopt(name, each) for name, own in entries.items() for each in own.coordinates]
+        for name in ordered.bound.updates:
+            if name in entries or name in getattr(program, "constants", ()):
+                kind = "bound" if name in getattr(program, "constants", ()) else "sparse"
+                raise InputError(f"{name} is updated, but it is {kind}", advice="Make a new array with :=.")
+        return cls(program, given, arrays, entries, dict(types), framework, ordered, planning, options, sizes)
 
     def __enter__(self) -> Invocation:
         self.sizes.__enter__()
@@ -66,7 +88,13 @@ class Invocation:
 
     @property
     def inputs(self) -> dict[str, Tensor]:
-        return {tensor.name: tensor for tensor in self.ordered.routine.inputs}
+        return {tensor.name: tensor for tensor in self.ordered.routine.inputs[: len(self.given)]}
+
+    @property
+    def constant_places(self) -> tuple[int, ...]:
+        """Among `arrays`."""
+        names = [*self.given, *[name for name, own in self.entries.items() for _ in own.coordinates]]
+        return tuple([place for place, name in enumerate(names) if self.types[name].is_constant])
 
     @property
     def results(self) -> tuple[Tensor, ...]:
@@ -76,17 +104,25 @@ class Invocation:
         """The inputs to differentiate to."""
         inputs, values = self.inputs, self.program.usage.values
         usable = [name for name, tensor in inputs.items() if name in values and tensor.dtype != BOOLEAN]
-        names = chosen_names(wrt, inputs, usable, option)
+        names = chosen_names(
+            wrt, inputs, [name for name in usable if not self.types[name].is_constant], option
+        )
         for name in names:
+            if self.types[name].is_constant:
+                raise InputError(f"{option} names {name}, which is bound, and so has no derivative")
             if inputs[name].dtype == BOOLEAN:
                 raise InputError(f"{option} names {name}, which is boolean, and so has no derivative")
         return names
+
+    @property
+    def sparse_results(self) -> dict[int, Entries]:
+        return {place: self.entries[name] for place, name in self.ordered.bound.sparse_results.items()}
 
     def job(self, goal: Goal, wrt: tuple[str, ...] = (), seeded: tuple[bool, ...] | None = None) -> Job:
         return pipeline.job(self.ordered, goal, wrt, seeded, self.planning)
 
     def runner(self, work: Job, arrays: Sequence[Array]) -> Runner:
-        run = runner_in(self.framework, work, arrays)
+        run = runner_in(self.framework, work, arrays, self.program, self.constant_places)
         return progress.shown(True)(run) if self.options.get("progress") else run
 
     def run(self, work: Job, extra: Sequence[Array] = ()) -> list[Array]:
@@ -94,7 +130,17 @@ class Invocation:
         return [handed_back(array) for array in self.runner(work, arrays)(arrays)]
 
 
-def runner_in(framework: Framework, work: Job, arrays: Sequence[Array]) -> Runner:
+def runner_in(
+    framework: Framework,
+    work: Job,
+    arrays: Sequence[Array],
+    program: Parsed | None = None,
+    constants: tuple[int, ...] = (),
+) -> Runner:
+    if isinstance(program, Fixed) and (
+        run := runner_with_constants(program, framework, work, constants, arrays)
+    ):
+        return run
     if framework.takes_formulas:
         return framework.runner(work, arrays)
     return framework.runner(pipeline.exact(work, current_sizes()), arrays)
@@ -110,7 +156,12 @@ def directions(given: object) -> dict[str, object]:
 
 
 def input_types(
-    program: Parsed, given: Mapping[str, Any], arrays: Sequence[Array], framework: Framework
+    program: Parsed,
+    given: Mapping[str, Any],
+    arrays: Sequence[Array],
+    framework: Framework,
+    entries: Mapping[str, Entries],
+    keeps_results: bool,
 ) -> tuple[tuple[tuple[str, InputType], ...], Sizes]:
     """What binding needs to know, without the lengths and the scalars that plans leave open; and those."""
     dtypes = [framework.dtype_of(name, array) for name, array in zip(given, arrays, strict=True)]
@@ -118,12 +169,24 @@ def input_types(
     narrow = any([dtype.kind in "iu" and dtype != INTEGER for dtype in dtypes])
     integers = {name for name, passed in given.items() if type(passed) in (int, bool)}
     growing = {name for names in program.usage.growing if names <= integers for name in names}
-    types, sizes = [], []
+    types, sizes, counts, constants = [], [], [], getattr(program, "constants", ())
     # Formulas in very many sizes, as for a large network, would take longer than they save.
     is_open = sum([array.ndim for array in arrays]) <= _MOST_SIZES
     for (name, passed), array, dtype in zip(given.items(), arrays, dtypes, strict=True):
         value: Any = None
-        shape, is_size = framework.shape(array), False
+        shape, is_size, storage = framework.shape(array), False, None
+        if own := entries.get(name):
+            count, shape = shape[0], own.shape
+            counts += [count] * (is_open and count >= LEAST)
+            # Only an array's own library can hold a result in its format.
+            is_kept = keeps_results and own.rebuild is not None and framework_of({name: own}) == framework
+            storage = Storage(
+                ANY if is_open and count >= LEAST else count,
+                own.coordinates[0].dtype,
+                own.major,
+                is_kept,
+                not own.rebuild,
+            )
         if not shape:
             decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
             if decides_type or name in program.usage.static:
@@ -133,10 +196,16 @@ def input_types(
         elif is_open:
             sizes += [length for length in shape if length >= LEAST]
             shape = tuple([ANY if length >= LEAST else length for length in shape])
+        value = None if is_size else value
         types.append(
-            (name, InputType(shape, dtype, framework.is_weak(passed), None if is_size else value, is_size))
+            (
+                name,
+                InputType(
+                    shape, dtype, framework.is_weak(passed), value, is_size, storage, name in constants
+                ),
+            )
         )
-    return tuple(types), tuple(sizes)
+    return tuple(types), (*sizes, *counts)
 
 
 def handed_back(array: Array) -> Array:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import weakref
+from operator import methodcaller
 from typing import Any
 
 from tensorcalc import pipeline
 from tensorcalc.errors import InputError
 from tensorcalc.interface import requests
+from tensorcalc.interface.arguments import free_inputs, inputs_to_bind
+from tensorcalc.interface.constants import Fixed, have_equal_constants, with_constants
 from tensorcalc.interface.shortcuts import answer
 from tensorcalc.notation import format_source
 from tensorcalc.pipeline import Parsed
@@ -16,7 +20,7 @@ from tensorcalc.views.latex import latex
 class Program:
     """A parsed program, as `compile`, `network` and `derive` return it. Call it like `contract`.
 
-    It is immutable, and `str()` gives text that parses back to it. A pickle holds that text.
+    It is immutable, and `str()` gives text that parses back to it. A pickle holds that, and what is bound.
 
     >>> import tensorcalc as tc
     >>> dot = tc.compile("s := x[i]*y[i]")
@@ -36,7 +40,7 @@ class Program:
     @property
     def inputs(self) -> tuple[str, ...]:
         """The names of the inputs, in the order in which they are taken by position."""
-        return self._parsed.source.inputs
+        return free_inputs(self._parsed)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -46,22 +50,43 @@ class Program:
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
         return evaluated(self, inputs, keywords)
 
+    def bind(self, /, **constants: Any) -> Program:
+        """The program with these inputs fixed. It holds copies, and does once what depends only on them.
+
+        >>> import tensorcalc as tc
+        >>> double = tc.compile("y[i] := A[i,j]*x[j]").bind(A=[[2, 0], [0, 2]])
+        >>> double.inputs, double([1, 3]).tolist()
+        (('x',), [2, 6])
+        """
+        if not constants:
+            return self
+        bound = Program(fixed := with_constants(self._parsed, inputs_to_bind(self._parsed, constants)))
+        # Its shortcuts refer to it, and would keep its arrays until the collector of cycles came by.
+        weakref.finalize(bound, fixed.shortcuts.clear)
+        return bound
+
     def __str__(self) -> str:
         return format_source(self._parsed.source)
 
     def __repr__(self) -> str:
-        return f"tensorcalc.compile({str(self)!r})"
+        names = ", ".join([f"{name}=…" for name in getattr(self._parsed, "constants", ())])
+        return f"tensorcalc.compile({str(self)!r})" + f".bind({names})" * bool(names)
 
     def _repr_latex_(self) -> str:
         return latex(self._parsed.source)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Program) and self._parsed.source == other._parsed.source
+        if not (isinstance(other, Program) and self._parsed.source == other._parsed.source):
+            return False
+        return have_equal_constants(self._parsed, other._parsed)
 
     def __hash__(self) -> int:
         return hash(self._parsed.source)
 
-    def __reduce__(self) -> tuple[type[Program], tuple[str]]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._parsed, Fixed):
+            # A pickle then names nothing of ours but `Program` and its method.
+            return methodcaller("bind", **self._parsed.copies), (Program(self._parsed.plain),)
         return Program, (str(self),)
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 from tensorcalc.interface.invocation import Invocation, cotangents_given, handed_back, packed
 from tensorcalc.interface.shortcuts import Request
+from tensorcalc.interface.sparse import as_sparse, cotangent_at_entries
 from tensorcalc.interface.updates import write_back
 from tensorcalc.pipeline import Goal, Job, Parsed, parsed
 from tensorcalc.planning.target import Array
@@ -31,13 +33,13 @@ def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, An
 
 
 def _value(call: Invocation) -> Request:
-    results, updated = call.results, call.ordered.bound.updates
-    if not updated and len(results) == 1 and results[0].shape:
+    results, updated, patterns = call.results, call.ordered.bound.updates, call.sparse_results
+    if not (updated or patterns) and len(results) == 1 and results[0].shape:
         return _request(call, call.job("value"), _the_array)
     framework = call.framework
     arrays = [
         framework.before_update(array) if name in updated else array
-        for name, array in zip(call.given, call.arrays, strict=True)
+        for name, array in zip_longest(call.given, call.arrays)
     ]
     tensors = [*results, *[tensor for tensor in updated.values() if tensor not in results]]
     updates = {
@@ -48,7 +50,7 @@ def _value(call: Invocation) -> Request:
         outputs = [handed_back(output) for output in outputs]
         if updates:
             write_back(framework, updates, outputs, passed)
-        return packed(outputs[: len(results)])
+        return packed((as_sparse(outputs, patterns) if patterns else outputs)[: len(results)])
 
     return _request(replace(call, arrays=arrays), call.job("value"), finish)
 
@@ -64,6 +66,9 @@ def _gradients(
 def _gradients_of(goal: Goal, call: Invocation) -> Request:
     wrt, cotangent = call.variables(call.options.get("wrt")), call.options.get("cotangent")
     values = len(call.results) if goal == "value and gradient" else 0
+    patterns = call.sparse_results if values else {}
+    patterns |= {values + place: call.entries[name] for place, name in enumerate(wrt) if name in call.entries}
+    cotangent = cotangent_at_entries(cotangent, call.sparse_results, len(call.results), call.framework)
     has_scalars = not all(
         tensor.shape for tensor in (*call.results[:values], *map(call.inputs.__getitem__, wrt))
     )
@@ -71,6 +76,8 @@ def _gradients_of(goal: Goal, call: Invocation) -> Request:
     def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
         if has_scalars:
             outputs = [handed_back(output) for output in outputs]
+        if patterns:
+            outputs = as_sparse(outputs, patterns)
         gradients = dict(zip(wrt, outputs[values:]))  # noqa: B905 (`strict` costs a third of a microsecond)
         return (packed(outputs[:values]), gradients) if values else gradients
 

@@ -12,8 +12,10 @@ import numpy as np
 from tensorcalc.binding.environment import ANY
 from tensorcalc.frameworks.framework import KEYS, PLAIN
 from tensorcalc.frameworks.untraced import untraced
+from tensorcalc.interface.arguments import free_inputs
+from tensorcalc.interface.constants import Fixed
 from tensorcalc.interface.entry import report_if_ours
-from tensorcalc.interface.invocation import Invocation
+from tensorcalc.interface.invocation import Invocation, runner_in
 from tensorcalc.language.kinds import Variant
 from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, present
 from tensorcalc.pipeline import Job, Parsed
@@ -75,7 +77,8 @@ def answer(
             key = []
             break
     try:
-        if (shortcut := _shortcuts.get(tuple(key))) is not None:
+        known = source.shortcuts if type(source) is Fixed else _shortcuts
+        if (shortcut := known.get(tuple(key))) is not None:
             return shortcut(values)
         return _answer_afresh(tuple(key), prepare, source, inputs, keywords, values)
     except Exception as error:
@@ -92,7 +95,7 @@ def _answer_afresh(
     keywords: dict[str, Any],
     values: Sequence[Any],
 ) -> Any:
-    is_plain = not any([type(value) in KEYS for value in values])
+    is_plain = not (type(source) is Fixed or any([type(value) in KEYS for value in values]))
     kind = _kind_of(key, values) if key and is_plain else None
     shortcut = None
     if kind in _kinds:
@@ -115,9 +118,10 @@ def _answer_afresh(
         if make is None or shortcut is None:
             return request.answer()
         _remember(kind, request, make, _places(request.call.program, inputs, keywords))
-    if len(_shortcuts) >= _CAPACITY:
-        _shortcuts.clear()
-    _shortcuts[key] = shortcut
+    known = source.shortcuts if type(source) is Fixed else _shortcuts
+    if len(known) >= _CAPACITY:
+        known.clear()
+    known[key] = shortcut
     return shortcut(values)
 
 
@@ -166,17 +170,25 @@ def _remember(kind: Hashable, request: Request, make: _Maker, places: Mapping[st
 def _places(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, int]:
     """Where each name's argument stands among the values."""
     is_mapping = bool(inputs) and type(inputs[0]) is dict
-    names = inputs[0] if is_mapping else program.source.inputs[: len(inputs)]
+    names = inputs[0] if is_mapping else free_inputs(program)[: len(inputs)]
     return {name: place for place, name in enumerate([*names, *keywords])}
 
 
 def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -> _Maker | None:
     """What makes the request a function of the arguments alone; None unless the key determines it."""
     call, job, finish, arrays = request.call, request.job, request.finish, request.arrays
-    cotangents, framework = job.routine.inputs[len(call.given) :], call.framework
+    cotangents, framework = job.routine.inputs[len(call.arrays) :], call.framework
     wrap = np.asarray if framework is PLAIN else partial(framework.adopt, "a number")
-    names = [*call.given, *["cotangent"] * len(cotangents)]
-    if len(cotangents) > 1 or not all([name in places for name in names]):
+    program, constants = call.program, call.constant_places
+    every = [*call.given, *[""] * (len(call.arrays) - len(call.given)), *["cotangent"] * len(cotangents)]
+    fixed = [(place, arrays[place]) for place in constants]
+    names = [name for place, name in enumerate(every) if place not in constants]
+    arrays = [array for place, array in enumerate(arrays) if place not in constants]
+    if (
+        len(cotangents) > 1
+        or not all([name in places for name in names])
+        or (fixed and call.ordered.bound.updates)
+    ):
         return None
     scalars = []
     for position, (name, array) in enumerate(zip(names, arrays, strict=True)):
@@ -195,6 +207,8 @@ def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -
         arrays = list(passed)
         for position in scalars:
             arrays[position] = wrap(passed[position])
+        for position, array in fixed:
+            arrays.insert(position, array)
         return arrays
 
     def make(values: Sequence[Any], sizes: Sizes) -> Shortcut | None:
@@ -202,11 +216,11 @@ def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -
         with at_sizes(sizes):
             if cotangents and arrays[-1].shape != tuple(map(present, cotangents[0].lengths)):
                 return None
-            run = framework.runner(job, arrays)
+            run = runner_in(framework, job, arrays, program, constants)
 
         def shortcut(values: Sequence[Any]) -> Any:
             passed = fetch(values)
-            return finish(run(converted(passed) if scalars else passed), passed)
+            return finish(run(converted(passed) if scalars or fixed else passed), passed)
 
         return shortcut
 

@@ -58,6 +58,8 @@ class Linear:
 
 #: What the name of a loop's step begins with. No text can spell it.
 STEP = "@"
+#: It starts the name of a sparse input's rows: the row of each entry, rising, and then where each row starts.
+SORTED = "sorted."
 
 
 def is_step(expression: Expression) -> bool:

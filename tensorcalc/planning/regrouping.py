@@ -93,7 +93,7 @@ def _entries(indices: Sequence[Index]) -> int:
     return max(1, typical(volume(indices)))
 
 
-def _work(summed: Collection[Index], factors: Sequence[Expression]) -> float:
+def work_of(summed: Collection[Index], factors: Sequence[Expression]) -> float:
     """In the best order. It counts multiply-adds, and the entries of each factor that has to be made."""
     total = sum([_entries(each.free) for each in factors if _picks(each) or not isinstance(each, Load)])
     indices = free_indices(factors)
@@ -125,7 +125,7 @@ class _Regrouper:
         self.forms_tried += 1
         if sum([bool(each.free) for each in factors]) > _MOST_FACTORS or self.forms_tried > _MOST_FORMS:
             return _Form(math.inf)
-        work = _work(summed, factors)
+        work = work_of(summed, factors)
         others = [*self._multiplied_out(summed, factors), *self._gathered_late(summed, factors)]
         best = min(others, key=lambda form: form.work, default=_Form(math.inf))
         return best if _GAIN * best.work < work else _Form(work)
@@ -168,7 +168,7 @@ class _Regrouper:
                 subscripts = tuple([picked.get(index, index) for index in kept])
                 table = Tensor("#table", tuple([index.extent for index in kept]), early[0].dtype)
                 before, rest = self._of_product(first, early), [i for i in summed if i not in first]
-                work = before.work + _work(rest, [*late, Load(table, subscripts)])
+                work = before.work + work_of(rest, [*late, Load(table, subscripts)])
                 yield _Form(work, partial(self._from_table, before, kept, subscripts, rest, late))
 
     def _from_table(
@@ -201,7 +201,7 @@ class _Regrouper:
         others = [index for index in free_indices([*early, *points]) if index not in (*first, *lost)]
         entry, rest = [*rows.values(), *others], [index for index in body.indices if index not in first]
         sums = Load(Tensor("#sums", tuple([index.extent for index in entry]), body.dtype), tuple(entry))
-        work = _work(first, early) + _PER_ENTRY * _entries([*lost, *others]) + _work(rest, [sums, *late])
+        work = work_of(first, early) + _PER_ENTRY * _entries([*lost, *others]) + work_of(rest, [sums, *late])
         as_it_is = self._cheapest(body.indices, factors).work + _PER_ENTRY * _entries(statement.indices)
         if _GAIN * work >= as_it_is:
             return statement

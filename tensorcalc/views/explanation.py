@@ -109,7 +109,12 @@ def explain_plan(bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation
     flops, naive = sum(row.flops for row in rows), costs.naive_flops(bound.routine)
     rows = [replace(row, flops=present(row.flops), bytes=present(row.bytes)) for row in rows]
     return Explanation(
-        present(flops), present(costs.peak_bytes(plan)), present(naive), tuple(paths), ranges, tuple(rows)
+        present(flops),
+        present(costs.peak_bytes(plan)),
+        present(naive),
+        tuple(paths),
+        (*ranges, *bound.notes),
+        tuple(rows),
     )
 
 

@@ -306,11 +306,6 @@ def test_refused_updates_change_nothing():
     assert (x.tolist(), both.tolist()) == ([1, 2], [0, 0, 0])
 
 
-def test_a_sparse_tensor_is_refused():
-    with pytest.raises(tc.InputError, match="A is a sparse"):
-        tc.contract("s := A[i,j]", A=torch.eye(2).to_sparse())
-
-
 def test_a_pullback_in_bfloat16_finds_each_maximum():
     a, b = (torch.tensor(sample(200, 30, seed=seed)).bfloat16() for seed in range(2))
     pullback = tc.vjp("t[i,j] := a[i,j]*b[i,j] + z[i,j]; (max) m[i] := t[i,j]", a=a, b=b, z=a)[1]

@@ -134,8 +134,8 @@ def test_strict_export():
 
 def test_a_stored_recipe_stays_readable():
     recipe = (
-        '{"text": "y[i] := c*A[i,j]", "inputs": [["c", [], "float64", true, null, false], '
-        '["A", [-1, -1], "float32", false, null, false]], "goal": ["value", [], null], '
+        '{"text": "y[i] := c*A[i,j]", "inputs": [["c", [], "float64", true, null, false, null, false], '
+        '["A", [-1, -1], "float32", false, null, false, null, false]], "goal": ["value", [], null], '
         '"options": [null, false, null], "version": "0.1.0"}\n["contiguous"]'
     )
     (y,) = torch.ops.tensorcalc.run([torch.tensor(2.0, dtype=float), torch.ones(2, 3)], [2, 3], recipe)

@@ -85,8 +85,8 @@ def test_refusals(value, word):
         tc.contract("s := x[...]", x=value)
 
 
-def test_a_sparse_array_is_refused():
+def test_a_sparse_array_in_a_list_is_refused():
     from scipy.sparse import csr_array
 
     with pytest.raises(tc.InputError, match="x is a sparse array"):
-        tc.contract("s := x[i,j]", x=csr_array(np.eye(2)))
+        tc.contract("s := x[i,j,k]", x=[csr_array(np.eye(2))])

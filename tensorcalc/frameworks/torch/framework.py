@@ -129,6 +129,25 @@ class Torch(ArrayApi):
 
         return in_bfloat16 if self._half == torch.bfloat16 else run
 
+    def own_copy(self, array: Array) -> Array:
+        return array.detach().clone()
+
+    def in_local_memory(self, arrays: Sequence[Array]) -> Sequence[Array] | None:
+        is_plain = all([type(each) in operator.PLAIN and each.is_cpu for each in arrays])
+        if (
+            not is_plain
+            or self.halves
+            or torch.compiler.is_compiling()
+            or torch.overrides.has_torch_function(arrays)
+        ):
+            return None
+        with suppress(RuntimeError, BufferError):  # a transform's wrappers have no memory of their own
+            return [numpy_view(each.resolve_conj().resolve_neg()) for each in arrays]
+        return None
+
+    def from_local_memory(self, array: Array) -> Array:
+        return torch.from_numpy(array)
+
     def before_update(self, array: Array) -> Array:
         # The backward pass may need the old value.
         return array.clone() if torch.is_grad_enabled() else array
@@ -171,7 +190,8 @@ def _open_sizes(job: Job, arrays: Sequence[Array]) -> Sequence[Any]:
     """The call's sizes, with PyTorch's symbols for those that may vary. `int` pins the other lengths."""
     assert job.lineage
     known, sizes = current_sizes(), list[Any]()
-    if job.lineage.goal in ("vjp", "lean vjp"):  # what it saves depends on the sizes
+    has_entries = any([kind.storage for _, kind in job.lineage.program.types])
+    if job.lineage.goal in ("vjp", "lean vjp") or job.lineage.constants or has_entries:
         [int(length) for array in arrays for length in array.shape]
         return known
     for (_, own), array in zip(job.lineage.program.types, arrays, strict=False):

@@ -26,6 +26,11 @@ def root_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor._base is None else tensor._base
 
 
+def unjoined_positions(tensor: torch.Tensor) -> torch.Tensor:
+    """Of a sparse tensor that is not coalesced. Coalescing could take a bad position for a good one."""
+    return tensor._indices()
+
+
 def team() -> int:
     """The address of the function that runs another on PyTorch's threads. A forked child has none."""
     return _openmp() if os.getpid() == _PROCESS else 0

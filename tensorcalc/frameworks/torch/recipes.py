@@ -18,7 +18,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tensorcalc import pipeline
-from tensorcalc.binding.environment import ANY, InputType
+from tensorcalc.binding.environment import ANY, InputType, Storage
 from tensorcalc.caches import VERSION
 from tensorcalc.frameworks import transforms
 from tensorcalc.language.kinds import checker
@@ -48,19 +48,21 @@ class Resolved:
 
 
 def recipe_of(lineage: Lineage, options: Options) -> str:
-    (program, goal, wrt, seeded, zeros), optimize = lineage, options.optimize
+    (program, goal, wrt, seeded, zeros, constants), optimize = lineage, options.optimize
     _originals[program.program.text] = program.program
     if callable(optimize):
         _originals[id(optimize)] = optimize
     call = {
         "text": program.program.text,
-        "inputs": [[name, each.shape, each.dtype.name, *each[2:]] for name, each in program.types],
+        "inputs": [[name, *each] for name, each in program.types],
         "goal": [goal, wrt, seeded],
         "options": [id(optimize) if callable(optimize) else optimize, options.c_order, options.memory_limit],
         # It keeps PyTorch's caches from serving graphs of another version, which saved other intermediates.
         "version": VERSION,
     }
-    return json.dumps(call) if zeros is None else then(json.dumps(call), "backward", zeros)
+    recipe = json.dumps(call, default=lambda dtype: dtype.name)
+    recipe = recipe if zeros is None else then(recipe, "backward", zeros)
+    return then(recipe, "folded", constants) if constants else recipe
 
 
 @lru_cache(maxsize=4096)
@@ -109,14 +111,15 @@ def _call(call: dict[str, Any], sizes: Sizes) -> Resolved:
 def _types(inputs: tuple[Any, ...], sizes: Iterator[int]) -> Types:
     """An exported graph may be run with a length of 0 or 1, which is no size to us."""
     types = []
-    for name, shape, dtype, is_weak, value, is_size in inputs:
+    for name, shape, dtype, is_weak, value, is_size, storage, is_constant in inputs:
         lengths = [next(sizes) if length == ANY else None for length in shape]
         shape = tuple(
             [old if new is None or new >= LEAST else new for old, new in zip(shape, lengths, strict=True)]
         )
         if is_size and (size := next(sizes)) < LEAST:
             value, is_size = size, False
-        types.append((name, InputType(shape, np.dtype(dtype), is_weak, value, is_size)))
+        storage = storage and Storage(storage[0], np.dtype(storage[1]), *storage[2:])
+        types.append((name, InputType(shape, np.dtype(dtype), is_weak, value, is_size, storage, is_constant)))
     return tuple(types)
 
 
@@ -143,6 +146,8 @@ def _after(earlier: Resolved, name: str, arguments: list[Any]) -> Resolved:
             return replace(
                 earlier, job=pipeline.with_zero_inputs(job.backward, zeros) if zeros else job.backward
             )
+        case "folded":
+            return replace(earlier, job=pipeline.folded(job, *arguments)[1])
         case "dtypes":
             changes = tuple([(np.dtype(old), np.dtype(new)) for old, new in arguments])
             return replace(earlier, job=transforms.in_dtypes(job, changes))

@@ -43,10 +43,8 @@ def choose_blocking(
     least_cycles = rates.PARALLEL_CYCLES / (_AWAKE if is_back_to_back else 1)
     least_points = least_cycles / cycles * math.prod(tiling.rough.values())
     is_parallel = _CORES > 1 and math.prod(tiling.lengths.values()) >= least_points
-    # With one task each, a thread finds its own part of the arrays in its own cache at the next step.
-    most = _CORES if is_back_to_back and cycles < 4 * rates.PARALLEL_CYCLES else 8 * _CORES
     cycles = max(cycles, least_cycles)
-    wanted = min(most, int(cycles // (least_cycles / 4))) if is_parallel else 1
+    wanted = task_count(cycles, is_back_to_back) if is_parallel else 1
     # Each task fills whole panels, so it should use all of them.
     outer = tiling.loops[: tiling.loops.index(tiling.vector) + 1] if tiling.panels else tiling.loops
     apart = [index for index in outer if all(output.tells_apart(index) for output in work.outputs)]
@@ -69,6 +67,13 @@ def choose_blocking(
     ):
         return private
     return Blocking({**sizes, **shared}, tuple([index for index in tiling.loops if index in shared]))
+
+
+def task_count(cycles: float, is_back_to_back: bool) -> int:
+    least_cycles = rates.PARALLEL_CYCLES / (_AWAKE if is_back_to_back else 1)
+    # With one task each, a thread finds its own part of the arrays in its own cache at the next step.
+    most = _CORES if is_back_to_back and cycles < 4 * rates.PARALLEL_CYCLES else 8 * _CORES
+    return min(most, int(cycles // (least_cycles / 4))) if cycles >= least_cycles else 1
 
 
 def _streaming_cycles(work: Workload, tiling: Tiling) -> float:

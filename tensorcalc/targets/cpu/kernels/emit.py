@@ -17,7 +17,16 @@ import numpy as np
 
 from tensorcalc.language import build
 from tensorcalc.language.build import real_type
-from tensorcalc.language.expressions import INTEGER, DType, Expression, Index, Reduce, Tensor, free_indices
+from tensorcalc.language.expressions import (
+    INTEGER,
+    DType,
+    Expression,
+    Index,
+    Load,
+    Reduce,
+    Tensor,
+    free_indices,
+)
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Scatter
 from tensorcalc.language.traversal import loads, walk
@@ -29,10 +38,11 @@ from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.interiors import edge_margins, in_the_interior
 from tensorcalc.targets.cpu.kernels.memory import Arguments
 from tensorcalc.targets.cpu.kernels.namespace import XP
-from tensorcalc.targets.cpu.kernels.nest import Kernel, Output, block_count, output_of
+from tensorcalc.targets.cpu.kernels.nest import Kernel, Output, Segments, block_count, output_of
 from tensorcalc.targets.cpu.kernels.offsets import OffsetWriter
 from tensorcalc.targets.cpu.kernels.panels import room_for_panels, with_panels
 from tensorcalc.targets.cpu.kernels.points import Frame, Point, identity, joined, lane_numbers, unrolled
+from tensorcalc.targets.cpu.kernels.segments import by_rows
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 #: On another cache line than the flag, which every thread keeps reading.
@@ -56,7 +66,8 @@ class Emitted:
 
 
 def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
-    outputs = [output_of(statement) for statement in kernel.statements]
+    segments = kernel.blocking.segments
+    outputs = [output_of(by_rows(each, segments) if segments else each) for each in kernel.statements]
     read = [load.tensor for statement in kernel.statements for load in statement.loads]
     tensors = tuple(dict.fromkeys([*[statement.target for statement in kernel.statements], *read]))
     _check_reach(kernel, outputs, strides)
@@ -71,6 +82,7 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
     )
     tasks = math.prod(block_count(index, tiling, kernel.blocking) for index in kernel.blocking.shared)
     tasks = kernel.blocking.buckets.count if kernel.blocking.buckets else tasks
+    tasks = segments.tasks if segments else tasks
     _Nest(kernel, outputs, frame).take_tasks(tasks)
     return Emitted(
         builder.module(["%numbers", "%state", "%room", "%arrays"]),
@@ -142,7 +154,10 @@ class _Nest:
                 self._take_blocks(in_turn, bounds, Point(self.frame, parts, tiling.vector))
                 return []
 
-            if buckets := blocking.buckets:
+            if segments := blocking.segments:
+                bounds[segments.row] = start, stop = self._rows_of_task(segments, task)
+                builder.branch((start < stop).operand, [], work, list)
+            elif buckets := blocking.buckets:
                 first = task + whole[buckets.index][1]
                 start, stop = bounds[buckets.index] = (
                     self._word(buckets.order, first),
@@ -154,6 +169,22 @@ class _Nest:
             return "true", []
 
         builder.repeat([], one_task)
+
+    def _row_word(self, segments: Segments, place: Vector) -> Vector:
+        index = Index("#place", segments.rows.shape[0])
+        return (
+            Point(self.frame, {index: (place.operand, 0)}, None)
+            .real(Load(segments.rows, (index,)))
+            .astype(INTEGER)
+        )
+
+    def _rows_of_task(self, segments: Segments, task: Vector) -> tuple[Vector, Vector]:
+        """A row goes to the task whose share of the entries it ends in."""
+        count = self.frame.arguments.number(segments.entry, segments.entry.length)
+        tasks = self.frame.arguments.number("tasks", segments.tasks)
+        start, stop = (self._row_word(segments, (count * (task + n)).binary("udiv", tasks)) for n in (0, 1))
+        rows = self.frame.arguments.number(segments.row, segments.row.length)
+        return start, (task + 1 == tasks).select(rows, stop)
 
     def _block(self, index: Index, number: Vector) -> tuple[Vector, Vector]:
         tiling, arguments = self.kernel.tiling, self.frame.arguments
@@ -310,6 +341,9 @@ class _Nest:
             )
             if index is tiling.vector and tiling.panels:
                 point = with_panels(point, tiling)
+            if (segments := self.kernel.blocking.segments) and index is segments.row:
+                self._one_row(segments, bounds, _Tile(point, repeated), position)
+                return totals
             return self._descend(depth + 1, bounds, _Tile(point, repeated), totals)
 
         wide = [n for n, own in totals.items() if own[0].dtype != self.outputs[n].term.dtype]
@@ -331,6 +365,16 @@ class _Nest:
             return sums
 
         return self._carrying(start, end, stretch, totals, one_stretch)
+
+    def _one_row(self, segments: Segments, bounds: _Bounds, tile: _Tile, row: Vector) -> None:
+        first = row + self.frame.arguments.number(segments.entry, segments.entry.length)
+        start, stop = self._row_word(segments, first), self._row_word(segments, first + 1)
+
+        def work() -> list[Operand]:
+            self._descend(1, {**bounds, segments.entry: (start, stop)}, tile, {})
+            return []
+
+        self.frame.arguments.builder.branch((start < stop).operand, [], work, list)
 
     def _may_have_remainder(self, index: Index) -> bool:
         """Code for a remainder serves any length. A long kernel is worth a version that does without it."""

@@ -125,6 +125,20 @@ class Buckets:
 
 
 @dataclass(frozen=True, slots=True)
+class Segments:
+    """The entries of a sparse matrix, row by row."""
+
+    entry: Index
+    row: Index
+    #: The row of each entry, and then where each row starts, and the last one stops.
+    rows: Tensor
+    #: An entry's row, as the statement reads it.
+    position: Expression
+    #: They have about the same number of entries, however unequal the rows are.
+    tasks: int
+
+
+@dataclass(frozen=True, slots=True)
 class Blocking:
     """Outer loops over blocks of the indices' ranges."""
 
@@ -135,6 +149,7 @@ class Blocking:
     private: bool = False
     #: If there are any, they are the tasks.
     buckets: Buckets | None = None
+    segments: Segments | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,7 @@ from tensorcalc.planning.plan import (
 )
 from tensorcalc.planning.takeovers import entrywise_operand
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS, outer_nodes
-from tensorcalc.targets.cpu.kernels.blocking import choose_blocking
+from tensorcalc.targets.cpu.kernels.blocking import choose_blocking, task_count
 from tensorcalc.targets.cpu.kernels.buckets import in_buckets
 from tensorcalc.targets.cpu.kernels.compacting import through_own_rows
 from tensorcalc.targets.cpu.kernels.estimates import CONFLICTING_STRIDE, Workload, is_contiguous
@@ -53,11 +53,13 @@ from tensorcalc.targets.cpu.kernels.nest import (
     Buckets,
     Kernel,
     Output,
+    Segments,
     Tiling,
     block_count,
     output_of,
     rough,
 )
+from tensorcalc.targets.cpu.kernels.segments import segments_of, tiling_by_rows
 from tensorcalc.targets.cpu.kernels.short_cuts import redo_for_nan, with_mask_outside, without_shifted_scatter
 from tensorcalc.targets.cpu.kernels.tiling import MOST_COPIES, Choice, choose_tiling
 from tensorcalc.targets.cpu.machine_code import Machine, host
@@ -94,13 +96,15 @@ def with_kernels(plan: Plan, short_cuts: bool) -> Plan:
     scheduler = _Scheduler(
         machine, Block(names), dict(plan.strides), plan.is_repeated, is_back_to_back, plan.is_tile
     )
+    loops = [step.statements[0] for step in plan.steps if type(step) is Pointwise]
+    scheduler.by_rows.update([each.target for each in loops if segments_of(each)])
     if not plan.is_tight:
         plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.extended(step)]))
         plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.compacted(step)]))
     if not plan.is_tile and (plan.is_repeated or not plan.is_tight):
         plan = replace(plan, steps=tuple([each for step in plan.steps for each in scheduler.sorted(step)]))
     if not plan.is_tight:
-        plan = with_scatters_merged(plan, scheduler.buckets)
+        plan = with_scatters_merged(plan, {*scheduler.buckets, *scheduler.by_rows})
     large = [
         type(step) is Pointwise
         # A copy by one thread would draw the other threads' parts out of their caches.
@@ -150,13 +154,19 @@ class _Scheduler:
     far: set[Tensor] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
     choices: dict[Hashable, Choice] = field(default_factory=dict)
+    #: The targets of scatters by the sorted rows of a sparse matrix.
+    by_rows: set[Tensor] = field(default_factory=set)
     #: The targets of scattered sums in which each entry gets at most one term that is not zero.
     rounded_once: set[Tensor] = field(default_factory=set)
     #: By the target of a scatter.
     buckets: dict[Tensor, Buckets] = field(default_factory=dict)
 
+    def _is_plain_kernel(self, step: Step) -> bool:
+        own = step.statements[0] if type(step) is Pointwise else None
+        return own is not None and own.target not in self.by_rows and is_worth_compiling(own)
+
     def compacted(self, step: Step) -> list[Step]:
-        is_kernel = type(step) is Pointwise and is_worth_compiling(step.statements[0])
+        is_kernel = self._is_plain_kernel(step)
         if not (found := is_kernel and through_own_rows(statements_of(step)[0], self.block)):
             return [step]
         self.strides.update({each.target: dense_strides(each.target.lengths) for each in found[:2]})
@@ -164,7 +174,7 @@ class _Scheduler:
         return [Pointwise((each,)) for each in found]
 
     def sorted(self, step: Step) -> list[Step]:
-        is_kernel = type(step) is Pointwise and is_worth_compiling(step.statements[0])
+        is_kernel = self._is_plain_kernel(step)
         if not (found := is_kernel and in_buckets(statements_of(step)[0], self.block)):
             return [step]
         keys, sort, scatter, self.buckets[scatter.target] = found
@@ -221,7 +231,9 @@ class _Scheduler:
                 earlier, own = result[place]
                 both = (*statements_of(earlier), *statements_of(step))
                 is_free = needed.isdisjoint(statement.target for statement in statements_of(earlier))
-                is_free = is_free and self.buckets.keys().isdisjoint([each.target for each in both])
+                is_free = is_free and {*self.buckets, *self.by_rows}.isdisjoint(
+                    [each.target for each in both]
+                )
                 if own and choice and is_free and _can_share_a_pass(both):
                     joint = self._choice(both)
                     if joint.cycles < 0.9 * (own.cycles + choice.cycles):
@@ -244,6 +256,9 @@ class _Scheduler:
         dying: Sequence[Tensor],
         without_nan: bool = False,
     ) -> None:
+        if statements[0].target in self.by_rows and (segments := segments_of(statements[0])):
+            self._add_by_rows(statements[0], segments, choice.cycles, dying)
+            return
         tiling = choice.tiling
         packs: dict[Expression, Expression] = {load: self._packed(load, tiling) for load in choice.packed}
         statements = (
@@ -300,6 +315,17 @@ class _Scheduler:
         )
         for statement in after:
             self._add(statement)
+
+    def _add_by_rows(
+        self, statement: Statement, segments: Segments, cycles: float, dying: Sequence[Tensor]
+    ) -> None:
+        loaded = {load.tensor for load in statement.loads}
+        scatter = self._in_place(output_of(statement), [tensor for tensor in dying if tensor not in loaded])
+        tasks = task_count(cycles, self.is_back_to_back) if not self.is_tile else 1
+        tiling = tiling_by_rows(scatter, segments, self.strides, self.machine)
+        self.steps.append(
+            Kernel((scatter,), tiling, Blocking({}, (), segments=replace(segments, tasks=tasks)), cycles)
+        )
 
     def _packed(self, load: Load, tiling: Tiling) -> Load:
         """A copy of what `load` reads, contiguous along the vector axis."""

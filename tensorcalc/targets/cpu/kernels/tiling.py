@@ -37,14 +37,14 @@ def choose_tiling(work: Workload, machine: Machine, outermost: Index | None = No
     """If any tiling can, it takes the values of `outermost` one by one, outside all other loops."""
     choices = [
         Choice(cycles, tiling, packed)
-        for tiling in _tilings(work, machine)
+        for tiling in tilings(work, machine)
         for cycles, packed in [estimate(work, tiling, machine)]
     ]
     fitting = [each for each in choices if outermost and each.tiling.starts_with(outermost)]
     return min(fitting or choices, key=lambda choice: choice.cycles)
 
 
-def _tilings(work: Workload, machine: Machine) -> Iterator[Tiling]:
+def tilings(work: Workload, machine: Machine) -> Iterator[Tiling]:
     outputs, accesses = work.outputs, [*work.writes, *work.reads]
     lengths = _merged_lengths(work)
     common = [

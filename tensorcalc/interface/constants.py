@@ -1,0 +1,102 @@
+"""A program with some inputs fixed, and what it has worked out from them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensorcalc import pipeline
+from tensorcalc.frameworks.detection import framework_of
+from tensorcalc.frameworks.framework import Framework
+from tensorcalc.frameworks.sparse import Entries, entries_of, is_sparse, of_nonzeros
+from tensorcalc.language.sizes import current_sizes
+from tensorcalc.pipeline import Job, Parsed
+from tensorcalc.planning.target import Array, Runner
+from tensorcalc.targets.cpu.target import CPU
+
+#: A constant's zeros are skipped if it has at most so many entries, and one in so many is not zero.
+_LARGEST_SKIPPED, _SPARSENESS = 2**20, 4
+_MOST_KEPT = 8
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fixed(Parsed):
+    """Only its `Program` holds it. The planner's caches are given `plain`, so they keep no array alive."""
+
+    plain: Parsed
+    #: Our own copies, as the caller passed them; and the same in the form that calls take.
+    copies: Mapping[str, Any]
+    constants: Mapping[str, Any]
+    shortcuts: dict[Hashable, Any] = field(default_factory=dict)
+    #: The results of the work that is done once, by its statements.
+    results: dict[Hashable, Sequence[Array]] = field(default_factory=dict)
+
+
+def with_constants(program: Parsed, given: Mapping[str, Any]) -> Fixed:
+    plain, copies = (program.plain, program.copies) if isinstance(program, Fixed) else (program, {})
+    new = {name: _copy(name, value) for name, value in given.items()}
+    constants = {
+        **getattr(program, "constants", {}),
+        **{name: _for_calls(name, each) for name, each in new.items()},
+    }
+    return Fixed(plain.source, plain.written, plain=plain, copies={**copies, **new}, constants=constants)
+
+
+def _copy(name: str, value: Any) -> Any:
+    if is_sparse(value):
+        entries_of(name, value)  # a damaged one is refused before anything reads it
+        return value.detach().clone() if hasattr(value, "layout") else value.copy()
+    framework = framework_of({name: value})
+    return value if framework.is_weak(value) else framework.own_copy(framework.adopt(name, value))
+
+
+def _for_calls(name: str, copy: Any) -> Any:
+    if is_sparse(copy):
+        return entries_of(name, copy).distinct()
+    is_small = (
+        type(copy) is np.ndarray
+        and copy.ndim > 1
+        and copy.dtype.char in "fdFD"
+        and copy.size <= _LARGEST_SKIPPED
+    )
+    return of_nonzeros(copy) if is_small and 1 < _SPARSENESS * np.count_nonzero(copy) <= copy.size else copy
+
+
+def have_equal_constants(one: Parsed, two: Parsed) -> bool:
+    first, second = (getattr(each, "constants", {}) for each in (one, two))
+    return first.keys() == second.keys() and all([_are_equal(first[name], second[name]) for name in first])
+
+
+def _are_equal(one: Any, two: Any) -> bool:
+    if isinstance(one, Entries) and isinstance(two, Entries):
+        pairs = zip((one.values, *one.coordinates), (two.values, *two.coordinates), strict=False)
+        return one.shape == two.shape and all([_are_equal(*pair) for pair in pairs])
+    if type(one) is not type(two) or any(
+        [getattr(one, n, None) != getattr(two, n, None) for n in ("shape", "dtype")]
+    ):
+        return False
+    is_same = (one == two) | ((one != one) & (two != two))
+    return bool(is_same if isinstance(is_same, bool) else is_same.all())
+
+
+def runner_with_constants(
+    program: Fixed, framework: Framework, job: Job, places: tuple[int, ...], arrays: Sequence[Array]
+) -> Runner | None:
+    """The inputs at `places` are constant. None if nothing can be done once for these arrays."""
+    if (local := framework.in_local_memory(arrays)) is None:
+        return None
+    once, each_time = pipeline.folded(job, places)
+    exact = pipeline.exact(once, current_sizes()).routine
+    if (results := program.results.get(key := (exact.statements, exact.outputs))) is None:
+        if len(program.results) >= _MOST_KEPT:
+            program.results.clear()
+            program.shortcuts.clear()
+        results = program.results[key] = (
+            pipeline.run(once, [local[n] for n in places], CPU) if exact.outputs else []
+        )
+    made = [framework.from_local_memory(np.asarray(each)) for each in results]
+    run = framework.runner(each_time, [*arrays, *made])
+    return lambda arrays: run([*arrays, *made])
