@@ -55,9 +55,9 @@ class Invocation:
         framework = framework_of({**given, **directions(options.get("cotangent", options.get("tangents")))})
         entries = {name: entries_of(name, value) for name, value in given.items() if is_sparse(value)}
         # A gradient has one entry for each position. Integers add up in their own type, and may wrap.
-        distinct = {
-            name for name, own in entries.items() if own_options or "float" not in str(own.values.dtype)
-        }
+        is_named = entries and isinstance(options.get("wrt"), str | tuple | list)
+        varied = chosen_names(options["wrt"], given, ()) if is_named else entries if own_options else ()
+        distinct = {name for name, own in entries.items() if name in varied or "float" not in str(own.values.dtype)}
         while True:
             entries |= {name: entries[name].distinct() for name in distinct}
             arrays = [

@@ -455,7 +455,7 @@ class _Layouts:
         )
         if looped:
             batch, first, second = looped
-        elif self.placing.target.compiles and prefers_a_loop(pair, copied, is_halved, self.placing.is_tight):
+        elif self.placing.target.compiles and prefers_a_loop(pair, copied, is_halved, self.placing):
             self.add_pointwise(statement)
             return
         left = self._stored(first, batch, inner)

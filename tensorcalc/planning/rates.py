@@ -31,8 +31,9 @@ LATENCY = 4
 PER_LANE = 1.5
 PER_EDGE_TEST = 5
 PER_EDGE_READ = 12
-#: For finding a row through an index array.
+#: For finding a row through an index array, and for the wait for a single entry beyond a core's own cache.
 PER_PICKED_ROW = 8
+PER_FAR_ENTRY = 3
 #: For copying an operand into a panel, and for reading a register from it.
 PER_PACKED_ENTRY = 3
 PER_PANEL_REGISTER = 4

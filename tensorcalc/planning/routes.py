@@ -64,7 +64,7 @@ def prefers_our_kernel(pair: Pair, copied: int, is_halved: bool, placing: Placin
     return placing.has_threads or is_batch or copied >= costs.LEAST_COMPILED_COPY
 
 
-def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) -> bool:
+def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, placing: Placing) -> bool:
     """`copied` counts the entries that would be transposed for BLAS, before and after it."""
     batch, rows, inner, columns = map(volume, (pair.batch, pair.rows, pair.inner, pair.columns))
     points, dtype = batch * rows * inner * columns, pair.left.dtype
@@ -76,8 +76,10 @@ def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, is_tight: bool) 
         and _LEAST_SHARED_POINTS * 4 <= points < batch * LEAST_LOOPED_POINTS
     ):
         return dtype.char not in "gG"  # BLAS would read one matrix after another, with one thread
+    if placing.has_threads and not placing.has_blas and 1 in (rows, columns) and dtype.char not in "gG":
+        return points >= costs.LEAST_COMPILED_POINTS  # BLAS would wake its own threads for one pass
     # BLAS and one general copy serve all shapes, so a kernel has to save much time, or scarce memory.
-    if not is_tight and copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
+    if not placing.is_tight and copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
         return False
     if points < costs.LEAST_COMPILED_POINTS or dtype.char in "gG":
         return False

@@ -198,6 +198,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
             cost = 1 if is_contiguous(access, tiling.vector) else rates.PER_LANE * tiling.lanes
             cycles += count * cost * (3 if revisits else 1.5) + _cache_misses(access, tiling)
             cycles += _filling_cost(access, tiling) if tiling.panels else 0
+            cycles += _picking_cost(access, tiling, count) * is_gathered(access.load, tiling.vector)
         if level < len(tiling.loops):
             entries = math.prod(
                 [copies for index, copies in tiling.copies.items() if index in access.indices]
@@ -230,6 +231,9 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
 
 def _picking_cost(access: Access, tiling: Tiling, count: float) -> float:
     """A row that an index array picks is found anew for each tile across it, as is the one to prefetch."""
+    if is_gathered(access.load, tiling.vector):
+        is_far = rough(bytes_of(access.load.tensor)) > rates.OWN_CACHE_BYTES
+        return rates.PER_FAR_ENTRY * count * tiling.lanes * is_far
     is_row = tiling.vector in access.indices and is_contiguous(access, tiling.vector)
     is_picked = is_row and is_gathered(access.load, tiling.loops[-1])
     return rates.PER_PICKED_ROW * count / tiling.registers if is_picked else 0
