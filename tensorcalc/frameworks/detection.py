@@ -12,7 +12,7 @@ from tensorcalc.errors import InputError
 from tensorcalc.forks import LOADING
 from tensorcalc.frameworks.array_api import ArrayApi, library_of
 from tensorcalc.frameworks.framework import PLAIN, Framework
-from tensorcalc.frameworks.sparse import Entries
+from tensorcalc.frameworks.sparse import SparseArray
 
 _PLAIN_TYPES = (np.ndarray, np.generic, int, float, complex, list, tuple, str, type(None))
 #: The module and the class of a framework's arrays, and our module, whose `framework_for` takes one.
@@ -29,7 +29,7 @@ def framework_of(values: Mapping[str, object], found: Framework = PLAIN) -> Fram
     """The one framework of the values and of `found`. NumPy's arrays and plain numbers go with any."""
     first = "" if found is PLAIN else "an input"
     for name, value in values.items():
-        value = value.values if isinstance(value, Entries) else value
+        value = value.values if isinstance(value, SparseArray) else value
         own = None if isinstance(value, _PLAIN_TYPES) else _framework_for(value)
         if own is None:
             continue

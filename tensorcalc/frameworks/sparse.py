@@ -15,7 +15,7 @@ from tensorcalc.planning.target import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Entries:
+class SparseArray:
     shape: tuple[int, ...]
     values: Array
     #: For each axis, a NumPy array of positions. That of the `major` axis goes on with where each row starts.
@@ -23,7 +23,7 @@ class Entries:
     #: The axis by which the entries are sorted, if they are known to be.
     major: int | None
     #: From other values at the same positions to an array in the caller's format.
-    rebuild: Callable[[Entries, Array], Any] | None
+    rebuild: Callable[[SparseArray, Array], Any] | None
     #: Whether the entries are known to be in order, with no two at one position.
     is_distinct: bool = False
 
@@ -39,11 +39,11 @@ class Entries:
         assert self.rebuild
         return self.rebuild(self, values)
 
-    def copied(self) -> Entries:
+    def copied(self) -> SparseArray:
         """With positions of its own."""
         return replace(self, coordinates=tuple([each.copy() for each in self.coordinates]))
 
-    def distinct(self) -> Entries:
+    def distinct(self) -> SparseArray:
         """The same array with its entries in order, and those at one position added up."""
         if self.is_distinct:
             return self
@@ -64,15 +64,8 @@ class Entries:
         else:
             places = sys.modules["torch"].as_tensor(np.cumsum(is_first) - 1, device=self.values.device)
             values = self.values.new_zeros(int(is_first.sum())).index_add(0, places, self.values[order])
-        coordinates = [each[is_first] for each in positions]
-        starts = (
-            np.searchsorted(coordinates[axes[0]], np.arange(self.shape[axes[0]] + 1))
-            if self.major is not None
-            else None
-        )
-        if starts is not None:
-            coordinates[axes[0]] = np.append(coordinates[axes[0]], starts.astype(coordinates[0].dtype))
-        return replace(self, values=values, coordinates=tuple(coordinates), is_distinct=True)
+        coordinates = _with_starts([each[is_first] for each in positions], self.major, self.shape)
+        return replace(self, values=values, coordinates=coordinates, is_distinct=True)
 
 
 def is_sparse(value: object) -> bool:
@@ -80,11 +73,11 @@ def is_sparse(value: object) -> bool:
     is_tensor = torch is not None and isinstance(value, torch.Tensor)
     if torch and is_tensor:
         return str(value.layout).startswith("torch.sparse")  # type: ignore[attr-defined]
-    return isinstance(value, Entries) or bool(scipy and scipy.issparse(value))
+    return isinstance(value, SparseArray) or bool(scipy and scipy.issparse(value))
 
 
-def entries_of(name: str, value: Any) -> Entries:
-    if isinstance(value, Entries):
+def entries_of(name: str, value: Any) -> SparseArray:
+    if isinstance(value, SparseArray):
         return value
     if hasattr(value, "layout"):
         from tensorcalc.frameworks.torch.sparse import entries_of_tensor
@@ -105,31 +98,44 @@ def entries_of(name: str, value: Any) -> Entries:
     return listed(name, own.shape, own.data, own.coords, rebuild)
 
 
-def listed(name: str, shape: Sequence[int], values: Array, coordinates: Array, rebuild: Any) -> Entries:
+def listed(name: str, shape: Sequence[int], values: Array, coordinates: Array, rebuild: Any) -> SparseArray:
     dtype = _index_type(coordinates)
     checked = [
         _positions(name, each, len(values), length, dtype)
         for each, length in zip(coordinates, shape, strict=True)
     ]
-    return Entries(tuple(shape), values, tuple(checked), None, rebuild)
+    return SparseArray(tuple(shape), values, tuple(checked), None, rebuild)
 
 
 def compressed(
     name: str, shape: Sequence[int], values: Array, minor: Array, starts: Array, major: int, rebuild: Any
-) -> Entries:
+) -> SparseArray:
     dtype = _index_type([minor, starts])
     if starts.shape != (shape[major] + 1,) or starts[0] or starts[-1] > min(len(values), len(minor)):
         raise _damaged(name, "its pointers do not match its shape and its entries")
     count = int(starts[-1])
     rows = _rows_of(name, starts, dtype)
     coordinates = [rows, _positions(name, minor[:count], count, shape[1 - major], dtype)]
-    return Entries(tuple(shape), values[:count], tuple(coordinates[:: 1 - 2 * major]), major, rebuild)
+    return SparseArray(tuple(shape), values[:count], tuple(coordinates[:: 1 - 2 * major]), major, rebuild)
 
 
-def of_nonzeros(array: Array) -> Entries:
+def of_nonzeros(array: Array, major: int) -> SparseArray:
     """For a constant. Nothing is ever given back in its pattern."""
-    coordinates = [each.astype(np.int32) for each in np.nonzero(array)]
-    return Entries(array.shape, array[tuple(coordinates)], tuple(coordinates), None, None, is_distinct=True)
+    coordinates = [each.astype(np.int32) for each in np.nonzero(np.moveaxis(array, major, 0))]
+    coordinates.insert(major, coordinates.pop(0))
+    values = array[tuple(coordinates)]
+    return SparseArray(array.shape, values, _with_starts(coordinates, major, array.shape), major, None, True)
+
+
+def _with_starts(positions: Sequence[Array], major: int | None, shape: Sequence[int]) -> tuple[Array, ...]:
+    return tuple(
+        [
+            np.append(each, np.searchsorted(each, np.arange(shape[axis] + 1)).astype(each.dtype))
+            if axis == major
+            else each
+            for axis, each in enumerate(positions)
+        ]
+    )
 
 
 def _index_type(arrays: Sequence[Array]) -> Any:
@@ -174,8 +180,8 @@ def _damaged(name: str, fault: str) -> InputError:
     return InputError(f"{name} is a damaged sparse array: {fault}")
 
 
-def _in_format(kind: Any, blocksize: tuple[int, int] | None) -> Callable[[Entries, Array], Any]:
-    def rebuild(entries: Entries, values: Array) -> Any:
+def _in_format(kind: Any, blocksize: tuple[int, int] | None) -> Callable[[SparseArray, Array], Any]:
+    def rebuild(entries: SparseArray, values: Array) -> Any:
         scipy, values, positions = sys.modules["scipy.sparse"], np.asarray(values), entries.positions
         if (major := entries.major) is not None:
             starts = entries.coordinates[major][len(values) :]

@@ -11,8 +11,10 @@ import numpy as np
 from tensorcalc import pipeline
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.frameworks.framework import Framework
-from tensorcalc.frameworks.sparse import Entries, entries_of, is_sparse, of_nonzeros
+from tensorcalc.frameworks.sparse import SparseArray, entries_of, is_sparse, of_nonzeros
 from tensorcalc.language.sizes import current_sizes
+from tensorcalc.language.syntax import Assignment, outlined
+from tensorcalc.language.traversal import loads
 from tensorcalc.pipeline import Job, Parsed
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu.target import CPU
@@ -40,7 +42,7 @@ def with_constants(program: Parsed, given: Mapping[str, Any]) -> Fixed:
     new = {name: _copy(name, value) for name, value in given.items()}
     constants = {
         **getattr(program, "constants", {}),
-        **{name: _for_calls(name, each) for name, each in new.items()},
+        **{name: _for_calls(plain, name, each) for name, each in new.items()},
     }
     return Fixed(plain.source, plain.written, plain=plain, copies={**copies, **new}, constants=constants)
 
@@ -53,7 +55,7 @@ def _copy(name: str, value: Any) -> Any:
     return value if framework.is_weak(value) else framework.own_copy(framework.adopt(name, value))
 
 
-def _for_calls(name: str, copy: Any) -> Any:
+def _for_calls(program: Parsed, name: str, copy: Any) -> Any:
     if is_sparse(copy):
         return entries_of(name, copy).distinct()
     is_small = (
@@ -62,7 +64,18 @@ def _for_calls(name: str, copy: Any) -> Any:
         and copy.dtype.char in "fdFD"
         and copy.size <= _LARGEST_SKIPPED
     )
-    return of_nonzeros(copy) if is_small and 1 < _SPARSENESS * np.count_nonzero(copy) <= copy.size else copy
+    if not (is_small and 1 < _SPARSENESS * np.count_nonzero(copy) <= copy.size):
+        return copy
+    return of_nonzeros(copy, _kept_axis(program, name) % copy.ndim)
+
+
+def _kept_axis(program: Parsed, name: str) -> int:
+    """The first axis whose index stays in a result. Sorted by that, the entries run fastest."""
+    for statement in outlined(*program.source.statements):
+        for load in loads(statement.body) if isinstance(statement, Assignment) else ():
+            if load.tensor.name == name and isinstance(statement, Assignment):
+                return next((n for n, each in enumerate(load.subscripts) if each in statement.subscripts), 0)
+    return 0
 
 
 def have_equal_constants(one: Parsed, two: Parsed) -> bool:
@@ -71,7 +84,7 @@ def have_equal_constants(one: Parsed, two: Parsed) -> bool:
 
 
 def _are_equal(one: Any, two: Any) -> bool:
-    if isinstance(one, Entries) and isinstance(two, Entries):
+    if isinstance(one, SparseArray) and isinstance(two, SparseArray):
         pairs = zip((one.values, *one.coordinates), (two.values, *two.coordinates), strict=False)
         return one.shape == two.shape and all([_are_equal(*pair) for pair in pairs])
     if type(one) is not type(two) or any(

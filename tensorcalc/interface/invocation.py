@@ -15,7 +15,7 @@ from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.frameworks.framework import Framework
-from tensorcalc.frameworks.sparse import Entries, entries_of, is_sparse
+from tensorcalc.frameworks.sparse import SparseArray, entries_of, is_sparse
 from tensorcalc.interface.arguments import chosen_names, planning_options, sort_arguments
 from tensorcalc.interface.constants import Fixed, runner_with_constants
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Tensor
@@ -32,7 +32,7 @@ class Invocation:
     given: Mapping[str, Any]  # the inputs as they were passed
     #: One for each input, and then the positions of the sparse ones.
     arrays: Sequence[Array]
-    entries: Mapping[str, Entries]
+    entries: Mapping[str, SparseArray]
     types: Mapping[str, InputType]
     framework: Framework
     ordered: Ordered
@@ -57,7 +57,9 @@ class Invocation:
         # A gradient has one entry for each position. Integers add up in their own type, and may wrap.
         is_named = entries and isinstance(options.get("wrt"), str | tuple | list)
         varied = chosen_names(options["wrt"], given, ()) if is_named else entries if own_options else ()
-        distinct = {name for name, own in entries.items() if name in varied or "float" not in str(own.values.dtype)}
+        distinct = {
+            name for name, own in entries.items() if name in varied or "float" not in str(own.values.dtype)
+        }
         while True:
             entries |= {name: entries[name].distinct() for name in distinct}
             arrays = [
@@ -115,7 +117,7 @@ class Invocation:
         return names
 
     @property
-    def sparse_results(self) -> dict[int, Entries]:
+    def sparse_results(self) -> dict[int, SparseArray]:
         return {place: self.entries[name] for place, name in self.ordered.bound.sparse_results.items()}
 
     def job(self, goal: Goal, wrt: tuple[str, ...] = (), seeded: tuple[bool, ...] | None = None) -> Job:
@@ -160,7 +162,7 @@ def input_types(
     given: Mapping[str, Any],
     arrays: Sequence[Array],
     framework: Framework,
-    entries: Mapping[str, Entries],
+    entries: Mapping[str, SparseArray],
     keeps_results: bool,
 ) -> tuple[tuple[tuple[str, InputType], ...], Sizes]:
     """What binding needs to know, without the lengths and the scalars that plans leave open; and those."""

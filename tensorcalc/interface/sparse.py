@@ -9,17 +9,17 @@ import numpy as np
 
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.frameworks.framework import Framework
-from tensorcalc.frameworks.sparse import Entries, entries_of, is_sparse
+from tensorcalc.frameworks.sparse import SparseArray, entries_of, is_sparse
 from tensorcalc.planning.target import Array
 
 
-def as_sparse(arrays: Sequence[Array], patterns: Mapping[int, Entries]) -> list[Any]:
+def as_sparse(arrays: Sequence[Array], patterns: Mapping[int, SparseArray]) -> list[Any]:
     """The arrays at the places of `patterns` are values at those entries."""
     return [patterns[n].with_values(each) if n in patterns else each for n, each in enumerate(arrays)]
 
 
 def cotangent_at_entries(
-    cotangent: Any, patterns: Mapping[int, Entries], count: int, framework: Framework
+    cotangent: Any, patterns: Mapping[int, SparseArray], count: int, framework: Framework
 ) -> Any:
     """A sparse result is zero elsewhere whatever the inputs are, so only this of its cotangent matters."""
     parts = [cotangent] if count == 1 else cotangent
@@ -34,7 +34,7 @@ def cotangent_at_entries(
     return parts[0] if count == 1 else parts
 
 
-def tangent_at_entries(what: str, pattern: Entries, tangent: Any, framework: Framework) -> Array:
+def tangent_at_entries(what: str, pattern: SparseArray, tangent: Any, framework: Framework) -> Array:
     values = values_at(what, pattern, tangent, framework)
     every = (
         entries_of(what, tangent).distinct().values if is_sparse(tangent) else framework.adopt(what, tangent)
@@ -46,11 +46,11 @@ def tangent_at_entries(what: str, pattern: Entries, tangent: Any, framework: Fra
     return values
 
 
-def values_at(what: str, pattern: Entries, array: Any, framework: Framework) -> Array:
+def values_at(what: str, pattern: SparseArray, array: Any, framework: Framework) -> Array:
     own = entries_of(what, array).distinct() if is_sparse(array) else framework.adopt(what, array)
     if tuple(own.shape) != pattern.shape:
         raise ShapeError(f"{what} must have the shape {pattern.shape}, but has {tuple(own.shape)}")
-    if not isinstance(own, Entries):
+    if not isinstance(own, SparseArray):
         return own[pattern.positions]
     if all(map(np.array_equal, own.positions, pattern.positions)):
         return own.values

@@ -10,6 +10,7 @@ from typing import Any
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
+from tensorcalc.language.positions import linear, unwrapped
 from tensorcalc.language.rewriting import rebuild
 from tensorcalc.language.sizes import regardless, same, typical
 from tensorcalc.language.statements import (
@@ -98,6 +99,14 @@ def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing
         Block.beside(routine), strides, set(routine.outputs) if c_order else set(), placing, routine
     )
     layouts.swaps.update(swaps)
+    # A tile's result that is a copy anyway may as well lie as it is written, and so in the whole result.
+    copies = [each.target for each in routine.statements if placing.is_cut and costs.is_copy(each)]
+    layouts.in_c_order.update(set(copies).intersection(routine.outputs))
+    # Rows that an index array picks should be runs of neighbours.
+    read = [load for each in routine.statements for load in each.loads if len(load.subscripts) > 1]
+    layouts.in_c_order.update(
+        [load.tensor for load in read if not linear(unwrapped(load.subscripts[0])).is_checked]
+    )
     for pair in map(as_matrix_product, routine.statements):
         if pair and pair.batch and not (pair.rows or pair.columns) and placing.target.compiles:
             continue  # a loop takes dot products in any layout, so they should not turn their operands

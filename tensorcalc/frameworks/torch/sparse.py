@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tensorcalc.errors import InputError
-from tensorcalc.frameworks.sparse import Entries, compressed, listed
+from tensorcalc.frameworks.sparse import SparseArray, compressed, listed
 from tensorcalc.frameworks.torch.internals import unjoined_positions
 from tensorcalc.planning.target import Array
 
@@ -17,7 +17,7 @@ _latest_starts: list[Array] = []
 _MOST_KEPT = 4
 
 
-def entries_of_tensor(name: str, tensor: torch.Tensor) -> Entries:
+def entries_of_tensor(name: str, tensor: torch.Tensor) -> SparseArray:
     if tensor.dense_dim() or not tensor.ndim:
         raise InputError(f"{name} is a sparse tensor with dense axes, or with none", advice="Use to_dense().")
     blocks = (
@@ -54,7 +54,7 @@ def _as_before(starts: Array) -> Array:
 
 
 def _rebuilt(
-    layout: torch.layout, blocks: tuple[int, ...] | None, entries: Entries, values: Array
+    layout: torch.layout, blocks: tuple[int, ...] | None, entries: SparseArray, values: Array
 ) -> torch.Tensor:
     positions = torch.as_tensor(np.stack(entries.positions), device=values.device)
     if entries.major is not None and not values.requires_grad:

@@ -18,8 +18,8 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.sparse.patterns import (
+    OnPattern,
     Pattern,
-    Stored,
     block_start,
     can_look_up,
     looked_up,
@@ -35,7 +35,7 @@ _PER_LOOKUP = 64
 @dataclass(slots=True)
 class DenseReader:
     block: Block
-    stored: dict[Tensor, Stored]
+    stored: dict[Tensor, OnPattern]
     dense: dict[Tensor, Tensor] = field(default_factory=dict)
     #: The patterns in which no two entries may have one position.
     distinct: set[Pattern] = field(default_factory=set)

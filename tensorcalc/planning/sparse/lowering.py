@@ -39,8 +39,8 @@ from tensorcalc.language.traversal import loads
 from tensorcalc.planning.ordering import factors_of, order_products
 from tensorcalc.planning.sparse.dense import LARGEST_WHOLE, DenseReader
 from tensorcalc.planning.sparse.patterns import (
+    OnPattern,
     Pattern,
-    Stored,
 )
 from tensorcalc.planning.sparse.sampling import Sample, is_factor, is_linear, samples
 from tensorcalc.planning.sparse.turning import add_by_rows, with_rows_first
@@ -51,7 +51,7 @@ _LEAST_FOR_CONSTANTS = 2**14
 
 def with_stored_entries(bound: Bound, types: Mapping[str, InputType]) -> Bound:
     """The values take a sparse input's place, and the positions follow all the inputs."""
-    routine, stored = bound.routine, dict[Tensor, Stored]()
+    routine, stored = bound.routine, dict[Tensor, OnPattern]()
     place = sum([kind.shape.count(ANY) + kind.is_size for kind in types.values()])
     for tensor in routine.inputs:
         if storage := types[tensor.name].storage:
@@ -82,7 +82,7 @@ def _keeps_results(kind: InputType) -> bool:
     return bool(kind.storage and kind.storage.keeps_results)
 
 
-def _stored_input(tensor: Tensor, kind: InputType, count: Expression) -> Stored:
+def _stored_input(tensor: Tensor, kind: InputType, count: Expression) -> OnPattern:
     assert kind.storage
     axes, major, coordinates = range(len(tensor.shape)), kind.storage.major, []
     for axis in axes:
@@ -93,7 +93,7 @@ def _stored_input(tensor: Tensor, kind: InputType, count: Expression) -> Stored:
     order = tuple(sorted(axes, key=lambda axis: axis != major))
     entry = Index(f"{tensor.name}.entry", count)
     pattern = Pattern(tensor.name, tensor.shape, entry, tuple(coordinates), order, kind.storage.is_optional)
-    return Stored(pattern, tuple(axes), Tensor(tensor.name, (count,), tensor.dtype))
+    return OnPattern(pattern, tuple(axes), Tensor(tensor.name, (count,), tensor.dtype))
 
 
 def _sparse_results(routine: Routine, inputs: set[Tensor]) -> dict[int, str]:
@@ -253,7 +253,7 @@ class _Lowerer(DenseReader):
             and set(sample.values) <= set(statement.indices)
         ):
             values = self.block.define(target.name, (pattern.entry, *kept), build.reduce("sum", rest, term))
-            self.stored[target] = Stored(
+            self.stored[target] = OnPattern(
                 pattern, tuple(map(statement.indices.index, sample.subscripts)), values
             )
         else:

@@ -36,7 +36,7 @@ class Pattern:
         return Boundary("clamp", self.position(axis))
 
 
-class Stored(NamedTuple):
+class OnPattern(NamedTuple):
     """A tensor that is zero off a pattern. It may have dense axes too, as `G[i,j,h] := A[i,j]*w[h]` does."""
 
     pattern: Pattern
@@ -50,7 +50,7 @@ class Stored(NamedTuple):
 
 
 def made_dense(
-    tensor: Tensor, stored: Stored, block: Block, rows: tuple[Index, Index] | None = None
+    tensor: Tensor, stored: OnPattern, block: Block, rows: tuple[Index, Index] | None = None
 ) -> Tensor:
     """With `rows`, the first sparse axis is in blocks: one more axis in front counts them."""
     pattern, entry = stored.pattern, list[Expression](axis_indices(tensor.shape))
@@ -75,7 +75,7 @@ def block_start(rows: tuple[Index, Index], length: Expression) -> Expression:
 
 
 def looked_up(
-    stored: Stored, positions: Sequence[Expression], others: Sequence[Expression], block: Block
+    stored: OnPattern, positions: Sequence[Expression], others: Sequence[Expression], block: Block
 ) -> Expression:
     """The entry at these positions of the pattern's axes, by a binary search. The entries are distinct."""
     pattern, zero = stored.pattern, build.constant(0, stored.values.dtype)

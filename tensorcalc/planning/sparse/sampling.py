@@ -10,7 +10,7 @@ from tensorcalc.language.expressions import Boundary, Call, Constant, Expression
 from tensorcalc.language.positions import linear, tidy
 from tensorcalc.language.rewriting import rewrite, substitute
 from tensorcalc.language.traversal import loads, walk
-from tensorcalc.planning.sparse.patterns import Pattern, Stored
+from tensorcalc.planning.sparse.patterns import OnPattern, Pattern
 
 _PRODUCTS = ("multiply", "logical_and")
 
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     #: An entry is a point only if these hold: for a shift, a part of an axis, a fixed position or a diagonal.
     conditions: Sequence[Expression]
 
-    def holds(self, load: Load, stored: Stored | None) -> bool:
+    def holds(self, load: Load, stored: OnPattern | None) -> bool:
         """Whether the load reads the entry of the same number."""
         is_alike = stored is not None and stored.pattern is self.pattern
         return bool(
@@ -34,7 +34,7 @@ class Sample(NamedTuple):
         )
 
 
-def samples(body: Expression, stored: Mapping[Tensor, Stored]) -> list[Sample]:
+def samples(body: Expression, stored: Mapping[Tensor, OnPattern]) -> list[Sample]:
     """Each one that the body is zero outside of."""
     found = {
         (each.pattern, each.subscripts): each
@@ -44,7 +44,7 @@ def samples(body: Expression, stored: Mapping[Tensor, Stored]) -> list[Sample]:
     return [each for each in found.values() if _vanishes(body, each, stored)]
 
 
-def _sample_of(load: Load, stored: Stored) -> Sample | None:
+def _sample_of(load: Load, stored: OnPattern) -> Sample | None:
     pattern, subscripts = stored.pattern, tuple([load.subscripts[axis] for axis in stored.axes])
     values: dict[Index, Expression] = {}
     conditions: list[Expression] = []
@@ -66,7 +66,7 @@ def _sample_of(load: Load, stored: Stored) -> Sample | None:
     return Sample(pattern, subscripts, values, conditions) if values else None
 
 
-def _vanishes(body: Expression, sample: Sample, stored: Mapping[Tensor, Stored]) -> bool:
+def _vanishes(body: Expression, sample: Sample, stored: Mapping[Tensor, OnPattern]) -> bool:
     """An absent zero times anything is zero, even times an infinity."""
 
     def rule(node: Expression) -> Expression | None:

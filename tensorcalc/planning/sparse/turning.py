@@ -15,7 +15,7 @@ from tensorcalc.language.statements import (
     volume,
 )
 from tensorcalc.planning.sparse.patterns import (
-    Stored,
+    OnPattern,
 )
 from tensorcalc.planning.sparse.sampling import Sample
 
@@ -34,7 +34,7 @@ def _turns(subscripts: Sequence[Expression], sample: Sample) -> list[int]:
 
 
 def with_rows_first(
-    term: Expression, sample: Sample, stored: Mapping[Tensor, Stored], block: Block
+    term: Expression, sample: Sample, stored: Mapping[Tensor, OnPattern], block: Block
 ) -> Expression:
     def rule(node: Expression) -> Expression | None:
         if not (isinstance(node, Load) and node.subscripts == node.free and node.tensor not in stored):

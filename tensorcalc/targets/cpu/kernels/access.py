@@ -125,7 +125,17 @@ def _resolved(subscript: Expression, point: Point, length: Vector, span: int) ->
         # Index arrays were checked, but another thread may have changed them since.
         position = position.binary("icmp ult", highest, BOOLEAN).select(position, highest)
     elif not is_mod:
-        position = XP.minimum(XP.maximum(position, position.like(lowest)), highest)
+        own, is_picked = (
+            position,
+            not (is_padded(subscript) or span or linear(unwrapped(subscript)).is_checked),
+        )
+
+        def clamped() -> Vector:
+            held: Vector = XP.minimum(XP.maximum(own, own.like(lowest)), highest)
+            return held
+
+        # A sparse input's positions are clamped, and never need it. A branch that is not taken costs less.
+        position = own.unless(own.binary("icmp uge", length, BOOLEAN), clamped) if is_picked else clamped()
     return position, inside if is_padded(subscript) else None
 
 
