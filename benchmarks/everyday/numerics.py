@@ -31,7 +31,7 @@ FEW_POINTS = alike(
 
 ROSENBROCK = alike(
     "Rosenbrock's function",
-    "s := 100*(x[i+1] - x[i]^2)^2 + (1 - x[i])^2",
+    "(+) s := 100*(x[i+1] - x[i]^2)^2 + (1 - x[i])^2",
     partial(normal, x=(100,)),
     {},
     lambda library, x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(),

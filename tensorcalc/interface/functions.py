@@ -33,7 +33,7 @@ from tensorcalc.interface.program import Program, as_parsed
 from tensorcalc.interface.shortcuts import answer
 from tensorcalc.interface.sparse import as_sparse, cotangent_at_entries, tangent_at_entries
 from tensorcalc.language.sizes import at_sizes, present
-from tensorcalc.notation import format_source, network_source
+from tensorcalc.notation import format_source, network_source, parse_julia
 from tensorcalc.pipeline import Parsed, with_zero_inputs
 
 Gradients = dict[str, Any]
@@ -207,6 +207,20 @@ def _real_call(
 def compile(source: str | Program, /) -> Program:
     """Parse `source` once, for calling many times or for storing."""
     return source if isinstance(source, Program) else Program(as_parsed(source))
+
+
+@entry_point
+def from_julia(text: str, /) -> Program:
+    """What a `@tullio`, `@tensor`, `@tensoropt` or `@einsum` statement computes in Julia, on the same arrays.
+
+    Positions count from 1 there, in index arrays too. What has no exact translation is a `ParseError`.
+
+    >>> print(from_julia("@tullio y[i] := i * A[i,1]"))
+    y[i] := (i + 1) * A[i,0]
+    """
+    if not isinstance(text, str):
+        raise InputError(f"`from_julia` takes text, not a {type(text).__name__}")
+    return compile(format_source(parse_julia(text)))
 
 
 @entry_point

@@ -2,7 +2,7 @@
 
 from tensorcalc.notation.einsum import einsum_source, network_source
 from tensorcalc.notation.formatting import format_expression, format_source, format_statement
-from tensorcalc.notation.parsing import parse, parse_expression
+from tensorcalc.notation.parsing import parse, parse_expression, parse_julia
 
 __all__ = [
     "einsum_source",
@@ -12,4 +12,5 @@ __all__ = [
     "network_source",
     "parse",
     "parse_expression",
+    "parse_julia",
 ]

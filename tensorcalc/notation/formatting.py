@@ -26,6 +26,7 @@ from tensorcalc.language.syntax import (
 )
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation.ambiguity import find_doubts
+from tensorcalc.notation.suspicions import needs_its_prefix
 from tensorcalc.notation.words import CONSTANTS, unused_name
 from tensorcalc.notation.writer import Writer
 
@@ -212,7 +213,7 @@ def _marks(statement: Assignment, has_idle_index: bool) -> str:
     if statement.reduction != "sum":
         return f"{'@tullio ' * doubtful}({REDUCTIONS[statement.reduction].prefix}) "
     combines = statement.operator == "*=" and (statement.reduced or statement.scattered)
-    return "(+) " if doubtful or has_idle_index or combines else ""
+    return "(+) " if doubtful or has_idle_index or combines or needs_its_prefix(statement) else ""
 
 
 def _write(statement: Assignment, writer: Writer) -> str:

@@ -26,12 +26,13 @@ from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Declaration, Item, Node, Statement, program_tree
 
 
-def read_program(text: Text) -> Source:
+def read_program(text: Text, suspicions: list[Refusal] | None = None) -> Source:
+    """The warnings go into `suspicions`."""
     items = nested(program_tree(text), text)
     written = format_items(items, text) if any(map(is_definition, items)) else None
     given = _take_declaration(items, 0, "given")
     returned = _take_declaration(items, -1, "return")
-    reader = Reader(text, Vocabulary())
+    reader = Reader(text, Vocabulary(suspicions=suspicions))
     statements, lines = reader.statements(items), reader.lines
     if not target_names(*statements) and not returned:
         raise _no_statement(items, given, text)

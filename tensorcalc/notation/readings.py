@@ -47,7 +47,7 @@ def two_readings(statement: Assignment, doubts: Sequence[Doubt], scope: Scope, w
             f"It is unclear whether the {statement.reduction} runs over {_names(alike)}, "
             f"or there is a sum over {_names(alike)} inside {_place(first)}."
         )
-    offers = [Offer(format_statement(_reduced_outside(statement)), _outside_comment(statement, doubts))]
+    offers = [Offer(format_statement(reduced_outside(statement)), _outside_comment(statement, doubts))]
     implied = [doubt for doubt in doubts if doubt.index in statement.reduced]
     advice = ""
     if len(implied) < len(doubts):
@@ -82,7 +82,7 @@ def _outside_comment(statement: Assignment, doubts: Sequence[Doubt]) -> str:
     return f"the {statement.reduction} comes last, over the whole right side"
 
 
-def _reduced_outside(statement: Assignment) -> Assignment:
+def reduced_outside(statement: Assignment) -> Assignment:
     """The same meaning, with the implied indices reduced in so many words."""
     if not statement.reduced:
         return statement
@@ -117,7 +117,7 @@ def _summed_inside(statement: Assignment, doubts: Sequence[Doubt]) -> list[Offer
             offers.append(Offer(f"@tensor {format_unmarked(statement)}", "the same as the line above"))
     elif 1 < len(indices) <= _MOST_MIXED:
         for index in indices:
-            mixed = _reduced_outside(_moved_inside(statement, [index]))
+            mixed = reduced_outside(_moved_inside(statement, [index]))
             offers.append(Offer(format_statement(mixed), f"only the sum over {_names([index])} is inside"))
     return offers
 

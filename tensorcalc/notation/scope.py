@@ -49,6 +49,8 @@ class Vocabulary:
     meanings: dict[str, Formula | Definition | None] = field(default_factory=dict)
     #: The operations and the statements that the uses so far stand for.
     expanded: int = 0
+    #: The warnings so far. None where nobody will give them.
+    suspicions: list[Refusal] | None = None
 
 
 class Scope(NamedTuple):

@@ -47,11 +47,10 @@ from tensorcalc.notation.values import (
     check_size,
     read_value,
 )
+from tensorcalc.notation.warnings import suspicion
 from tensorcalc.notation.words import CALLABLE, REARRANGEMENTS, slip_for
 
 _PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (row.prefix, row.name)}
-#: Julia's other macros that sum as one of ours does.
-_OTHER_TAGS = {"@einsum": "", "@tensoropt": "@tensor"}
 
 
 def read_statement(tree: Statement, scope: Scope) -> SourceStatement:
@@ -131,7 +130,7 @@ def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
     scope = scope._replace(targeted=frozenset([index.name for index in targeted]))
 
     right_side, stages = _split_pipeline(tree.pipeline, scope)
-    body = read_value(right_side, scope)
+    body = as_written = read_value(right_side, scope)
     check_size(body, right_side)
     check_size(written, target)
     finaliser = _read_finalisers(stages, scope, targeted)
@@ -177,6 +176,9 @@ def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
             offers = [Offer(format_statement(statement), "every term counts for each point")]
             raise Refusal(cause, right_side, advice, offers)
         raise two_readings(statement, doubts, scope, right_side)
+    suspicions = scope.vocabulary.suspicions
+    if suspicions is not None and (found := suspicion(statement, as_written, tree, scope.text)):
+        suspicions.append(found)
     return statement
 
 
@@ -187,8 +189,7 @@ def _read_marks(tree: Statement, scope: Scope) -> tuple[str, str]:
         advice = "The tags are `@tullio` and `@tensor`, and most statements need neither."
         if meant := slip_for(tag, ("@tullio", "@tensor")):
             advice = f"Did you mean `{meant}`? {advice}"
-        offers = [scope.text.offer(tree.tag, _OTHER_TAGS[tag])] if tag in _OTHER_TAGS else []
-        raise Refusal(f"There is no tag `{brief(tag)}`.", tree.tag, advice, offers)
+        raise Refusal(f"There is no tag `{brief(tag)}`.", tree.tag, advice)
     if tree.prefix is None:
         return tag, "prod" if tag == "@tullio" and tree.operator.word == "*=" else "sum"
     spelling = tree.prefix.word.strip("( )")

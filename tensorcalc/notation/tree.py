@@ -98,7 +98,7 @@ def _parse(text: Text, start: str) -> Any:
 
 @cache
 def _parser() -> Lark:
-    grammar = _grammar()
+    grammar = grammar_text("tensorcalc.lark")
     # The tables take long to build, so they are kept. They name `_Builder`, but hold none of its code.
     options: dict[str, Any] = {"parser": "lalr", "start": ["program", "expression"]}
     key = repr((grammar, options, _Builder, __version__, sys.version)).encode()
@@ -110,16 +110,16 @@ def _parser() -> Lark:
     return parser
 
 
-def _grammar() -> str:
+def grammar_text(name: str) -> str:
     """Read through this module's loader, which also reads from a zip file."""
     loader: Any = __spec__.loader
     try:
-        content = loader.get_data(os.path.join(os.path.dirname(__file__), "tensorcalc.lark"))
+        content = loader.get_data(os.path.join(os.path.dirname(__file__), name))
     except OSError:  # a checkout: only the wheel has the grammar inside the package
         root = __file__ if hasattr(loader, "archive") else os.path.realpath(__file__)
         for _ in range(3):
             root = os.path.dirname(root)
-        content = loader.get_data(os.path.join(root, "grammar", "tensorcalc.lark"))
+        content = loader.get_data(os.path.join(root, "grammar", name))
     return str(content, "utf-8").replace("\r\n", "\n")
 
 

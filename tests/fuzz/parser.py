@@ -16,8 +16,18 @@ with atheris.instrument_imports(include=["tensorcalc.notation", "tensorcalc.bind
 
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.notation.words import CALLABLE
+from tests.cases.julia import CONTRACTIONS, TULLIO_SPELLINGS
 from tests.generators import generate
 from tests.notation import test_random_text
+
+_LOOPS_AND_DEFINITIONS = [
+    "for t in range(3):\n    x[i] := A[i,j]*x[j]",
+    "for t in range(1, n):\n    h[t,i] = tanh(h[t-1,i] + x[t,i])",
+    "s := 0.0\nfor t in range(9):\n    s := s + sum[i](x[i]^2)\n    if s > 3: break\nreturn s",
+    "for a in range(2):\n    for b in range(a):\n        T[a,b] += T[a-1,b]*w[b]",
+    "f(u) := u^2 + 1\ny[i] := f(x[i])*f(A[i,i])",
+    "def step(v, M):\n    w[i] := M[i,j]*v[j]\n    return w\nfor t in range(2):\n    x := step(x, A)",
+]
 
 
 def searcher(minutes):
@@ -50,6 +60,9 @@ def main():
     texts += [generate(seed, statements=(1, 1))[0] for seed in range(50)]
     texts += [
         *[row.example for row in MATRIX_FUNCTIONS.values()],
+        *[f"@tullio {statement}" for statement in TULLIO_SPELLINGS.values()],
+        *[statement for statement, _, _ in CONTRACTIONS],
+        *_LOOPS_AND_DEFINITIONS,
         "ij,jk->ik",
         "...ii",
         "y[i] := x[i+9223372036854775807*k]*w[k]",
@@ -59,6 +72,8 @@ def main():
         *test_random_text.SUBSCRIPTS,
         *CALLABLE,
         *MATRIX_FUNCTIONS,
+        *["for t in range(", "\n    ", "if ", ": break", "def ", "return ", "reversed(", "given "],
+        *["@tullio ", "@tensor ", "@einsum ", "begin\n", "end", " in 1:", " ? ", " : ", "÷", "init=", "pad="],
         "9999999999",
     ]
     with tempfile.TemporaryDirectory() as folder:

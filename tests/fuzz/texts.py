@@ -1,5 +1,6 @@
 """What any text must come to: a refusal, or a program that prints, reads back, derives and runs."""
 
+import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -11,21 +12,28 @@ _MOST_WORK = 10**5
 
 
 def check(text):
-    with suppress(tc.TensorCalcError):
-        program = tc.compile(text)
+    for read in (tc.compile, tc.from_julia) if "@" in text else (tc.compile,):
+        with suppress(tc.TensorCalcError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", tc.TensorCalcWarning)
+            _check_program(read(text))
+
+
+def _check_program(program):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", tc.TensorCalcWarning)  # no text of ours may give one
         try:
             assert tc.compile(str(program)) == program
         except tc.TensorCalcError as error:
             raise AssertionError("the printed program is refused") from error
-        program._repr_latex_()
-        str(tc.graph(program))
         with suppress(tc.TensorCalcError):
             tc.derive(program)
-        inputs = _inputs(program)
-        plan = tc.explain(program, inputs)
-        if plan.flops < _MOST_WORK and plan.peak_bytes < _MOST_WORK:
-            tc.contract(program, inputs)
-            tc.contract_grad(program, inputs)
+    program._repr_latex_()
+    str(tc.graph(program))
+    inputs = _inputs(program)
+    plan = tc.explain(program, inputs)
+    if plan.flops < _MOST_WORK and plan.peak_bytes < _MOST_WORK:
+        tc.contract(program, inputs)
+        tc.contract_grad(program, inputs)
 
 
 def _inputs(program):

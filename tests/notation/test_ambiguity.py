@@ -13,7 +13,6 @@ READINGS = {
     "s += real(c*(x[i] - mu)) (i in range(2))": [
         "s += sum[i](real(c * (x[i] - mu))) (i in range(2))",
         "s += real(c * (sum[i](x[i]) - mu)) (i in range(2))",
-        "@tensor s += real(c * (x[i] - mu)) (i in range(2))",
     ],
     "s := log(1 + exp(-y[n]*f[n])) |> sqrt": [
         "s := sum[n](log(1 + exp(-y[n] * f[n]))) |> sqrt",
@@ -103,6 +102,7 @@ def test_one_reading(text):
         ("y[i] := A[i,j]*b[k]", "y[i] := sum[j,k](A[i,j] * b[k])"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A term has the summed index")
 def test_the_tensor_tag(text, expected):
     assert printed(f"@tensor {text}") == expected
 

@@ -1,10 +1,11 @@
 """Any string is either a program that prints and reads back, or a refusal whose offers parse."""
 
 import random
+import warnings
 
 import pytest
 
-from tensorcalc.errors import TensorCalcError
+from tensorcalc.errors import TensorCalcError, TensorCalcWarning
 from tensorcalc.notation import format_source, parse
 from tests.notation.support import offers
 
@@ -66,7 +67,8 @@ def test_random_text(generate, least_accepted):
     for _ in range(600):
         text = generate(rng)
         try:
-            sources = [parse(text)]
+            with warnings.catch_warnings(action="ignore", category=TensorCalcWarning):
+                sources = [parse(text)]
             accepted += 1
         except TensorCalcError as error:
             sources = [parse(offer) for offer in offers(str(error))]

@@ -65,11 +65,13 @@ TOGETHER = {
 
 
 @pytest.mark.parametrize(("text", "expected"), [*APART.items(), *TOGETHER.items()], ids=[*APART, *TOGETHER])
+@pytest.mark.filterwarnings("ignore:A term has the summed index")
 def test_values(text, expected):
     assert_close(tc.contract(f"@tensor {text}", INPUTS), expected)
     assert_close(tc.contract(printed(f"@tensor {text}"), INPUTS), expected)
 
 
+@pytest.mark.filterwarnings("ignore:One sum goes round")
 def test_the_rayleigh_quotient_and_its_gradient(contract):
     text, M, v = "q := (x[i]*A[i,j]*x[j])/(x[i]*x[i])", np.array([[1.0, 2], [3, 4]]), np.array([1.0, 2])
     assert_close(contract(f"@tensor {text}", A=M, x=v), 5.4)
