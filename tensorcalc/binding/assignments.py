@@ -202,7 +202,7 @@ def _combined(typer: Typer, target: _Target) -> Typed:
         else:
             body = typer.masked(combine, reduced, body)
             base = block.define("t", entry, build.identity(combine, dtype))
-        return Load(block.scatter("t", base, target.subscripts, indices, body, combine), entry)
+        return Load(block.scatter(target.name, base, target.subscripts, indices, body, combine), entry)
 
     value: Expression
     if reduction == "mean":
@@ -251,7 +251,7 @@ def _update(typer: Typer, target: _Target, old: Variable) -> Tensor:
     if collides and not adds:
         combined = _combined(typer, target)
         value, dtype = _updated_entry(typer, old, entry, combined)
-        hits = block.scatter("t", target.shape, target.subscripts, target.indices, build.ONE)
+        hits = block.scatter(target.name, target.shape, target.subscripts, target.indices, build.ONE)
         addressed = build.call("greater", Load(hits, entry), 0)
         kept = build.cast(Load(old.tensor, entry), dtype)
         return block.define(target.name, entry, build.where(addressed, build.cast(value, dtype), kept))

@@ -50,9 +50,7 @@ def _refuse_special_arrays(name: str, values: list[object]) -> None:
             f"{name} is a masked array", advice=f"Say what the masked entries are: {name}.filled(0)."
         )
     if any(module.startswith(("scipy.sparse", "sparse.")) for module in modules):
-        advice = (
-            f"Only a program's inputs may be sparse, in SciPy's or PyTorch's formats. Use {name}.todense()."
-        )
+        advice = "Make it dense. Only SciPy's and PyTorch's may be sparse: as inputs, and in their patterns."
         raise InputError(f"{name} is a sparse array", advice=advice)
 
 

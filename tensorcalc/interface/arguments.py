@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks.sparse import is_sparse
+from tensorcalc.interface.constants import constants_for_call
 from tensorcalc.language.expressions import Index, Load
 from tensorcalc.language.syntax import Assignment, For, outlined, target_names
 from tensorcalc.language.traversal import loads, walk
@@ -33,7 +34,7 @@ def sort_arguments(
     """The inputs, in the program's order, and the options. A keyword that names an input is that input."""
     source = program.source
     known = dict.fromkeys([*source.inputs, *source.optional_targets])
-    constants = getattr(program, "constants", {})
+    constants = constants_for_call(program)
     given = _from_positional(program, positional)
     options = {}
     for written, value in keywords.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from tensorcalc import pipeline
+from tensorcalc.errors import InputError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.frameworks.framework import Framework
 from tensorcalc.frameworks.sparse import SparseArray, entries_of, is_sparse, of_nonzeros
+from tensorcalc.language.expressions import Call
 from tensorcalc.language.sizes import current_sizes
-from tensorcalc.language.syntax import Assignment, outlined
-from tensorcalc.language.traversal import loads
+from tensorcalc.language.syntax import Assignment, outlined, target_names
+from tensorcalc.language.traversal import loads, walk
+from tensorcalc.notation.formatting import expressions_of
 from tensorcalc.pipeline import Job, Parsed
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu.target import CPU
@@ -22,6 +26,7 @@ from tensorcalc.targets.cpu.target import CPU
 #: A constant's zeros are skipped if it has at most so many entries, and one in so many is not zero.
 _LARGEST_SKIPPED, _SPARSENESS = 2**20, 4
 _MOST_KEPT = 8
+_POLYNOMIAL = ("add", "negative", "multiply", "conj", "real", "imag", "abs2")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +37,8 @@ class Fixed(Parsed):
     #: Our own copies, as the caller passed them; and the same in the form that calls take.
     copies: Mapping[str, Any]
     constants: Mapping[str, Any]
+    #: Whether `torch.compile` can pass the copies as ordinary inputs: none is sparse, or is assigned to.
+    is_traceable: bool
     shortcuts: dict[Hashable, Any] = field(default_factory=dict)
     #: The results of the work that is done once, by its statements.
     results: dict[Hashable, Sequence[Array]] = field(default_factory=dict)
@@ -44,13 +51,22 @@ def with_constants(program: Parsed, given: Mapping[str, Any]) -> Fixed:
         **getattr(program, "constants", {}),
         **{name: _for_calls(plain, name, each) for name, each in new.items()},
     }
-    return Fixed(plain.source, plain.written, plain=plain, copies={**copies, **new}, constants=constants)
+    copies, targets = {**copies, **new}, target_names(*plain.source.statements)
+    is_traceable = not any([name in targets or is_sparse(each) for name, each in copies.items()])
+    return Fixed(
+        plain.source,
+        plain.written,
+        plain=plain,
+        copies=copies,
+        constants=constants,
+        is_traceable=is_traceable,
+    )
 
 
 def _copy(name: str, value: Any) -> Any:
     if is_sparse(value):
         entries_of(name, value)  # a damaged one is refused before anything reads it
-        return value.detach().clone() if hasattr(value, "layout") else value.copy()
+        return framework_of({name: value}).own_copy(value) if hasattr(value, "layout") else value.copy()
     framework = framework_of({name: value})
     return value if framework.is_weak(value) else framework.own_copy(framework.adopt(name, value))
 
@@ -66,7 +82,33 @@ def _for_calls(program: Parsed, name: str, copy: Any) -> Any:
     )
     if not (is_small and 1 < _SPARSENESS * np.count_nonzero(copy) <= copy.size):
         return copy
+    has_negative_zeros = np.signbit(np.stack([copy.real, copy.imag])[:, copy == 0]).any()
+    if has_negative_zeros and not _is_polynomial(program):
+        return copy
     return of_nonzeros(copy, _kept_axis(program, name) % copy.ndim)
+
+
+def _is_polynomial(program: Parsed) -> bool:
+    """If so, the sign of a zero changes no other number."""
+    statements = outlined(*program.source.statements)
+    roots = [root for each in statements if isinstance(each, Assignment) for root in expressions_of(each)]
+    return all([node.function in _POLYNOMIAL for node in walk(*roots) if isinstance(node, Call)])
+
+
+def constants_for_call(program: Parsed) -> Mapping[str, Any]:
+    """While PyTorch records a graph, an array is passed whole: skipping zeros would pin every length."""
+    if not isinstance(program, Fixed):
+        return {}
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
+        for name in [
+            name for name, each in program.copies.items() if hasattr(each, "layout") and is_sparse(each)
+        ]:
+            raise InputError(f"{name} is a sparse tensor, which no graph can hold", advice="Use to_dense().")
+        return {
+            name: program.constants[name] if is_sparse(each) else each
+            for name, each in program.copies.items()
+        }
+    return program.constants
 
 
 def _kept_axis(program: Parsed, name: str) -> int:

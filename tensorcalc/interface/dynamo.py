@@ -53,7 +53,16 @@ def _traced(name: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any
     source, *given = inputs
     if isinstance(source, Program) and isinstance(fixed := source._parsed, Fixed):
         free = [each for each in fixed.source.inputs if each not in fixed.copies]
-        if name not in ("contract", "jvp") and "wrt" not in keywords:
+        wrt = keywords.get("wrt")
+        named = [
+            *keywords,
+            *([wrt] if isinstance(wrt, str) else wrt or ()),
+            *(keywords.get("tangents") or ()),
+        ]
+        named += given[0] if given and isinstance(given[0], dict) else []
+        is_misused = len(given) > len(free) or any([each in fixed.copies for each in named])
+        is_misused = is_misused or any([each in keywords for each in free[: len(given)]])
+        if is_misused or not fixed.is_traceable or (wrt is None and name not in ("contract", "jvp")):
             return _beside_the_graph(name, inputs, keywords)
         if not (given and isinstance(given[0], dict)):
             given, keywords = [], {**dict(zip(free[: len(given)], given, strict=True)), **keywords}

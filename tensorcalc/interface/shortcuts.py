@@ -222,6 +222,7 @@ def _maker(request: Request, places: Mapping[str, int], values: Sequence[Any]) -
             passed = fetch(values)
             return finish(run(converted(passed) if scalars or fixed else passed), passed)
 
-        return shortcut
+        # torch.compile leaves some bound programs out of its graph, and would then trace this instead.
+        return untraced(shortcut) if fixed else shortcut
 
     return make

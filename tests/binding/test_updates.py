@@ -286,3 +286,8 @@ def test_an_object_that_only_converts_to_an_array_is_not_updated_behind_its_back
 
     with pytest.raises(tc.InputError, match="a Table cannot be written to"):
         tc.contract("y[i] += x[i]", y=Table(), x=np.ones(3))
+
+
+def test_a_bad_position_names_the_target():
+    with pytest.raises(tc.InputError, match="of y"):
+        tc.contract("y[I[i] in range(2)] := tanh(M[i,j])", I=[0, 2], M=np.ones((2, 2)))

@@ -159,3 +159,52 @@ def test_an_einsum_is_stored_as_text_that_reads_back(subscripts, monkeypatch):
     operands = [sample(*shape) for shape in shapes.get(subscripts, [(2, 1), (2, 3), (3, 4)])]
     monkeypatch.setattr("tensorcalc.frameworks.torch.recipes._originals.get", lambda key: None)
     assert_close(plain(tc.einsum(subscripts, *map(torch.tensor, operands))), np.einsum(subscripts, *operands))
+
+
+@pytest.mark.parametrize("text", ["y[i] := x[i+k] (k in range(3))", "y[i] := x[2*i]"])
+def test_a_graph_for_a_short_result_is_not_used_for_a_longer_one(text):
+    def mean(x):
+        y = tc.contract(text, x=x)
+        return y.sum() / y.shape[0]
+
+    compiled = torch.compile(mean, backend="aot_eager", fullgraph=True, dynamic=True)
+    for length in (4, 8):
+        x = torch.arange(length, dtype=float)
+        assert compiled(x) == (3 * x.mean() if "k" in text else x[::2].mean())
+
+
+def test_bound_inputs_stay_bound():
+    A, x = torch.eye(3, dtype=float), torch.ones(3, dtype=float)
+    product, update = tc.compile("s := A[i,j]*x[j]").bind(A=A), tc.compile("y[i] += x[i]").bind(y=x)
+    for call in (lambda: update(x), lambda: product(x=x, A=A), lambda: tc.contract_grad(product, x, wrt="A")):
+        with pytest.raises(tc.InputError):
+            torch.compile(call, backend="eager")()
+    assert list(torch.compile(lambda: tc.contract_grad(product, x, wrt=None), backend="eager")()) == ["x"]
+
+
+class Bound(torch.nn.Module):
+    def __init__(self, A):
+        super().__init__()
+        self.program = tc.compile("y[n,i] := A[i,j]*x[n,j]").bind(A=A)
+
+    def forward(self, x):
+        return self.program(x)
+
+
+def test_a_constant_with_many_zeros_leaves_the_batch_open():
+    shapes = ({0: torch.export.Dim("n", max=999)},)
+    exported = torch.export.export(
+        Bound(2 * np.eye(8)), (torch.ones(4, 8, dtype=float),), dynamic_shapes=shapes
+    )
+    assert exported.module()(torch.ones(9, 8, dtype=float)).tolist() == [[2] * 8] * 9
+
+
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")
+def test_a_bound_sparse_tensor_runs_beside_the_graph():
+    model, x = Bound(2 * torch.eye(5).to_sparse()), torch.ones(3, 5)
+    compiled = torch.compile(lambda x: model(x) + 1, backend="aot_eager")
+    for _ in range(3):
+        own = x.clone().requires_grad_()
+        assert model(own).tolist() == (compiled(own) - 1).tolist() == (2 * x).tolist()
+    with pytest.raises(tc.InputError, match="no graph"):
+        torch.export.export(model, (x,))

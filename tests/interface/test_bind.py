@@ -147,3 +147,15 @@ def test_on_tensors():
     for function in (bound, bound, compiled, lambda x: torch.vmap(bound)(x[None])[0]):
         gradients = torch.autograd.grad(function(x).sum(), (x, A), allow_unused=True)
         torch.testing.assert_close(gradients, ((A @ A.exp()).sum(0), None))
+
+
+def test_a_negative_zero_keeps_its_sign():
+    A, x = -np.eye(4), -np.ones(4)
+    assert_close(tc.compile("y[i,j] := atan2(A[i,j], x[j])").bind(A=A)(x), np.arctan2(A, x))
+
+
+def test_what_is_bound_in_inference_mode_can_be_trained_through():
+    A, x = torch.tensor(sample(3, 3)), torch.ones(3, dtype=float, requires_grad=True)
+    with torch.inference_mode():
+        program = tc.compile("s := A[i,j]*x[j]").bind(A=A)
+    assert_close(torch.autograd.grad(program(x), x)[0].numpy(), A.sum(0).numpy())

@@ -242,3 +242,16 @@ def test_absent_zeros_are_read_by_blocks():
     assert "A is made dense by blocks" in str(tc.explain(text, A))
     result, peak = peak_bytes(lambda: tc.contract(text, A, memory_limit=5e7))
     assert (set(result), peak < 5e7) == ({1}, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *[f"y[i] := sum[j]({name}[k](A[i,j]*w[k]))" for name in ("max", "min", "prod", "mean", "logsumexp")],
+        *[f"({name}) S[i,j] := A[i,j]*w[k]" for name in ("*", "max", "logsumexp", "argmax")],
+        "y[i] := int(A[i,j])*w[j]",
+    ],
+)
+def test_duplicates_are_added_up_before_a_reduction_that_is_not_linear(text):
+    A, w = sp.coo_array(([2.5, -0.75], ([0, 0], [1, 1])), (3, 3)), np.array([1.0, -2, 3])
+    assert_close(dense(tc.contract(text, A=A, w=w)), interpret(text, A=A.toarray(), w=w))

@@ -49,3 +49,29 @@ def test_scipy_s_arrays_beside_those_of_a_framework():
     tc.contract("S[i,j] := A[i,j]*x[j]", A, x).sum().backward()
     gradient = jax.jit(jax.grad(lambda x: tc.contract("s := A[i,j]*x[j]", A, x)))(np.ones(4, np.float32))
     assert_close((x.grad.numpy(), np.asarray(gradient)), (A.sum(0), A.sum(0)))
+
+
+def test_positions_are_found_in_a_large_array_with_32_bit_integers():
+    I, J = np.random.default_rng(0).choice(70_000, (2, 40), replace=False)
+    I[1::2] = I[::2]
+    A = sp.coo_array((np.arange(1.0, 41, dtype="f4"), (I, J)), (70_000, 70_000))
+    picked = jax.jit(lambda I, J: tc.contract("y[n] := A[I[n],J[n]]", A=A, I=I, J=J))
+    with jax.enable_x64(False):
+        assert picked(I, J).tolist() == list(range(1, 41)) and not picked(I, J[::-1]).any()
+
+
+def test_a_batch_of_compressed_tensors():
+    A = torch.stack([D, 3 * D])
+    assert torch.equal(tc.contract("S[b,i,j] := 2*A[b,i,j]", A.to_sparse_csr()).to_dense(), 2 * A)
+
+
+def test_torch_func_takes_it_bound():
+    program, A, x = tc.compile("s := A[i,j]*x[j]"), D.to_sparse(), torch.ones(4, dtype=float)
+    assert torch.equal(torch.func.grad(program.bind(A=A))(x), D.sum(0))
+    with pytest.raises(tc.InputError, match="bind it"):
+        torch.func.grad(lambda x: program(A, x))(x)
+
+
+def test_a_tracer_can_be_bound():
+    program = tc.compile("s := A[i,j]*x[j]")
+    assert jax.jit(lambda A: program.bind(A=A)(np.ones(4, "f4")))(D.float().numpy()) == 15

@@ -100,6 +100,11 @@ class Jax(Framework):
 
         return run
 
+    def own_copy(self, array: Array) -> Array:
+        """A tracer has no memory to copy."""
+        is_tracer = isinstance(array, jax.core.Tracer)
+        return jax.lax.stop_gradient(array) if is_tracer else super().own_copy(array)
+
     def is_writable(self, name: str, value: object) -> bool:
         return not isinstance(value, jax.Array) and refuse_numpy_target(name, value)
 

@@ -130,7 +130,8 @@ class Torch(ArrayApi):
         return in_bfloat16 if self._half == torch.bfloat16 else run
 
     def own_copy(self, array: Array) -> Array:
-        return array.detach().clone()
+        with torch.inference_mode(False):  # a copy that is made in that mode could never be trained through
+            return array.detach().clone()
 
     def in_local_memory(self, arrays: Sequence[Array]) -> Sequence[Array] | None:
         is_plain = all([type(each) in operator.PLAIN and each.is_cpu for each in arrays])

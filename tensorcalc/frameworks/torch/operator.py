@@ -65,7 +65,7 @@ def _fake(tensors: Tensors, sizes: Sequence[Any], recipe: str) -> list[torch.Ten
     """Each comparison of open lengths here becomes a guard of PyTorch's."""
     work = resolved(recipe, _examples(sizes))
     own = [size for size in sizes if size >= LEAST or int(size) >= LEAST]
-    work.holds(*own)
+    bool(work.holds(*own))
 
     def shape_of(tensor: Tensor) -> tuple[Any, ...]:
         with at_sizes(work.sizes):

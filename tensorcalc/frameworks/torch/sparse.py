@@ -18,6 +18,16 @@ _MOST_KEPT = 4
 
 
 def entries_of_tensor(name: str, tensor: torch.Tensor) -> SparseArray:
+    try:
+        return _entries(name, tensor)
+    except (RuntimeError, BufferError) as error:
+        advice = "Under `torch.func`, bind it to the program beforehand. For `torch.export`, use to_dense()."
+        raise InputError(
+            f"{name} is a sparse tensor whose positions cannot be read", advice=advice
+        ) from error
+
+
+def _entries(name: str, tensor: torch.Tensor) -> SparseArray:
     if tensor.dense_dim() or not tensor.ndim:
         raise InputError(f"{name} is a sparse tensor with dense axes, or with none", advice="Use to_dense().")
     blocks = (
@@ -64,4 +74,7 @@ def _rebuilt(
         )
     # Only this constructor passes gradients on to the values in every release.
     own = torch.sparse_coo_tensor(positions, values, entries.shape, check_invariants=False).coalesce()
-    return own if layout == torch.sparse_coo else own.to_sparse(layout=layout, blocksize=blocks)
+    # PyTorch cannot compress a batch.
+    return (
+        own if layout == torch.sparse_coo or own.ndim > 2 else own.to_sparse(layout=layout, blocksize=blocks)
+    )

@@ -21,7 +21,6 @@ from tensorcalc.planning.sparse.patterns import (
     OnPattern,
     Pattern,
     block_start,
-    can_look_up,
     looked_up,
     made_dense,
 )
@@ -56,7 +55,7 @@ class DenseReader:
             dense = volume(axis_indices(own.pattern.shape))
             is_few = dense > _BLOCK and _PER_LOOKUP * volume(free_indices(picks)) < dense
             is_plain = all([getattr(each, "kind", "clamp") == "clamp" for each in picks])
-            if not (is_few and is_plain and can_look_up(own.pattern)):
+            if not (is_few and is_plain):
                 return Load(self.whole(node.tensor), node.subscripts)
             self.distinct.add(own.pattern)
             positions = list(map(self._checked, picks, own.pattern.shape))

@@ -82,26 +82,33 @@ def looked_up(
     if not pattern.entry.length:
         return zero
 
-    def key_of(own: Sequence[Expression]) -> Expression:
+    # Without x64, JAX's integers have 32 bits. Axes too long to share such a key are compared one by one.
+    is_short = math.prod(map(whole, pattern.shape)) < 2**31
+    groups = [pattern.order] if is_short else [(axis,) for axis in pattern.order]
+
+    def key_of(own: Sequence[Expression], axes: Sequence[int]) -> Expression:
         key: Expression = build.ZERO
-        for axis in pattern.order:
+        for axis in axes:
             key = build.add(build.multiply(key, pattern.shape[axis]), own[axis])
         return key
 
-    keys = block.define("key", [pattern.entry], key_of(list(map(pattern.position, range(len(positions))))))
-    wanted, step = block.store(key_of(positions), "wanted"), 1
+    held = list(map(pattern.position, range(len(positions))))
+    keys = [block.define("key", [pattern.entry], key_of(held, axes)) for axes in groups]
+    wanted = [block.store(key_of(positions, axes), "wanted") for axes in groups]
+
+    def compared(function: str, place: Expression) -> list[Expression]:
+        own = [Load(each, (Boundary("clamp", place),)) for each in keys]
+        return [build.call(function, *pair) for pair in zip(own, wanted, strict=True)]
+
+    place: Expression = build.ZERO
+    step = 1
     while 2 * step < pattern.entry.length:
         step *= 2
-    place: Expression = build.ZERO
     while step:
         further = build.call("min", build.add(place, step), build.subtract(pattern.entry.extent, 1))
-        is_before = build.call("less_equal", Load(keys, (Boundary("clamp", further),)), wanted)
+        *earlier, is_before = compared("less_equal", further)
+        for is_less_equal, is_equal in reversed(list(zip(earlier, compared("equal", further), strict=False))):
+            is_before = build.where(is_equal, is_before, is_less_equal)
         place, step = block.store(build.where(is_before, further, place), "place"), step // 2
-    found = Boundary("clamp", place)
-    return build.where(
-        build.call("equal", Load(keys, (found,)), wanted), Load(stored.values, (found, *others)), zero
-    )
-
-
-def can_look_up(pattern: Pattern) -> bool:
-    return bool(math.prod(map(whole, pattern.shape)) < 2**62)
+    found = Load(stored.values, (Boundary("clamp", place), *others))
+    return build.where(build.conjunction(compared("equal", place)), found, zero)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tensorcalc.language import build
@@ -13,6 +13,7 @@ from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.sparse.patterns import OnPattern, Pattern
 
 _PRODUCTS = ("multiply", "logical_and")
+_KEEP_ZERO = ("max", "min", "prod", "any")
 
 
 class Sample(NamedTuple):
@@ -76,7 +77,7 @@ def _vanishes(body: Expression, sample: Sample, stored: Mapping[Tensor, OnPatter
         if isinstance(node, Call):
             factors = node.arguments if node.function in _PRODUCTS else ()
             factors = node.arguments[:1] if node.function in ("divide", "xlogy") else factors
-        elif isinstance(node, Reduce) and node.reduction in ("max", "min", "prod", "any"):
+        elif isinstance(node, Reduce) and node.reduction in _KEEP_ZERO:
             factors = [node.body]
         return (
             build.constant(0, node.dtype) if any([build.is_constant(each, 0) for each in factors]) else None
@@ -86,15 +87,20 @@ def _vanishes(body: Expression, sample: Sample, stored: Mapping[Tensor, OnPatter
     return isinstance(result, Constant) and result.value == 0
 
 
-def is_factor(body: Expression, load: Load) -> bool:
-    """Whether the load is a factor of the whole body."""
+def is_factor(body: Expression, load: Load, reductions: Collection[str] = ("sum", *_KEEP_ZERO)) -> bool:
+    """Whether the load is a factor of the whole body, inside none but these reductions."""
+    parts: Sequence[Expression] = ()
     if isinstance(body, Reduce):
-        return set(body.indices).isdisjoint(load.free) and is_factor(body.body, load)
-    if build.is_call(body, "divide", "negative") or (build.is_call(body, "cast") and body.dtype.kind != "b"):
-        return is_factor(body.children[0], load)
-    return body is load or (
-        build.is_call(body, "multiply") and any([is_factor(each, load) for each in body.children])
-    )
+        parts = (
+            [body.body] if body.reduction in reductions and set(body.indices).isdisjoint(load.free) else []
+        )
+    elif build.is_call(body, "divide", "negative") or (
+        build.is_call(body, "cast") and body.dtype.kind != "b"
+    ):
+        parts = body.children[:1]
+    elif build.is_call(body, "multiply"):
+        parts = body.children
+    return body is load or any([is_factor(each, load, reductions) for each in parts])
 
 
 def is_linear(body: Expression, own: Sequence[Load]) -> bool:
@@ -102,4 +108,5 @@ def is_linear(body: Expression, own: Sequence[Load]) -> bool:
     uses = sum([child in own for node in walk(body) for child in node.children])
     depends = [node for node in walk(body) if not set(own).isdisjoint(loads(node))]
     is_once = all([sum([child in depends for child in node.children]) <= 1 for node in depends])
-    return len(own) == 1 and uses <= 1 and is_once and body.dtype.kind in "fc" and is_factor(body, own[0])
+    is_inexact = all([node.dtype.kind in "fc" for node in depends if node not in own or node is body])
+    return len(own) == 1 and uses <= 1 and is_once and is_inexact and is_factor(body, own[0], ["sum"])
