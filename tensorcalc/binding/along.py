@@ -50,6 +50,17 @@ def softmax(block: Block, scores: Expression, indices: Sequence[Index], is_log: 
     return build.multiply(weight, block.store(build.call("divide", 1, divisor), "scale"))
 
 
+def is_one_axis(indices: Sequence[Index]) -> bool:
+    return len(indices) == 1 and not indices[0].is_ellipsis
+
+
+def whole_softmax(block: Block, function: str, scores: Expression, index: Index) -> Load:
+    """As one statement, which can be differentiated and printed, but not run."""
+    return block.running(
+        function, [scores], index, False, ("score", "p" if function == "softmax" else "log_p")
+    )
+
+
 def running(
     block: Block, function: str, values: Sequence[Expression], index: Index, is_reversed: bool
 ) -> Expression:

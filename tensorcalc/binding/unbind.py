@@ -116,6 +116,7 @@ def unbind(
         ),
         {tensor.shape: tensor for tensor in reversed(routine.inputs) if tensor.dtype.kind in "fc"},
         unfolding,
+        {load.tensor: load.free for each in statements for load in each.loads if _has_plain_letters(load)},
     )
     writer.write_all(entries)
     written = _needed(writer.spelling.statements, output_names)
@@ -124,6 +125,11 @@ def unbind(
         length = Speller(writer.spelling, {}, (), build.ZERO).whole_number(build.negative(build.add(*gaps)))
         written = (Zeros(writer.spelling.spare_names.name("loops_keep_their_shapes"), (length,)), *written)
     return Source(written, tuple(input_names), tuple(output_names), "real" if real else "any")
+
+
+def _has_plain_letters(load: Load) -> bool:
+    is_whole = load.free == load.subscripts and len(load.free) == len(load.tensor.shape)
+    return is_whole and all([index.name.isalpha() for index in load.free])
 
 
 def _stem(name: str, known: Collection[str]) -> str:
@@ -156,6 +162,8 @@ class _Unbinder:
     #: For each shape, an input that has it.
     models: dict[tuple[Expression, ...], Tensor]
     unfolding: Unfolding
+    #: The indices with which a tensor is last read, where those are plain.
+    letters: dict[Tensor, tuple[Index, ...]]
 
     def write_all(self, entries: Sequence[Entry]) -> None:
         calls = factors_by_call([each for each in entries if isinstance(each, Factor)])
@@ -214,9 +222,8 @@ class _Unbinder:
     def write_lengthwise(self, first: Lengthwise, parts: Sequence[Factor]) -> None:
         spelling, axis = self.spelling, first.axis
         names = Block(spelling.scalars)
-        entry = [
-            Index(i.name if i.is_ellipsis else names.name(i.name)) for i in axis_indices(first.target.shape)
-        ]
+        own = self.letters.get(first.target) or axis_indices(first.target.shape)
+        entry = [Index(i.name if i.is_ellipsis else names.name(i.name)) for i in own]
         values = tuple([Load(Tensor(spelling.name(each)), tuple(entry)) for each in first.operands])
         if first.function != "sort":
             body = Along(first.function, (entry[axis],), values, first.is_reversed).call
@@ -300,7 +307,10 @@ class _Unbinder:
         negated = build.is_call(body, "negative")
         whole = body.children[0] if negated else body
         may_lead = isinstance(statement, Define) and operator == ":=" and not negated
-        leads = isinstance(whole, Reduce) and (may_lead or whole.reduction == reduction == "sum")
+        leads = isinstance(whole, Reduce) and (
+            (may_lead and whole.reduction not in ("mean", "logsumexp"))
+            or whole.reduction == reduction == "sum"
+        )
         if isinstance(whole, Reduce) and leads and not _hides(whole.indices, statement.indices):
             reduction, reduced = whole.reduction, (*reduced, *whole.indices)
             body = build.negative(whole.body) if negated else whole.body

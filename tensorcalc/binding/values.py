@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tensorcalc.binding.along import running, softmax, stacked
+from tensorcalc.binding.along import is_one_axis, running, softmax, stacked, whole_softmax
 from tensorcalc.binding.chains import (
     Part,
     as_scalars,
@@ -183,6 +183,8 @@ class Typer:
             self.masked(reduction, indices, term),
             *[self.masked("prod", indices, each) for each in decay],
         ]
+        if function not in RUNNING and self.environment.symbolic and is_one_axis(indices):
+            return Typed(whole_softmax(block, function, values[0], indices[0]), dtype, weak)
         if function not in RUNNING:
             return Typed(softmax(block, values[0], indices, function == "log_softmax"), dtype, weak)
         value = running(block, function, values, indices[0], along.is_reversed)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tensorcalc.binding.bind import bind_symbolically
 from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.binding.unbind import unbind
 from tensorcalc.binding.usage import Usage
 from tensorcalc.calculus.reverse import with_gradients
-from tensorcalc.language.diagonals import on_its_diagonals
+from tensorcalc.calculus.tidying import tidied
 from tensorcalc.language.expressions import COMPLEX, Tensor
-from tensorcalc.language.scans import with_recurrences
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Recurrence, Routine
+from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source, target_names
-from tensorcalc.language.tables import with_early_reads
 
 
 def derive_source(source: Source, usage: Usage, wrt: Sequence[str], complex: bool) -> Source:
@@ -30,19 +27,9 @@ def derive_source(source: Source, usage: Usage, wrt: Sequence[str], complex: boo
         for name, output in zip(cotangent_names, routine.outputs, strict=True)
     ]
     inputs = {tensor.name: tensor for tensor in routine.inputs}
-    full = with_gradients(routine, [inputs[name] for name in wrt], cotangents)
+    full = with_gradients(routine, [inputs[name] for name in wrt], cotangents, as_text=True)
     gradients = simplify(Routine(full.inputs, full.statements, full.outputs[len(cotangents) :]))
-    return unbind(_readable(gradients), gradient_names, real=not complex, known=taken, assumed=assumed)
-
-
-def _readable(routine: Routine) -> Routine:
-    """With diagonals as repeated indices, and tables updated under one name."""
-
-    def in_body(old: Recurrence[Routine]) -> Recurrence[Routine]:
-        body = with_early_reads(old.body, old.body.inputs[len(old.body.inputs) - old.carried :])
-        return replace(old, body=_readable(body))
-
-    return routine.with_statements(map(on_its_diagonals, with_recurrences(routine, in_body).statements))
+    return unbind(tidied(gradients), gradient_names, real=not complex, known=taken, assumed=assumed)
 
 
 def _free_name(name: str, taken: set[str]) -> str:

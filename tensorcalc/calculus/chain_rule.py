@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, reduce
 
+from tensorcalc.calculus.signs import is_positive
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, Call, Constant, Expression, Load, Tensor
 from tensorcalc.language.functions import FUNCTIONS
@@ -71,7 +72,11 @@ def _is_differentiable(node: Call) -> bool:
 
 
 def cotangents_of_loads(
-    body: Expression, cotangent: Cotangent, active: Collection[Tensor], stored: Expression | None = None
+    body: Expression,
+    cotangent: Cotangent,
+    active: Collection[Tensor],
+    stored: Expression | None = None,
+    never_negative: Collection[Tensor] = (),
 ) -> dict[Load, Cotangent]:
     """The cotangent of each active load in `body`, in reading order. `stored` holds the body's value."""
     nodes = active_nodes(body, active)
@@ -87,7 +92,7 @@ def cotangents_of_loads(
             continue
         assert isinstance(node, Call)
         result = stored if stored and node is body else node
-        for argument, part in _through(node, result, total, nodes.__contains__):
+        for argument, part in _through(node, result, total, nodes.__contains__, never_negative):
             if not build.is_constant(part.value, 0):
                 arriving.setdefault(argument, []).append(part)
     return dict(reversed(found.items()))
@@ -102,7 +107,11 @@ def partial_derivatives(
 
 
 def _through(
-    node: Call, result: Expression, cotangent: Cotangent, is_active: Callable[[Expression], bool]
+    node: Call,
+    result: Expression,
+    cotangent: Cotangent,
+    is_active: Callable[[Expression], bool],
+    never_negative: Collection[Tensor] = (),
 ) -> Iterator[tuple[Expression, Cotangent]]:
     g = cotangent.value
     for place, argument in enumerate(node.arguments):
@@ -126,10 +135,12 @@ def _through(
                 others = node.arguments[:place] + node.arguments[place + 1 :]
                 yield argument, Cotangent(g, True).times(build.multiply(*others))
             case _ if FUNCTIONS[node.function].derivatives[place]:
-                yield argument, _by_formula(node, place, result, cotangent)
+                yield argument, _by_formula(node, place, result, cotangent, never_negative)
 
 
-def _by_formula(node: Call, place: int, result: Expression, cotangent: Cotangent) -> Cotangent:
+def _by_formula(
+    node: Call, place: int, result: Expression, cotangent: Cotangent, never_negative: Collection[Tensor]
+) -> Cotangent:
     def inexact(value: Expression) -> Expression:
         return (
             value if value.dtype.kind in "fc" else build.cast(value, build.real_type(cotangent.value.dtype))
@@ -141,7 +152,9 @@ def _by_formula(node: Call, place: int, result: Expression, cotangent: Cotangent
     is_root = node.function in ("sqrt", "cbrt") or (
         node.function == "power" and place == 0 and _may_be_root(y)
     )
-    cotangent = Cotangent(cotangent.value, cotangent.guarded or is_root)
+    cotangent = Cotangent(
+        cotangent.value, cotangent.guarded or (is_root and not is_positive(x, never_negative))
+    )
     row = FUNCTIONS[node.function]
     formulas = row.complex_derivatives if x.dtype.kind == "c" and row.complex_derivatives else row.derivatives
     formula, is_whole = _formula(formulas[place] or "0")

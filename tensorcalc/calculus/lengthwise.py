@@ -6,6 +6,7 @@ one of them, so derivatives of any order take linear time. Nothing is divided by
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -65,6 +66,21 @@ def cotangents_of_operands(block: Block, statement: Lengthwise, cotangent: Tenso
     total = gathered(build.call("mul_no_nan", g, build.call("divide", 1, ties)), stays_to)
     is_beaten = build.call("less" if statement.function == "cummax" else "greater", x, result)
     return [build.where(is_beaten, 0, total)]
+
+
+def cotangent_of_scores(
+    block: Block, statement: Lengthwise, cotangent: Tensor, is_guarded: bool
+) -> Expression:
+    """For a softmax or its logarithm, at the `axis_indices` of its target."""
+    entry = axis_indices(statement.target.shape)
+    row, times = [entry[statement.axis]], "mul_no_nan" if is_guarded else "multiply"
+    g, result, x = (Load(each, entry) for each in (cotangent, statement.target, *statement.operands))
+    if statement.function == "softmax":
+        average = block.store(build.reduce("sum", row, build.call(times, result, g)), "average")
+        return build.call(times, result, build.subtract(g, average))
+    share = build.call(times, block.store(build.reduce("sum", row, g), "total"), build.call("exp", result))
+    is_empty = build.call("equal", block.store(build.reduce("max", row, x), "peak"), -math.inf)
+    return build.where(is_empty, 0, build.subtract(g, share))
 
 
 def with_sorts_as_gathers(routine: Routine) -> Routine:

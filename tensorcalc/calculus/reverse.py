@@ -5,18 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from tensorcalc.binding.along import is_one_axis, whole_softmax
 from tensorcalc.binding.promotion import gradient_type, sum_type
 from tensorcalc.calculus.activity import active_tensors
 from tensorcalc.calculus.chain_rule import Cotangent, cotangents_of_loads
-from tensorcalc.calculus.lengthwise import cotangents_of_operands, product_of_colliding, with_sorts_as_gathers
+from tensorcalc.calculus.lengthwise import (
+    cotangent_of_scores,
+    cotangents_of_operands,
+    product_of_colliding,
+    with_sorts_as_gathers,
+)
 from tensorcalc.calculus.log_sums import shifted_terms
 from tensorcalc.calculus.matrices import cotangents_of_matrices
 from tensorcalc.calculus.recurrences import Seeds, Swept, reverse
+from tensorcalc.calculus.signs import never_negative
 from tensorcalc.calculus.spectral.expansions import expanded_sum, gradient_of_values
 from tensorcalc.calculus.spectral.terms import Spectra
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
+from tensorcalc.language.along import SOFTMAXES
 from tensorcalc.language.expressions import (
     Call,
     Constant,
@@ -52,23 +61,31 @@ from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import with_stored_contestants
 
 
-def with_gradients(routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> Routine:
+def with_gradients(
+    routine: Routine, wrt: Sequence[Tensor], cotangents: Sequence[Tensor | None], as_text: bool = False
+) -> Routine:
     """A routine that also takes `cotangents`, one an output, and also returns the gradients to `wrt`."""
     inputs = tuple(dict.fromkeys([*routine.inputs, *[each for each in cotangents if each]]))
-    swept = _swept(Routine(inputs, routine.statements, routine.outputs), wrt, Seeds(cotangents, {}))
+    swept = _swept(Routine(inputs, routine.statements, routine.outputs), wrt, Seeds(cotangents, {}), as_text)
     block = Block.beside(Routine(inputs, tuple(swept.statements), ()))
     gradients = [_gradient(tensor, swept.sums.get(tensor), block) for tensor in wrt]
     return Routine(inputs, (*swept.statements, *block.statements), (*routine.outputs, *gradients))
 
 
-def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds) -> Swept:
+def _swept(routine: Routine, wrt: Collection[Tensor], seeds: Seeds, as_text: bool) -> Swept:
     """The routine's statements, and after them those of its backward pass."""
     routine = with_sorts_as_gathers(flatten(without_reuse(routine)))
     routine = _with_all_factors(with_stored_contestants(shallow(routine)))
     constants = {each.target: each.body for each in routine.statements if _is_constant(each)}
     active = active_tensors(routine.statements, wrt)
     sweep = _Sweep(
-        Block.beside(routine), active, constants, Spectra.of(routine.statements, active), dict(seeds.sums)
+        Block.beside(routine),
+        active,
+        constants,
+        Spectra.of(routine.statements, active),
+        never_negative(routine.statements),
+        as_text,
+        dict(seeds.sums),
     )
     for output, cotangent in zip(routine.outputs, seeds.cotangents, strict=True):
         if cotangent and output in sweep.active:
@@ -144,6 +161,9 @@ class _Sweep:
     #: The tensors that hold one number throughout.
     constants: Mapping[Tensor, Expression]
     spectra: Spectra
+    never_negative: set[Tensor]
+    #: Whether the result is only ever printed, and so may have `softmax` as a statement.
+    as_text: bool
     #: For each tensor, the sum of the cotangents that have reached it so far.
     sums: dict[Tensor, Tensor] = field(default_factory=dict)
     guarded: set[Tensor] = field(default_factory=set)
@@ -155,7 +175,12 @@ class _Sweep:
         if not any([each.target in self.sums for each in results]):
             return results
         reversal = reverse(
-            results, Swept((), self.sums, self.guarded), self.active, tables, self.block, _swept
+            results,
+            Swept((), self.sums, self.guarded),
+            self.active,
+            tables,
+            self.block,
+            partial(_swept, as_text=self.as_text),
         )
         for operand, gradient, is_guarded in reversal.gradients:
             if operand in self.active:
@@ -196,7 +221,7 @@ class _Sweep:
         else:
             stored = Load(target, indices)
         by_tensor: dict[Tensor, list[tuple[Load, Cotangent]]] = {}
-        for each in cotangents_of_loads(body, cotangent, self.active, stored).items():
+        for each in cotangents_of_loads(body, cotangent, self.active, stored, self.never_negative).items():
             by_tensor.setdefault(each[0].tensor, []).append(each)
         self.read.update(by_tensor)
         for tensor, parts in by_tensor.items():
@@ -204,8 +229,16 @@ class _Sweep:
 
     def through_running(self, statement: Lengthwise) -> None:
         entry = axis_indices(statement.target.shape)
-        cotangents = cotangents_of_operands(self.block, statement, self.sums[statement.target])
-        is_guarded = statement.target in self.guarded or statement.function in ("cummax", "cummin")
+        total = self.sums[statement.target]
+        if statement.function in SOFTMAXES:
+            cotangents = [cotangent_of_scores(self.block, statement, total, statement.target in self.guarded)]
+        else:
+            cotangents = cotangents_of_operands(self.block, statement, total)
+        is_guarded = statement.target in self.guarded or statement.function in (
+            "cummax",
+            "cummin",
+            *SOFTMAXES,
+        )
         for operand, value in zip(statement.operands, cotangents, strict=True):
             if operand in self.active:
                 self._add(operand, entry, [(Load(operand, entry), Cotangent(value, is_guarded))])
@@ -269,6 +302,9 @@ class _Sweep:
                 return cotangent
             case "prod":
                 return cotangent.times(_product_of_others(term, node.indices, statement.indices))
+            case "logsumexp" if self.as_text and is_one_axis(node.indices):
+                weighted = cotangent.times(whole_softmax(self.block, "softmax", term, node.indices[0]))
+                return Cotangent(weighted.value, weighted.guarded or _may_have_infinite_slope(term))
             case "logsumexp":
                 # exp(term - result) would be off by the result's rounding, which grows with its size.
                 weight = shifted_terms(node, self.block, is_derived=True)[1]

@@ -14,7 +14,8 @@ from tensorcalc.language.matrix_functions import ENTRY_FUNCTIONS
 
 #: Each running reduction, and the reduction whose partial results it gives.
 RUNNING = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}
-ALONG = ("softmax", "log_softmax", *RUNNING, "stack", *ENTRY_FUNCTIONS)
+SOFTMAXES = ("softmax", "log_softmax")
+ALONG = (*SOFTMAXES, *RUNNING, "stack", *ENTRY_FUNCTIONS)
 
 _REVERSED = " reversed"
 

@@ -136,7 +136,7 @@ class Factor(Opaque):
 
 @dataclass(frozen=True)
 class Lengthwise(Factor):
-    """A function that takes each row along one axis as a whole: a running reduction, or `sort`.
+    """A function of each whole row along one axis: a running reduction, `sort`, or for `derive` a softmax.
 
     `cumsum` may have a second operand, by which it multiplies the total so far before it adds a term. `sort`
     has two parts, the values and their positions, and keeps as many as the target has room for.
@@ -440,11 +440,18 @@ class Block:
         ]
         return targets
 
-    def running(self, function: str, values: Sequence[Expression], index: Index, is_reversed: bool) -> Load:
+    def running(
+        self,
+        function: str,
+        values: Sequence[Expression],
+        index: Index,
+        is_reversed: bool,
+        names: tuple[str, str] = ("t", "running"),
+    ) -> Load:
         """Add a running reduction of `values` along `index`, and read it back."""
         entry = free_indices([*values, index])
-        operands = tuple([self.define("t", entry, value) for value in values])
-        target = self.tensor("running", operands[0].shape, operands[0].dtype)
+        operands = tuple([self.define(names[0], entry, value) for value in values])
+        target = self.tensor(names[1], operands[0].shape, operands[0].dtype)
         axis = entry.index(index) - len(entry)
         self.statements.append(Lengthwise(target, function, 0, operands, axis, is_reversed))
         return Load(target, entry)

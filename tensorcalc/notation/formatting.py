@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce, Size
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
@@ -29,6 +31,8 @@ from tensorcalc.notation.ambiguity import find_doubts
 from tensorcalc.notation.suspicions import needs_its_prefix
 from tensorcalc.notation.words import CONSTANTS, unused_name
 from tensorcalc.notation.writer import Writer
+
+WIDEST_LINE = 100
 
 
 def format_expression(expression: Expression) -> str:
@@ -86,9 +90,22 @@ def _lines(
         clashing = {
             name for name in index_names(statement) if scalars[name] > (name in own) or name in counters
         }
-        lines.append(_format(statement, hidden, clashing, counters))
+        line = _format(statement, hidden, clashing, counters)
+        lines += _broken(line) if isinstance(statement, Assignment) else [line]
         scalars.update(2 * assigned_scalars(statement))
     return lines
+
+
+def _broken(line: str) -> list[str]:
+    """A long sum has a term to a line. A line that begins with a sign goes on with the one before."""
+    if len(line) <= WIDEST_LINE:
+        return [line]
+    starts, depth = [0], 0
+    for sign in re.finditer(r"[][()]|(?<= )[-+] ", line):
+        depth += (sign[0] in "[(") - (sign[0] in "])")
+        starts += [sign.start()] * (len(sign[0]) > 1 and not depth)
+    first, *others = [line[start:stop].rstrip() for start, stop in pairwise([*starts, len(line)])]
+    return [first, *[f"    {each}" for each in others]]
 
 
 def expressions_of(statement: Assignment) -> list[Expression]:

@@ -79,7 +79,8 @@ def julia_as_plain_text(text: str) -> str | None:
 
 def _as_plain_text(text: str) -> str | None:
     try:
-        return format_source(read_program(join_lines(clean(text)))).replace("\n", "; ")
+        lines = format_source(read_program(join_lines(clean(text))))
+        return re.sub(r"\n +(?=[-+] )", " ", lines).replace("\n", "; ")
     except Refusal:
         return None
 

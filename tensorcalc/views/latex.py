@@ -35,6 +35,7 @@ from tensorcalc.language.syntax import (
     Zeros,
     ZerosLike,
 )
+from tensorcalc.notation.formatting import WIDEST_LINE, format_statement
 
 # How tightly each form binds. A sum sign reaches over a product, but not over a `+`.
 _OR, _AND, _RELATION, _SUM, _SIGN, _PRODUCT, _POWER, _ATOM = range(8)
@@ -160,7 +161,7 @@ def _statement(
     writer = _Writer(statement)
     target = writer.text(Load(Tensor(statement.target), statement.subscripts))
     operator = _OPERATORS.get(statement.operator, r"\leftarrow")
-    right = writer.right_side()
+    right = writer.right_side(statement.operator != "^=" and len(format_statement(statement)) > WIDEST_LINE)
     notes = [
         f"{writer.text(each.start)} \\le {_name(each.index.name)} \\lt {writer.text(each.stop)}"
         for each in statement.clauses
@@ -185,12 +186,14 @@ class _Writer:
         self._reduced_value: _Piece | None = None
         self._pieces: dict[Expression, _Piece] = {}
 
-    def right_side(self) -> str:
+    def right_side(self, may_break: bool = False) -> str:
         statement = self._statement
         # Points that meet in one entry of the target are reduced too.
         indices = (*statement.scattered, *statement.reduced)
         value = self._reduction(statement.reduction, indices, statement.body)
         if statement.finaliser is None:
+            if may_break and not indices and build.is_call(statement.body, "add"):
+                return " \\\\\n&\\qquad {}".join(self._terms(statement.body.children))
             return value[0]
         self._reduced_value = value
         return self.text(statement.finaliser)
@@ -237,6 +240,16 @@ class _Writer:
         assert isinstance(node, Call)
         return self._call(node.function, node.arguments)
 
+    def _terms(self, terms: Sequence[Expression]) -> list[str]:
+        later = [
+            f"- {self.text(term.arguments[0], _SIGN)}"
+            if build.is_call(term, "negative")
+            else f"+ {self.text(term, _SIGN)}"
+            for term in terms[1:]
+        ]
+        # Brackets show that a sum sign ends before the next term.
+        return [self.text(terms[0], _PRODUCT if self._piece(terms[0])[1] == _SIGN else _SUM), *later]
+
     def _call(self, function: str, arguments: Sequence[Expression]) -> _Piece:
         first, last = arguments[0], arguments[-1]
         if function in _INFIX:
@@ -246,15 +259,7 @@ class _Writer:
             return self.text(first).join(_FENCES[function]), _ATOM
         match function:
             case "add":
-                terms = [
-                    f"- {self.text(term.arguments[0], _SIGN)}"
-                    if build.is_call(term, "negative")
-                    else f"+ {self.text(term, _SIGN)}"
-                    for term in arguments[1:]
-                ]
-                # Brackets show that a sum sign ends before the next term.
-                leading = self.text(first, _PRODUCT if self._piece(first)[1] == _SIGN else _SUM)
-                return " ".join([leading, *terms]), _SUM
+                return " ".join(self._terms(arguments)), _SUM
             case "multiply":
                 factors = [self.text(first, _SUM if _is_negative(first) else _PRODUCT)]
                 for factor in arguments[1:]:
