@@ -11,7 +11,7 @@ from pathlib import Path
 from tensorcalc.forks import LOADING
 
 #: Part of every key. The build reads the package's version from here.
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 #: For each kind of content. Beyond it, what was used longest ago goes.
 MOST_BYTES = 64 * 2**20
 
