@@ -5,7 +5,7 @@ ARGS ?=
 # The tests that `make test-arm` runs. They must need neither PyTorch nor JAX.
 ARM_TESTS ?= tests/targets/test_kernels.py tests/targets/test_elementary.py tests/targets/test_products.py tests/targets/test_threads.py
 
-.PHONY: example test test-arm lint benchmark fuzz-parser fuzz-programs fuzz-loops fuzz-large clean
+.PHONY: example test test-arm lint docs pictures benchmark fuzz-parser fuzz-programs fuzz-loops fuzz-large clean
 
 example: .venv-example/installed
 	.venv-example/bin/python examples/four_tensor_step.py
@@ -20,6 +20,13 @@ lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy --strict -p tensorcalc
+
+docs: .venv-docs/installed
+	.venv-docs/bin/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees $(ARGS) docs build/site
+
+pictures: .venv-test/installed
+	.venv-test/bin/python -m benchmarks.headline
+	.venv-test/bin/python docs/pictures.py $(ARGS)
 
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks $(ARGS)
@@ -37,7 +44,7 @@ fuzz-large: .venv-test/installed
 	.venv-test/bin/python -m tests.large $(ARGS)
 
 clean:
-	rm -rf .venv-example .venv-test .venv-arm .venv-lint .venv-benchmark .venv-fuzz build dist
+	rm -rf .venv-example .venv-test .venv-arm .venv-lint .venv-docs .venv-benchmark .venv-fuzz build dist
 
 .venv-arm/installed: pyproject.toml tests/make-arm-python
 	rm -rf .venv-arm

@@ -40,21 +40,72 @@ Gradients = dict[str, Any]
 
 
 def contract(source: str | Program, /, *inputs: Any, **keywords: Any) -> Any:
-    """The program's result; a tuple if it has several.
+    """Run a program on arrays.
 
-    >>> print(contract("y[i] := A[i,j]*x[j]", A=[[1, 2], [3, 4]], x=[1, 10]))
-    [21 43]
+    An index that a statement's left side lacks is summed. Plans are cached, so a repeated call is cheap.
+
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: The inputs in the order of `given`, or else of their first mention. Or one mapping from names
+            to inputs, which may have unused names too. Each is a number, a list, or an array, dense or
+            sparse.
+        **keywords: The inputs by name, and the options below. A keyword that names an input is that input.
+        optimize: How to order a product of many tensors: `"thorough"`, the name of one of opt_einsum's
+            searches, an optimiser object, or a path.
+        memory_limit: The most bytes to hold at once, beyond the inputs. By default, the machine's memory.
+        progress: `True` shows a bar during long searches, sliced runs and loops.
+        order: `"C"` asks for C-contiguous results. By default they have the cheapest layout.
+
+    Returns:
+        A new array of the inputs' library, or a tuple of them if the program has several results. An update
+        of an input, such as `y[i] += x[i]`, writes to that array if its library allows it, and returns it.
+
+    Raises:
+        ParseError: The text is malformed, or has two readings.
+        ShapeError: An array has the wrong number of axes, or lengths do not fit together.
+        InputError: An input or an option is missing, unknown or of the wrong kind, or a position in an index
+            array is out of range.
+        LimitError: The job is beyond a limit on size, memory or time.
+
+    Example:
+        >>> print(contract("y[i] := A[i,j]*x[j]", A=[[1, 2], [3, 4]], x=[1, 10]))
+        [21 43]
+        >>> contract("t := A[i,i]; (max) m[i] := A[i,j]; return t, m", [[1, 2], [3, 4]])
+        (np.int64(5), array([2, 4]))
     """
     return answer(requests.value, source if type(source) is str else as_parsed(source), inputs, keywords)
 
 
 def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
-    """The gradient to each input named by `wrt`; by default, to each that is used as a number.
+    """The gradients of a program's result, by reverse mode.
 
-    It is the gradient of `Re Σ conj(cotangent)*result`, and `cotangent` is all ones by default.
+    They are those of `Re Σ conj(cotangent)*result`: by default, of the sum of the result's entries. No input
+    is written to.
 
-    >>> contract_grad("s := x[i]^2", x=[1.0, 3.0])
-    {'x': array([2., 6.])}
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: The inputs by position, or one mapping, as for `contract`.
+        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
+            `order`.
+        cotangent: An array of the result's shape; all ones by default. For several results it is a tuple, in
+            which `None` stands for zero.
+        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
+            as positions or sizes.
+
+    Returns:
+        A dict from each name in `wrt` to its gradient, which has the input's shape and dtype. That of an
+        integer array is float64.
+
+    Raises:
+        InputError: `wrt` names something that is not an input.
+        ShapeError: A cotangent does not fit the shape of its result.
+        TensorCalcError: Whatever `contract` raises.
+
+    Example:
+        >>> contract_grad("s := x[i]^2", x=[1.0, 3.0])
+        {'x': array([2., 6.])}
+        >>> contract_grad("y[i] := a*x[i]", a=2.0, x=[1.0, 3.0], cotangent=[0.0, 1.0], wrt="x")
+        {'x': array([0., 2.])}
     """
     program = source if type(source) is str else as_parsed(source)
     gradients: Gradients = answer(requests.gradients, program, inputs, keywords)
@@ -64,8 +115,29 @@ def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gr
 def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Gradients]:
     """What `contract` and `contract_grad` return, with the forward work done once.
 
-    >>> value_and_grad("s := x[i]^2", x=[1.0, 3.0])
-    (np.float64(10.0), {'x': array([2., 6.])})
+    No input is written to. If the cotangent depends on the result, use `vjp`.
+
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: The inputs by position, or one mapping, as for `contract`.
+        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
+            `order`.
+        cotangent: An array of the result's shape; all ones by default. For several results it is a tuple, in
+            which `None` stands for zero.
+        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
+            as positions or sizes.
+
+    Returns:
+        The result, and a dict from each name in `wrt` to its gradient.
+
+    Raises:
+        InputError: `wrt` names something that is not an input.
+        ShapeError: A cotangent does not fit the shape of its result.
+        TensorCalcError: Whatever `contract` raises.
+
+    Example:
+        >>> value_and_grad("s := x[i]^2", x=[1.0, 3.0])
+        (np.float64(10.0), {'x': array([2., 6.])})
     """
     program = source if type(source) is str else as_parsed(source)
     both: tuple[Any, Gradients] = answer(requests.value_and_gradients, program, inputs, keywords)
@@ -78,9 +150,27 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
 
     That function keeps what it needs, so it can be called again, and after the inputs have changed.
 
-    >>> y, pullback = vjp("y[i] := x[i]^2", x=[1.0, 3.0])
-    >>> pullback([1.0, 0.5])
-    {'x': array([2., 3.])}
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: The inputs by position, or one mapping, as for `contract`.
+        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
+            `order`.
+        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
+            as positions or sizes.
+
+    Returns:
+        The result, and `pullback(cotangent)`, which returns what `contract_grad` would. For several results
+        it takes a tuple, in which `None` stands for zero.
+
+    Raises:
+        InputError: `wrt` names something that is not an input.
+        ShapeError: From the pullback, if a cotangent does not fit the shape of its result.
+        TensorCalcError: Whatever `contract` raises.
+
+    Example:
+        >>> y, pullback = vjp("y[i] := x[i]^2", x=[1.0, 3.0])
+        >>> pullback([1.0, 0.5])
+        {'x': array([2., 3.])}
     """
     with Invocation.of(as_parsed(source), inputs, keywords, ("wrt",)) as call:
         wrt, results = call.variables(call.options.get("wrt")), call.results
@@ -126,10 +216,27 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
 
 @entry_point
 def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Any]:
-    """The result, and its derivative along `tangents`, a mapping from names of inputs to arrays.
+    """The result, and its derivative along a direction, by forward mode.
 
-    >>> jvp("s := x[i]^2", x=[1.0, 3.0], tangents={"x": [0.0, 1.0]})
-    (np.float64(10.0), np.float64(6.0))
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: The inputs by position, or one mapping, as for `contract`.
+        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
+            `order`.
+        tangents: The direction, which is required: a mapping from names of inputs to arrays of their shapes.
+            An input that is left out, or mapped to `None`, is held fixed.
+
+    Returns:
+        The result, and its derivative, of the same shape. Each is a tuple if the program has several results.
+
+    Raises:
+        InputError: `tangents` is missing, or names something that is not an input.
+        ShapeError: A tangent does not fit the shape of its input.
+        TensorCalcError: Whatever `contract` raises.
+
+    Example:
+        >>> jvp("s := x[i]^2", x=[1.0, 3.0], tangents={"x": [0.0, 1.0]})
+        (np.float64(10.0), np.float64(6.0))
     """
     call = Invocation.of(as_parsed(source), inputs, keywords, ("tangents",))
     tangents = call.options.get("tangents")
@@ -168,10 +275,29 @@ def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradien
 
 @entry_point
 def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str, Gradients]:
-    """The second derivatives of one real scalar: `h[a][b]` has the shape `a.shape + b.shape`.
+    """The second derivatives of one real scalar.
 
-    >>> hessian("(*) s := x[i]", x=[2.0, 3.0])["x"]["x"].tolist()
-    [[0.0, 1.0], [1.0, 0.0]]
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: The inputs by position, or one mapping, as for `contract`.
+        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
+            `order`.
+        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
+            as positions or sizes.
+
+    Returns:
+        A dict of dicts, with the names in `wrt` as keys. The block `h[a][b]` has the shape `a.shape +
+        b.shape`.
+
+    Raises:
+        InputError: The program has several results, the result is complex, or `wrt` includes a complex or
+            sparse input or an unknown name.
+        ShapeError: The result is not a scalar.
+        TensorCalcError: Whatever `contract` raises.
+
+    Example:
+        >>> hessian("(*) s := x[i]", x=[2.0, 3.0])["x"]["x"].tolist()
+        [[0.0, 1.0], [1.0, 0.0]]
     """
     call, wrt = _real_call("hessian", source, inputs, keywords)
     with call:
@@ -205,7 +331,26 @@ def _real_call(
 
 @entry_point
 def compile(source: str | Program, /) -> Program:
-    """Parse `source` once, for calling many times or for storing."""
+    """Parse `source` once, to find mistakes early, to inspect it, or to store it.
+
+    It needs no arrays. Plans and machine code are made when the program is called.
+
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+
+    Returns:
+        A `Program`, which is `source` itself if that is one.
+
+    Raises:
+        ParseError: The text is malformed, or has two readings.
+        InputError: `source` is neither text nor a `Program`.
+        LimitError: The text is too long, or nested too deeply.
+
+    Example:
+        >>> norm = compile("n := x[i]^2 |> sqrt")
+        >>> norm.inputs, norm([3.0, 4.0])
+        (('x',), np.float64(5.0))
+    """
     return source if isinstance(source, Program) else Program(as_parsed(source))
 
 
@@ -213,10 +358,21 @@ def compile(source: str | Program, /) -> Program:
 def from_julia(text: str, /) -> Program:
     """What a `@tullio`, `@tensor`, `@tensoropt` or `@einsum` statement computes in Julia, on the same arrays.
 
-    Positions count from 1 there, in index arrays too. What has no exact translation is a `ParseError`.
+    Positions count from 1 there, in index arrays too.
 
-    >>> print(from_julia("@tullio y[i] := i * A[i,1]"))
-    y[i] := (i + 1) * A[i,0]
+    Args:
+        text: The statement as it stands in Julia, with its macro and any options.
+
+    Returns:
+        A `Program`, which prints as plain notation.
+
+    Raises:
+        ParseError: The text is malformed, or a part of it has no exact translation.
+        InputError: `text` is not a string.
+
+    Example:
+        >>> print(from_julia("@tullio y[i] := i * A[i,1]"))
+        y[i] := (i + 1) * A[i,0]
     """
     if not isinstance(text, str):
         raise InputError(f"`from_julia` takes text, not a {type(text).__name__}")
@@ -227,8 +383,20 @@ def from_julia(text: str, /) -> Program:
 def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = ()) -> Program:
     """The product of tensors `x0`, `x1`, … whose indices are given as lists of labels.
 
-    >>> print(network([[0, 1], [1]], [0])([[1, 2], [3, 4]], [1, 10]))
-    [21 43]
+    Args:
+        inputs: For each tensor, a label for each of its axes. Any hashable value is a label.
+        output: The labels of the result's axes; the others are summed. By default the result is a scalar.
+
+    Returns:
+        A `Program` that takes the tensors in the order of `inputs`.
+
+    Raises:
+        InputError: The arguments are not lists of labels, or `output` has a label that no tensor has.
+        LimitError: There are more than 100,000 tensors.
+
+    Example:
+        >>> print(network([[0, 1], [1]], [0])([[1, 2], [3, 4]], [1, 10]))
+        [21 43]
     """
     source = network_source(inputs, output)
     return Program(Parsed(source, format_source(source)))

@@ -26,12 +26,29 @@ from tensorcalc.views.explanation import Explanation, explain_plan
 
 @entry_point
 def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanation:
-    """The plan for these inputs, without running it. A tuple of ints stands for an array of that shape.
+    """The plan for these inputs, without running it.
 
-    With `grad=True` it is the plan of `value_and_grad` with a cotangent, for the inputs named by `wrt`.
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: As for `contract`, but a tuple of ints stands for an array of that shape: float64, unless the
+            program can use only integers or booleans there.
+        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
+            `order`.
+        grad: `True` gives the plan of `value_and_grad` with a cotangent.
+        wrt: With `grad=True`, the inputs to differentiate to, as for `value_and_grad`.
 
-    >>> explain("C[i,k] := A[i,j]*B[j,k]", A=(10, 20), B=(20, 30)).flops
-    6000
+    Returns:
+        A plan that prints as a table of steps. Its `flops` counts multiply-adds and points of loops, and
+        `peak_bytes` is the most memory held beyond the inputs. Its `path` is the order of the factors, to
+        pass as `optimize`, or `None` unless the program has exactly one product.
+
+    Raises:
+        InputError: `wrt` is given without `grad=True`, or a scalar that sets a range is given as a shape.
+        TensorCalcError: Whatever `contract` raises before it runs.
+
+    Example:
+        >>> explain("C[i,k] := A[i,j]*B[j,k]", A=(10, 20), B=(20, 30)).flops
+        6000
     """
     program = as_parsed(source)
     given, options = sort_arguments(program, inputs, keywords, ("grad", "wrt"))
@@ -84,13 +101,27 @@ def graph(
     grad: bool = False,
     view: str = "flow",
 ) -> Picture:
-    """A picture of the tensors and the statements that join them.
+    """A picture of the tensors and the statements that join them. It needs no arrays.
 
-    `between` keeps only what lies on paths between the tensors that it names. `grad=True` adds the
-    gradient's statements. `view="network"` draws each product as a tensor network instead.
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        between: Names of tensors, in any order. Only what lies on a path from one to another is kept.
+        grad: `True` adds the gradient's statements.
+        view: `"flow"` draws which statement reads which tensor, and `"network"` each product as a tensor
+            network.
 
-    >>> print(graph("y[i] := A[i,j]*x[j]"))  # doctest: +ELLIPSIS
-    digraph {...
+    Returns:
+        A picture, which a notebook shows. `str()` gives Graphviz DOT. `save(path)` writes `.dot`, or `.svg`
+        and `.png` if Graphviz is installed.
+
+    Raises:
+        ParseError: The text is malformed, or has two readings.
+        InputError: `view` is unknown, or `between` names something that is not a tensor of the program.
+        TensorCalcError: With `grad=True`, whatever `derive` raises.
+
+    Example:
+        >>> print(graph("y[i] := A[i,j]*x[j]"))  # doctest: +ELLIPSIS
+        digraph {...
     """
     if view not in ("flow", "network"):
         raise InputError(f"view must be 'flow' or 'network', not {view!r:.40}")

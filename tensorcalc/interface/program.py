@@ -18,16 +18,26 @@ from tensorcalc.views.latex import latex
 
 
 class Program:
-    """A parsed program, as `compile`, `network` and `derive` return it. Call it like `contract`.
+    """A parsed program, as `compile`, `network` and `derive` return it.
 
-    It is immutable, and `str()` gives text that parses back to it. A pickle holds that, and what is bound.
+    Call it like `contract`, with the same inputs, options, results and errors, or pass it to any function in
+    place of text. It is immutable, and `str()` gives text that parses back to it. A pickle holds that, and
+    what is bound.
 
-    >>> import tensorcalc as tc
-    >>> dot = tc.compile("s := x[i]*y[i]")
-    >>> dot.inputs, dot.outputs
-    (('x', 'y'), ('s',))
-    >>> print(dot([1, 2], y=[3, 4]))
-    11
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+
+    Raises:
+        ParseError: The text is malformed, or has two readings.
+        InputError: `source` is neither text nor a `Program`.
+
+    Example:
+        >>> import tensorcalc as tc
+        >>> dot = tc.compile("s := x[i]*y[i]")
+        >>> dot.inputs, dot.outputs
+        (('x', 'y'), ('s',))
+        >>> print(dot([1, 2], y=[3, 4]))
+        11
     """
 
     __slots__ = ("__weakref__", "_parsed")  # jax.jit refers to its function weakly
@@ -53,10 +63,20 @@ class Program:
     def bind(self, /, **constants: Any) -> Program:
         """The program with these inputs fixed. It holds copies, and does once what depends only on them.
 
-        >>> import tensorcalc as tc
-        >>> double = tc.compile("y[i] := A[i,j]*x[j]").bind(A=[[2, 0], [0, 2]])
-        >>> double.inputs, double([1, 3]).tolist()
-        (('x',), [2, 6])
+        Args:
+            **constants: The inputs to fix, by name. Later changes to these arrays do not reach the program.
+
+        Returns:
+            A `Program` of the inputs that are left. This one is unchanged.
+
+        Raises:
+            InputError: A name is not one of `inputs`, or a value is not an array of numbers.
+
+        Example:
+            >>> import tensorcalc as tc
+            >>> double = tc.compile("y[i] := A[i,j]*x[j]").bind(A=[[2, 0], [0, 2]])
+            >>> double.inputs, double([1, 3]).tolist()
+            (('x',), [2, 6])
         """
         if not constants:
             return self

@@ -24,7 +24,8 @@ def blocks(page, *languages):
 
 
 @every_page
-def test_python_blocks_run(page):
+def test_python_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the tutorial saves its plots
     namespace = {"__name__": "__main__"}
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     failures = []
@@ -37,6 +38,23 @@ def test_python_blocks_run(page):
             # The padding makes a traceback give the line's number in the page.
             exec(compile("\n" * offset + code, str(page), "exec"), namespace)
     assert not failures, "".join(failures)
+
+
+@pytest.mark.parametrize("name", [name for name in tc.__all__ if not name.endswith(("Error", "Warning"))])
+def test_docstrings_have_true_examples(name):
+    public = {each: getattr(tc, each) for each in tc.__all__}
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    failures = []
+    for session in doctest.DocTestFinder().find(public[name], name, module=False, globs=public):
+        runner.run(session, out=failures.append)
+    assert runner.tries
+    assert not failures, "".join(failures)
+
+
+def test_gallery_has_every_example():
+    gallery = (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
+    scripts = sorted((ROOT / "examples").glob("*.py"))
+    assert [script.name for script in scripts if f"(../examples/{script.name})" not in gallery] == []
 
 
 @every_page

@@ -48,10 +48,29 @@ def einsum(
 ) -> Any:
     """What `numpy.einsum` gives, with its arguments and its broadcasting and dtype rules, but never a view.
 
-    >>> einsum("...j,j", [[1, 2], [3, 4]], [1, 10])
-    array([21, 43])
-    >>> einsum([[1, 2], [3, 4]], [0, 1], [10], [1], [0], dtype=float)
-    array([30., 70.])
+    Args:
+        subscripts: A string such as `"ij,jk->ik"`. In the interleaved form, the first operand.
+        *operands: Dense arrays, of any library that `contract` takes. In the interleaved form, each is
+            followed by a list of its labels, and the result's labels may come last.
+        out: An array to write the result into. It may overlap an operand, and is unchanged after an error.
+        dtype: The type to compute in. By default, the common type of the operands.
+        order: The layout of a NumPy result: `"C"`, `"F"`, `"A"`, or `"K"`, which leaves it to the planner.
+        casting: The casts that are allowed: `"no"`, `"equiv"`, `"safe"`, `"same_kind"` or `"unsafe"`.
+        optimize: The name of a search, a path, or an optimiser. `None`, `False` and `True` all leave the
+            order to the planner.
+
+    Returns:
+        A new array, or `out` if it is given.
+
+    Raises:
+        TensorCalcError: The subscripts, shapes, types or options do not fit. It is also of the type that
+            NumPy raises.
+
+    Example:
+        >>> einsum("...j,j", [[1, 2], [3, 4]], [1, 10])
+        array([21, 43])
+        >>> einsum([[1, 2], [3, 4]], [0, 1], [10], [1], [0], dtype=float)
+        array([30., 70.])
     """
     if unknown:
         advice = "Its keywords are out, dtype, order, casting and optimize."
