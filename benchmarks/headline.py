@@ -36,21 +36,42 @@ def fresh_formulas(page: str) -> Bars:
     ]
 
 
-def whole_jobs(page: str) -> Bars:
-    """Each job with an empty cache, and HOTRG, whose ratio is in the prose."""
-    text = section(page, "Whole jobs")
-    jobs = [(re.split(r":|, \d", row[0])[0], float(row[2])) for row in first_table(text)]
-    hotrg = re.findall(r"`hotrg .*?a ratio of (\d+(?:\.\d+)?)", text, re.DOTALL)[0]
-    return [("HOTRG with its gradient, once compiled", float(hotrg)), *jobs]
+def warm_jobs(page: str) -> Bars:
+    frameworks = first_table(section(page, "Inside PyTorch and JAX"))
+    gpt2 = next(number for number, row in enumerate(frameworks) if row[0].startswith("distilgpt2"))
+    # This ratio is in the prose, and in no table.
+    hotrg = re.findall(r"`hotrg .*?a ratio of (\d+(?:\.\d+)?)", section(page, "Whole jobs"), re.DOTALL)[0]
+    return [
+        ("distilgpt2, against transformers", float(frameworks[gpt2][3])),
+        ("the same with all gradients", float(frameworks[gpt2 + 1][3])),
+        ("HOTRG with its gradient, against PyTorch", float(hotrg)),
+    ]
+
+
+def cold_jobs(page: str) -> Bars:
+    """Each job with an empty cache, without the sizes in its name."""
+    return [
+        (re.split(r":|, \d", row[0])[0], float(row[2])) for row in first_table(section(page, "Whole jobs"))
+    ]
+
+
+def figures() -> dict[str, Bars]:
+    page = (DOCS / "performance.md").read_text(encoding="utf-8")
+    return {
+        "Formulas that were not tuned on, once compiled": fresh_formulas(page),
+        "Whole jobs, once compiled": warm_jobs(page),
+        "Short jobs, with planning and compiling": cold_jobs(page),
+    }
 
 
 def draw(axes: Axes, title: str, bars: Bars) -> None:
     for row, (_, ratio) in enumerate(bars):
         axes.barh(row, ratio - 1, left=1, height=0.65, color="tab:blue" if ratio >= 1 else "tab:orange")
         offset, side = (4, "left") if ratio >= 1 else (-4, "right")
-        axes.annotate(
+        number = axes.annotate(
             f"{ratio:g}×", (ratio, row), (offset, 0), textcoords="offset points", ha=side, va="center"
         )
+        number.set_gid(f"ratio-{axes.get_subplotspec().num1}-{row}")  # a test reads these back
     axes.axvline(1, color="0.3", linewidth=0.8)
     axes.set_yticks(range(len(bars)), [label for label, _ in bars])
     axes.tick_params(axis="y", length=0)
@@ -59,13 +80,9 @@ def draw(axes: Axes, title: str, bars: Bars) -> None:
     axes.spines[["top", "right", "left"]].set_visible(False)
 
 
-def chart(page: str) -> Figure:
-    groups = {
-        "Formulas that were not tuned on, once compiled": fresh_formulas(page),
-        "Whole jobs, with planning and compiling": whole_jobs(page),
-    }
+def chart(groups: dict[str, Bars]) -> Figure:
     counts = [len(bars) for bars in groups.values()]
-    figure = Figure(figsize=(8.5, 1.2 + 0.24 * sum(counts)), layout="constrained")
+    figure = Figure(figsize=(9, 1.4 + 0.21 * sum(counts)), layout="constrained")
     panels = figure.subplots(len(groups), sharex=True, height_ratios=counts)
     for axes, (title, bars) in zip(panels, groups.items(), strict=True):
         draw(axes, title, bars)
@@ -73,7 +90,7 @@ def chart(page: str) -> Figure:
     # The axis is logarithmic, so that a loss looks as large as a win.
     axes.set_xscale("log")
     axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10])
-    axes.set_xlim(min(ratios) / 1.7, max(ratios) * 1.6)
+    axes.set_xlim(min(ratios) / 2.2, max(ratios) * 1.6)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel("our speed over the fastest peer's")
@@ -81,7 +98,7 @@ def chart(page: str) -> Figure:
 
 
 def main() -> None:
-    figure = chart((DOCS / "performance.md").read_text(encoding="utf-8"))
+    figure = chart(figures())
     # The same figures then give the same file.
     with rc_context({"svg.hashsalt": "tensorcalc", "svg.fonttype": "none"}):
         figure.savefig(DOCS / "images" / "speed.svg", metadata={"Date": None, "Creator": None})

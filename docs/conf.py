@@ -16,8 +16,8 @@ from sphinx.writers.html5 import HTML5Translator
 project = "tensorcalc"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_enable_extensions = ["dollarmath"]
+myst_fence_as_directive = ["math"]
 myst_heading_anchors = 3
-smartquotes = False
 default_role = "code"
 autodoc_typehints = "none"
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import tensorcalc as tc
+from benchmarks import headline
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,6 +50,13 @@ def test_docstrings_have_true_examples(name):
         runner.run(session, out=failures.append)
     assert runner.tries
     assert not failures, "".join(failures)
+
+
+def test_chart_of_speed_has_the_present_figures():
+    picture = (ROOT / "docs" / "images" / "speed.svg").read_text(encoding="utf-8")
+    drawn = re.findall(r'id="ratio-[^"]*">\s*<text[^>]*>([\d.]+)×<', picture)
+    written = [ratio for bars in headline.figures().values() for _, ratio in bars]
+    assert list(map(float, drawn)) == written, "Draw it again: python -m benchmarks.headline"
 
 
 def test_gallery_has_every_example():
