@@ -30,9 +30,9 @@ def tutorial() -> None:
     names["picture"].save(IMAGES / "tutorial-gradient.svg")
 
 
-def plotted(example: str, *options: str) -> None:
+def plotted(example: str) -> None:
     output = IMAGES / f"{example}.png"
-    subprocess.run([sys.executable, EXAMPLES / f"{example}.py", *options, "--output", output], check=True)
+    subprocess.run([sys.executable, EXAMPLES / f"{example}.py", "--output", output], check=True)
 
 
 def graphed(example: str, program: str, **options: Any) -> None:
@@ -43,7 +43,10 @@ def graphed(example: str, program: str, **options: Any) -> None:
 
 PICTURES: dict[str, Callable[[], None]] = {
     "tutorial": tutorial,
-    "hotrg": partial(plotted, "hotrg"),
+    **{
+        name: partial(plotted, name)
+        for name in ("waves", "hidden_markov", "gaussian_process", "hotrg", "ipeps")
+    },
     "dmrg": partial(graphed, "dmrg", "APPLY", view="network"),
     "torch_layer": partial(graphed, "torch_layer", "RadialBasis.formula"),
     "diagonal_embedding": partial(graphed, "diagonal_embedding", "embedding"),
