@@ -90,7 +90,7 @@ def chart(groups: dict[str, Bars]) -> Figure:
     # The axis is logarithmic, so that a loss looks as large as a win.
     axes.set_xscale("log")
     axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10])
-    axes.set_xlim(min(ratios) / 2.2, max(ratios) * 1.6)
+    axes.set_xlim(min(ratios) / 2.2, max(ratios) * 1.9)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel("our speed over the fastest peer's")
