@@ -31,8 +31,9 @@ def findings(output):
 
 
 def test_every_example_has_a_test():
+    tests = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("test_*.py"))
     for path in (ROOT / "examples").glob("*.py"):
-        assert f"test_{path.stem}" in globals()
+        assert f"def test_{path.stem}" in tests
 
 
 def test_four_tensor_step():
