@@ -192,7 +192,9 @@ def input_types(
         if not shape:
             decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
             if decides_type or name in program.usage.static:
-                value = framework.number(name, passed if framework.is_weak(passed) else array, dtype)
+                # An integer too large for 64 bits has become a float, perhaps an infinite one.
+                is_exact = framework.is_weak(passed) and (name not in integers or dtype.kind != "f")
+                value = framework.number(name, passed if is_exact else array, dtype)
                 is_size = is_open and not decides_type and dtype == INTEGER and value >= LEAST
                 sizes += [value] * is_size
         elif is_open:

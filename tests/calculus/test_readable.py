@@ -24,7 +24,7 @@ NORM = (
             g,
             (g - g.mean(1, keepdims=True) - c * (g * c).mean(1, keepdims=True) / s**2) / s,
             "mean[",
-            10,
+            11,
         ),
     ],
     ids=["softmax", "logsumexp", "layer norm"],

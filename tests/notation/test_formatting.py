@@ -92,7 +92,7 @@ def test_a_repeating_index_is_kept_apart_from_a_local_one():
     ids=["sum", "product", "statements", "deepest"],
 )
 def test_long_programs(text):
-    assert printed(text) == text
+    assert printed(text) == text.replace(" + ", "\n    + ")
 
 
 def test_a_long_network():
