@@ -11,6 +11,7 @@ from tensorcalc.binding.bind import Bound, bind
 from tensorcalc.binding.environment import InputType
 from tensorcalc.binding.usage import Usage, survey
 from tensorcalc.calculus.checkpoints import with_tape_limit
+from tensorcalc.calculus.independence import check_independent
 from tensorcalc.calculus.modes import jacobians, with_gradients_of_sum, with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.forks import cached_property
@@ -106,6 +107,8 @@ class Lineage(NamedTuple):
     zeros: tuple[int, ...] | None = None
     #: The places of the inputs whose work has been split off.
     constants: tuple[int, ...] = ()
+    #: For a Jacobian: how many leading axes are a batch.
+    batch: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +162,12 @@ def ordered(program: Parsed, types: Types, optimize: Optimize) -> Ordered:
 
 @by_kind
 def job(
-    program: Ordered, goal: Goal, wrt: tuple[str, ...], seeded: tuple[bool, ...] | None, options: Options
+    program: Ordered,
+    goal: Goal,
+    wrt: tuple[str, ...],
+    seeded: tuple[bool, ...] | None,
+    options: Options,
+    batch: int = 0,
 ) -> Job:
     """The work for `goal`. `seeded` says which results get a cotangent; None means all ones."""
     routine = program.routine if goal == "value" else program.results
@@ -170,7 +178,8 @@ def job(
     if goal == "jvp":
         routine = with_tangents(routine, variables)
     elif goal == "jacobian":
-        routine = jacobians(routine, variables)
+        check_independent(program.bound.routine, wrt, batch)
+        routine = jacobians(routine, variables, batch)
     elif goal != "value" and seeded is None:
         routine = with_gradients_of_sum(routine, variables)
     elif seeded is not None:
@@ -183,7 +192,7 @@ def job(
     if goal == "hessian":
         routine = jacobians(reordered(routine), variables)
     check_shapes(routine)
-    budget, lineage = storage_budget(routine), Lineage(program, goal, wrt, seeded)
+    budget, lineage = storage_budget(routine), Lineage(program, goal, wrt, seeded, batch=batch)
     if goal in ("vjp", "lean vjp"):
         most_saved = options.most_saved if goal == "vjp" else 0
         forward, backward = split(

@@ -49,31 +49,40 @@ def _arbitrary(cotangent: Tensor) -> Expression:
     return build.cast(turned if cotangent.dtype.kind == "c" else build.call("cos", angle), cotangent.dtype)
 
 
-def jacobians(routine: Routine, wrt: Sequence[Tensor]) -> Routine:
-    """A routine that returns, for each output and then each of `wrt`, the output's derivatives to it."""
+def jacobians(routine: Routine, wrt: Sequence[Tensor], shared: int = 0) -> Routine:
+    """A routine that returns, for each output and then each of `wrt`, the output's derivatives to it.
+
+    The first `shared` axes of both are a batch of independent members, which the derivatives have once.
+    """
     block = Block.beside(routine)
     results: list[Tensor] = []
     for output in routine.outputs:
         single = Routine(routine.inputs, routine.statements, (output,))
         if size(output) <= sum(map(size, wrt)):
             full = with_gradients(single, wrt, cotangents_for(single))
-            results += _for_every_seed(Routine(full.inputs, full.statements, full.outputs[1:]), block)
+            for rows in _for_every_seed(full, shared, block):
+                entry, rank = axis_indices(rows.shape), len(output.shape) - shared
+                order = (*entry[rank : rank + shared], *entry[:rank], *entry[rank + shared :])
+                results.append(block.define(rows.name, order, Load(rows, entry)) if order != entry else rows)
             continue
         for tensor in wrt:
-            full = with_tangents(single, [tensor])
-            (columns,) = _for_every_seed(Routine(full.inputs, full.statements, full.outputs[1:]), block)
-            entry, rank = axis_indices(columns.shape), len(tensor.shape)
+            (columns,) = _for_every_seed(with_tangents(single, [tensor]), shared, block)
+            entry, rank = axis_indices(columns.shape), len(tensor.shape) - shared
             value = build.cast(Load(columns, entry), gradient_type(tensor.dtype))
             results.append(block.define(columns.name, (*entry[rank:], *entry[:rank]), value))
     return Routine(routine.inputs, tuple(block.statements), tuple(results))
 
 
-def _for_every_seed(linear: Routine, block: Block) -> list[Tensor]:
-    """Write `linear` into `block`, with each unit array in turn as its last input. Returns its outputs."""
+def _for_every_seed(full: Routine, shared: int, block: Block) -> list[Tensor]:
+    """Write `full` into `block`, with each unit array in turn as its last input. Returns its derivatives.
+
+    The unit arrays are repeated along the first `shared` axes.
+    """
+    linear = Routine(full.inputs, full.statements, full.outputs[1:])
     *inputs, seed = linear.inputs
-    batch, entry = batch_indices(linear, seed.shape), axis_indices(seed.shape)
-    conditions = [build.call("equal", *pair) for pair in zip(batch, entry, strict=True)]
-    units = Tensor(seed.name, (*seed.shape, *seed.shape), seed.dtype)
+    batch, entry = batch_indices(linear, seed.shape[shared:]), axis_indices(seed.shape)
+    conditions = [build.call("equal", *pair) for pair in zip(batch, entry[shared:], strict=True)]
+    units = Tensor(seed.name, (*seed.shape[shared:], *seed.shape), seed.dtype)
     identity = Define(units, (*batch, *entry), on_diagonal(conditions, build.constant(1, seed.dtype)))
     many = batched(linear, batch, {seed: units})
     return block.include(Routine(tuple(inputs), (identity, *many.statements), many.outputs))

@@ -160,10 +160,35 @@ def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradien
 
     >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0])["x"].tolist()
     [[2.0, 0.0], [0.0, 6.0]]
+
+    With `batch=n`, the first `n` axes of the result and of those inputs are a batch, and each member gets a
+    Jacobian of its own: the answer has those axes once. A program that may mix the members is refused.
+
+    >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0], batch=1)["x"].tolist()
+    [2.0, 6.0]
     """
-    call, wrt = _real_call("jacobian", source, inputs, keywords)
+    call, wrt = _real_call("jacobian", source, inputs, keywords, ("wrt", "batch"))
     with call:
-        return dict(zip(wrt, call.run(call.job("jacobian", wrt)), strict=True))
+        return dict(zip(wrt, call.run(call.job("jacobian", wrt, batch=_batch(call, wrt))), strict=True))
+
+
+def _batch(call: Invocation, wrt: Sequence[str]) -> int:
+    """The option `batch`, once the result and the inputs are known to share that many axes."""
+    given = call.options.get("batch")
+    if given is None:
+        return 0
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < 0:
+        raise InputError(f"batch must be a number of leading axes, such as 1, not {given!r:.40}")
+    batch, result, shape = int(given), call.program.source.outputs[0], call.results[0].lengths
+    if batch > len(shape):
+        raise ShapeError(f"batch={batch} is more axes than {result} has: its shape is {shape}")
+    for name in wrt:
+        if (own := call.inputs[name].lengths)[:batch] != shape[:batch]:
+            raise ShapeError(
+                f"with batch={batch}, the shape of {name} must start with {shape[:batch]}, but it is {own}",
+                advice=f"If all members share {name}, leave it out of wrt, and ask for it without batch.",
+            )
+    return batch
 
 
 @entry_point
@@ -185,9 +210,13 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
 
 
 def _real_call(
-    function: str, source: str | Program, inputs: Sequence[Any], keywords: Mapping[str, Any]
+    function: str,
+    source: str | Program,
+    inputs: Sequence[Any],
+    keywords: Mapping[str, Any],
+    options: Sequence[str] = ("wrt",),
 ) -> tuple[Invocation, tuple[str, ...]]:
-    call = Invocation.of(as_parsed(source), inputs, keywords, ("wrt",), keeps_results=False)
+    call = Invocation.of(as_parsed(source), inputs, keywords, options, keeps_results=False)
     names, wrt = call.program.source.outputs, call.variables(call.options.get("wrt"))
     if sparse := [name for name in wrt if name in call.entries]:
         advice = f"Leave {sparse[0]} out of wrt, or pass it as a dense array."

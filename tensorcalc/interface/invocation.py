@@ -120,8 +120,10 @@ class Invocation:
     def sparse_results(self) -> dict[int, SparseArray]:
         return {place: self.entries[name] for place, name in self.ordered.bound.sparse_results.items()}
 
-    def job(self, goal: Goal, wrt: tuple[str, ...] = (), seeded: tuple[bool, ...] | None = None) -> Job:
-        return pipeline.job(self.ordered, goal, wrt, seeded, self.planning)
+    def job(
+        self, goal: Goal, wrt: tuple[str, ...] = (), seeded: tuple[bool, ...] | None = None, batch: int = 0
+    ) -> Job:
+        return pipeline.job(self.ordered, goal, wrt, seeded, self.planning, batch)
 
     def runner(self, work: Job, arrays: Sequence[Array]) -> Runner:
         run = runner_in(self.framework, work, arrays, self.program, self.constant_places)

@@ -48,7 +48,7 @@ class Resolved:
 
 
 def recipe_of(lineage: Lineage, options: Options) -> str:
-    (program, goal, wrt, seeded, zeros, constants), optimize = lineage, options.optimize
+    (program, goal, wrt, seeded, zeros, constants, batch), optimize = lineage, options.optimize
     _originals[program.program.text] = program.program
     if callable(optimize):
         _originals[id(optimize)] = optimize
@@ -60,7 +60,7 @@ def recipe_of(lineage: Lineage, options: Options) -> str:
         # It keeps PyTorch's caches from serving graphs of another version, which saved other intermediates.
         "version": VERSION,
     }
-    recipe = json.dumps(call, default=lambda dtype: dtype.name)
+    recipe = json.dumps(call | ({"batch": batch} if batch else {}), default=lambda dtype: dtype.name)
     recipe = recipe if zeros is None else then(recipe, "backward", zeros)
     return then(recipe, "folded", constants) if constants else recipe
 
@@ -104,7 +104,8 @@ def _call(call: dict[str, Any], sizes: Sizes) -> Resolved:
     guards.ranges = {formula: own for formula, own in guards.ranges.items() if own != (-math.inf, math.inf)}
     goal, wrt, seeded = _as_tuples(call["goal"])
     with at_sizes(own):
-        job = pipeline.job(pipeline.ordered(program, types, options.optimize), goal, wrt, seeded, options)
+        ordered = pipeline.ordered(program, types, options.optimize)
+        job = pipeline.job(ordered, goal, wrt, seeded, options, call.get("batch", 0))
     return Resolved(job, own, places, lambda *sizes: checker(guards)(*sizes))
 
 

@@ -1,0 +1,1 @@
+"""The evals of GradBench, which include those of ADBench, written from their mathematics."""

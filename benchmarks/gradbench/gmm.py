@@ -1,0 +1,65 @@
+"""The log posterior of a mixture of Gaussians with a Wishart prior, and its gradient.
+
+The factor of each precision matrix has the diagonal `exp(q)`, and the columns of `lower` below it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from benchmarks.cases import OURS
+from benchmarks.gradbench.problem import Inputs, Problem, is_torch, our_gradient, their_gradient
+from benchmarks.peers import load_jax
+
+SOURCE = """
+Q[k,a,b] := where(a > b, lower[k,place[a,b]], where(a == b, exp(q[k,a]), 0))
+z[n,k,a] := Q[k,a,b]*(x[n,b] - mu[k,b])
+fit[n] := logsumexp[k](alpha[k] + sum[a](q[k,a]) - sum[a](z[n,k,a]^2)/2)
+prior := gamma^2/2*sum[k,a,b](Q[k,a,b]^2) - m*sum[k,a](q[k,a])
+L := constant + sum[n](fit[n]) - size(x, 0)*logsumexp[k](alpha[k]) - prior
+"""
+
+
+def draw(random: np.random.Generator, d: int, k: int, n: int) -> Inputs:
+    gamma, m = 1.0, 0.0
+    columns, rows = np.triu_indices(d, 1)
+    place = np.zeros((d, d), int)
+    place[rows, columns] = np.arange(len(rows))
+    freedom = d + m + 1
+    log_gamma = d * (d - 1) / 4 * math.log(math.pi) + sum(math.lgamma((freedom - j) / 2) for j in range(d))
+    wishart = freedom * d * math.log(gamma / math.sqrt(2)) - log_gamma
+    return {
+        "alpha": random.standard_normal(k),
+        "mu": random.random((k, d)),
+        "q": random.standard_normal((k, d)),
+        "lower": random.standard_normal((k, len(rows))),
+        "place": place,
+        "x": random.standard_normal((n, d)),
+        "gamma": np.array(gamma),
+        "m": np.array(m),
+        "constant": np.array(k * wishart - n * d / 2 * math.log(2 * math.pi)),
+    }
+
+
+def objective(
+    xp: Any, alpha: Any, mu: Any, q: Any, lower: Any, place: Any, x: Any, gamma: Any, m: Any, constant: Any
+) -> Any:
+    logsumexp = xp.logsumexp if is_torch(xp) else load_jax().nn.logsumexp
+    factors = xp.tril(lower[:, place], -1) + xp.exp(q)[:, :, None] * xp.eye(len(place), dtype=q.dtype)
+    z = (x - mu[:, None]) @ factors.mT
+    fit = logsumexp((alpha + q.sum(1))[:, None] - (z * z).sum(2) / 2, 0)
+    prior = gamma**2 / 2 * (factors * factors).sum() - m * q.sum()
+    return constant + fit.sum() - len(x) * logsumexp(alpha, 0) - prior
+
+
+_WRT = "alpha", "mu", "q", "lower"
+PROBLEM = Problem(
+    "gmm",
+    draw,
+    [{"d": 10, "k": 25, "n": 1000}, {"d": 64, "k": 100, "n": 1000}],
+    "n",
+    {OURS: [SOURCE], "torch": [objective], "jax": [objective]},
+    our_gradient(*_WRT),
+    their_gradient(*_WRT),
+)
