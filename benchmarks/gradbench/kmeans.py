@@ -11,7 +11,10 @@ from benchmarks.gradbench.problem import Inputs, Problem, is_torch, transforms
 from benchmarks.peers import Function
 
 SOURCE = "cost := sum[i](min[j](sum[a]((P[i,a] - C[j,a])^2)))"
-EXPANDED = "cost := sum[i](sum[a](P[i,a]^2) + min[j](sum[a](C[j,a]^2) - 2*sum[a](P[i,a]*C[j,a])))"
+ASSIGNED = """
+nearest[i] := argmin[j](sum[a]((P[i,a] - C[j,a])^2))
+cost := (P[i,a] - C[nearest[i],a])^2
+"""
 
 
 def draw(random: np.random.Generator, k: int, n: int, d: int) -> Inputs:
@@ -27,6 +30,12 @@ def direct(xp: Any, P: Any, C: Any) -> Any:
 def expanded(xp: Any, P: Any, C: Any) -> Any:
     scores = (C * C).sum(1) - 2 * P @ C.T
     return (P * P).sum() + (scores.min(1).values if is_torch(xp) else scores.min(1)).sum()
+
+
+def assigned(xp: Any, P: Any, C: Any) -> Any:
+    fixed = C.detach() if is_torch(xp) else C
+    nearest = ((fixed * fixed).sum(1) - 2 * P @ fixed.T).argmin(1)
+    return ((P - C[nearest]) ** 2).sum()
 
 
 def our_step(source: str) -> Function:
@@ -57,7 +66,7 @@ PROBLEM = Problem(
     draw,
     [{"k": 100, "n": 10_000, "d": 8}, {"k": 1000, "n": 10_000, "d": 16}],
     "n",
-    {OURS: [SOURCE, EXPANDED], "torch": [expanded], "jax": [direct, expanded]},
+    {OURS: [SOURCE, ASSIGNED], "torch": [expanded, assigned], "jax": [direct, expanded, assigned]},
     our_step,
     their_step,
 )

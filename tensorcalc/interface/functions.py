@@ -17,7 +17,7 @@ from tensorcalc.calculus.as_text import derive_source
 from tensorcalc.errors import InputError, LimitError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.interface import requests
-from tensorcalc.interface.arguments import chosen_names, free_inputs, listed
+from tensorcalc.interface.arguments import chosen_names, free_inputs
 from tensorcalc.interface.constants import Fixed
 from tensorcalc.interface.entry import entry_point
 from tensorcalc.interface.invocation import (
@@ -154,7 +154,6 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
     )
 
 
-@entry_point
 def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
     """For each input in `wrt`, the derivatives of the one real result, of shape `result.shape + input.shape`.
 
@@ -167,28 +166,9 @@ def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradien
     >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0], batch=1)["x"].tolist()
     [2.0, 6.0]
     """
-    call, wrt = _real_call("jacobian", source, inputs, keywords, ("wrt", "batch"))
-    with call:
-        return dict(zip(wrt, call.run(call.job("jacobian", wrt, batch=_batch(call, wrt))), strict=True))
-
-
-def _batch(call: Invocation, wrt: Sequence[str]) -> int:
-    """The option `batch`, once the result and the inputs are known to share that many axes."""
-    given = call.options.get("batch")
-    if given is None:
-        return 0
-    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < 0:
-        raise InputError(f"batch must be a number of leading axes, such as 1, not {given!r:.40}")
-    batch, result, shape = int(given), call.program.source.outputs[0], call.results[0].lengths
-    if batch > len(shape):
-        raise ShapeError(f"batch={batch} is more axes than {result} has: its shape is {shape}")
-    for name in wrt:
-        if (own := call.inputs[name].lengths)[:batch] != shape[:batch]:
-            raise ShapeError(
-                f"with batch={batch}, the shape of {name} must start with {shape[:batch]}, but it is {own}",
-                advice=f"If all members share {name}, leave it out of wrt, and ask for it without batch.",
-            )
-    return batch
+    program = source if type(source) is str else as_parsed(source)
+    jacobians: Gradients = answer(requests.jacobians, program, inputs, keywords)
+    return jacobians
 
 
 @entry_point
@@ -198,7 +178,7 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
     >>> hessian("(*) s := x[i]", x=[2.0, 3.0])["x"]["x"].tolist()
     [[0.0, 1.0], [1.0, 0.0]]
     """
-    call, wrt = _real_call("hessian", source, inputs, keywords)
+    call, wrt = requests.real_call("hessian", as_parsed(source), inputs, keywords)
     with call:
         if shape := call.results[0].lengths:
             cause = (
@@ -207,29 +187,6 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
             raise ShapeError(cause, advice="Add a statement that reduces it to a loss.")
         blocks = iter(call.run(call.job("hessian", wrt)))
     return {first: {second: next(blocks) for second in wrt} for first in wrt}
-
-
-def _real_call(
-    function: str,
-    source: str | Program,
-    inputs: Sequence[Any],
-    keywords: Mapping[str, Any],
-    options: Sequence[str] = ("wrt",),
-) -> tuple[Invocation, tuple[str, ...]]:
-    call = Invocation.of(as_parsed(source), inputs, keywords, options, keeps_results=False)
-    names, wrt = call.program.source.outputs, call.variables(call.options.get("wrt"))
-    if sparse := [name for name in wrt if name in call.entries]:
-        advice = f"Leave {sparse[0]} out of wrt, or pass it as a dense array."
-        raise InputError(
-            f"{function} is dense, so it cannot be taken to the sparse {sparse[0]}", advice=advice
-        )
-    if len(names) > 1:
-        raise InputError(f"{function} needs one result, but the program returns {listed(names)}")
-    for name, tensor in [*[(name, call.inputs[name]) for name in wrt], (names[0], call.results[0])]:
-        if tensor.dtype.kind == "c":
-            advice = "Use vjp or jvp, or pass the real and imaginary parts as inputs of their own."
-            raise InputError(f"{function} is for real numbers, but {name} is complex", advice=advice)
-    return call, wrt
 
 
 @entry_point

@@ -1,4 +1,4 @@
-"""The calls that people repeat in loops: values, and gradients."""
+"""The calls that people repeat in loops: values, gradients and Jacobians."""
 
 from __future__ import annotations
 
@@ -8,6 +8,10 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
+from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.interface.arguments import listed
 from tensorcalc.interface.invocation import Invocation, cotangents_given, handed_back, packed
 from tensorcalc.interface.shortcuts import Request
 from tensorcalc.interface.sparse import as_sparse, cotangent_at_entries
@@ -90,3 +94,56 @@ def _gradients_of(goal: Goal, call: Invocation) -> Request:
 
 gradients = partial(_gradients, "gradient")
 value_and_gradients = partial(_gradients, "value and gradient")
+
+
+def jacobians(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
+    program = parsed(source) if isinstance(source, str) else source
+    call, wrt = real_call("jacobian", program, inputs, keywords, ("wrt", "batch"))
+
+    def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
+        return dict(zip(wrt, map(handed_back, outputs), strict=True))
+
+    with call:
+        return _request(call, call.job("jacobian", wrt, batch=_batch(call, wrt)), finish)
+
+
+def _batch(call: Invocation, wrt: Sequence[str]) -> int:
+    """The option `batch`, once the result and the inputs are known to share that many axes."""
+    given = call.options.get("batch")
+    if given is None:
+        return 0
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < 0:
+        raise InputError(f"batch must be a number of leading axes, such as 1, not {given!r:.40}")
+    batch, result, shape = int(given), call.program.source.outputs[0], call.results[0].lengths
+    if batch > len(shape):
+        raise ShapeError(f"batch={batch} is more axes than {result} has: its shape is {shape}")
+    for name in wrt:
+        if (own := call.inputs[name].lengths)[:batch] != shape[:batch]:
+            raise ShapeError(
+                f"with batch={batch}, the shape of {name} must start with {shape[:batch]}, but it is {own}",
+                advice=f"If all members share {name}, leave it out of wrt, and ask for it without batch.",
+            )
+    return batch
+
+
+def real_call(
+    function: str,
+    program: Parsed,
+    inputs: Sequence[Any],
+    keywords: Mapping[str, Any],
+    options: Sequence[str] = ("wrt",),
+) -> tuple[Invocation, tuple[str, ...]]:
+    call = Invocation.of(program, inputs, keywords, options, keeps_results=False)
+    names, wrt = call.program.source.outputs, call.variables(call.options.get("wrt"))
+    if sparse := [name for name in wrt if name in call.entries]:
+        advice = f"Leave {sparse[0]} out of wrt, or pass it as a dense array."
+        raise InputError(
+            f"{function} is dense, so it cannot be taken to the sparse {sparse[0]}", advice=advice
+        )
+    if len(names) > 1:
+        raise InputError(f"{function} needs one result, but the program returns {listed(names)}")
+    for name, tensor in [*[(name, call.inputs[name]) for name in wrt], (names[0], call.results[0])]:
+        if tensor.dtype.kind == "c":
+            advice = "Use vjp or jvp, or pass the real and imaginary parts as inputs of their own."
+            raise InputError(f"{function} is for real numbers, but {name} is complex", advice=advice)
+    return call, wrt

@@ -75,7 +75,7 @@ from tensorcalc.planning.windows import is_moving_window, window_strides, with_w
 
 _Order = tuple[Index, ...]
 _BATCH, _KEPT, _SUMMED = range(3)
-_SHORT_AXIS = 4
+_SHORT_AXIS, _FEW_COLUMNS = 4, 16
 
 
 def lay_out(routine: Routine, input_strides: Sequence[Strides], placing: Placing, carried: int = 0) -> Plan:
@@ -319,7 +319,7 @@ class _Layouts:
             axes = (
                 axes_in_memory(target, self.strides[statement.base])
                 if statement.base and follows_base
-                else None
+                else self._columns_first(statement)
             )
             self.strides[target] = dense_strides(target.lengths, axes)
         else:
@@ -328,6 +328,17 @@ class _Layouts:
             self.steps.append(OthersProduct(statement, product))
         else:
             self.steps.append(Pointwise((statement,)))
+
+    def _columns_first(self, scatter: Scatter) -> tuple[int, ...] | None:
+        """In a tile, a table that is filled a few columns at a time keeps each column together."""
+        target = scatter.target
+        if not self.placing.is_tile or target in self.in_c_order or target in self.routine.outputs:
+            return None
+        if covers(target, scatter.subscripts) or not all(
+            [linear(unwrapped(each)).is_affine for each in scatter.subscripts]
+        ):
+            return None
+        return tuple(sorted(range(len(target.shape)), key=lambda axis: target.lengths[axis] > _FEW_COLUMNS))
 
     def _loop_order(self, statement: Define) -> _Order:
         """Follow the data that the loop reads, unless a matrix product needs something else."""

@@ -83,7 +83,7 @@ def in_tiles(
     routine: Routine, group: TiledGroup, strides: Mapping[Tensor, Strides], threads: int = 1
 ) -> TileLength:
     """The best length of a tile. `routine` is the group's, as it will be fused."""
-    axes, length = group.axes, max(2, typical(group.length))
+    axes, length = _cut_axes(routine, group), max(2, typical(group.length))
     moved = [pair for statement in routine.statements for pair in _touched(statement).items()]
     cut, whole = (
         sum([count for tensor, count in moved if (tensor in axes) == side]) for side in (True, False)
@@ -133,6 +133,16 @@ def in_tiles(
             yield TileLength((arithmetic + idle + cut * rate + crossing + again) * (1 + waiting), chunk)
 
     return min(choices())
+
+
+def _cut_axes(routine: Routine, group: TiledGroup) -> dict[Tensor, int]:
+    """Fusing stores costly terms in new tensors, and a tile has only a piece of those too."""
+    axes, cut = group.axes, set(group.inside.values())
+    old = {each.target for each in group.inside}
+    for statement in [each for each in routine.statements if each.target not in old]:
+        if places := [axis for axis, index in enumerate(statement.indices) if index in cut]:
+            axes[statement.target] = places[0]
+    return axes
 
 
 def _slowness(tensor: Tensor, axis: int, chunk: int, strides: Mapping[Tensor, Strides]) -> float:
