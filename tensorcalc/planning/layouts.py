@@ -424,7 +424,12 @@ class _Layouts:
             plain = rebuild(statement.body, [build.multiply(pair.left, pair.right)])
             self.add_product(replace(statement, body=plain), replace(pair, guarded=False))
             if statement.target.dtype.kind in "fc":
-                self.steps.append(Redo(statement, all_finite(statement.target)))
+                is_right = all_finite(statement.target)
+                # Beside our threads, BLAS would wake its own for this one pass.
+                if self.placing.is_tile or (self.placing.has_threads and not self.placing.has_blas):
+                    is_right = Load(self.block.define("finite", (), is_right))
+                    self.add_all(self.block.statements[-1:])
+                self.steps.append(Redo(statement, is_right))
             return
         assert isinstance(pair.left, Load)
         assert isinstance(pair.right, Load)
