@@ -82,7 +82,7 @@ def _sums_integers(kernel):
 
 
 _ROUTES = {
-    "one brief call": Route("small products", "targets.cpu.driver.Executable.at"),
+    "one brief call": Route("small products", "targets.cpu.driver.Executable.__call__"),
     "BLAS": _product("products", lambda pair, *_: not pair.batch),
     "BLAS, batched": _product("products", lambda pair, *_: pair.batch),
     "BLAS, looped": _product("looped products", _is_looped),
