@@ -17,7 +17,7 @@ from tensorcalc.calculus.as_text import derive_source
 from tensorcalc.errors import InputError, LimitError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.interface import requests
-from tensorcalc.interface.arguments import chosen_names, free_inputs, listed
+from tensorcalc.interface.arguments import chosen_names, free_inputs
 from tensorcalc.interface.constants import Fixed
 from tensorcalc.interface.entry import entry_point
 from tensorcalc.interface.invocation import (
@@ -261,16 +261,21 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
     )
 
 
-@entry_point
 def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
     """For each input in `wrt`, the derivatives of the one real result, of shape `result.shape + input.shape`.
 
     >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0])["x"].tolist()
     [[2.0, 0.0], [0.0, 6.0]]
+
+    With `batch=n`, the first `n` axes of the result and of those inputs are a batch, and each member gets a
+    Jacobian of its own: the answer has those axes once. A program that may mix the members is refused.
+
+    >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0], batch=1)["x"].tolist()
+    [2.0, 6.0]
     """
-    call, wrt = _real_call("jacobian", source, inputs, keywords)
-    with call:
-        return dict(zip(wrt, call.run(call.job("jacobian", wrt)), strict=True))
+    program = source if type(source) is str else as_parsed(source)
+    jacobians: Gradients = answer(requests.jacobians, program, inputs, keywords)
+    return jacobians
 
 
 @entry_point
@@ -299,7 +304,7 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
         >>> hessian("(*) s := x[i]", x=[2.0, 3.0])["x"]["x"].tolist()
         [[0.0, 1.0], [1.0, 0.0]]
     """
-    call, wrt = _real_call("hessian", source, inputs, keywords)
+    call, wrt = requests.real_call("hessian", as_parsed(source), inputs, keywords)
     with call:
         if shape := call.results[0].lengths:
             cause = (
@@ -308,25 +313,6 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
             raise ShapeError(cause, advice="Add a statement that reduces it to a loss.")
         blocks = iter(call.run(call.job("hessian", wrt)))
     return {first: {second: next(blocks) for second in wrt} for first in wrt}
-
-
-def _real_call(
-    function: str, source: str | Program, inputs: Sequence[Any], keywords: Mapping[str, Any]
-) -> tuple[Invocation, tuple[str, ...]]:
-    call = Invocation.of(as_parsed(source), inputs, keywords, ("wrt",), keeps_results=False)
-    names, wrt = call.program.source.outputs, call.variables(call.options.get("wrt"))
-    if sparse := [name for name in wrt if name in call.entries]:
-        advice = f"Leave {sparse[0]} out of wrt, or pass it as a dense array."
-        raise InputError(
-            f"{function} is dense, so it cannot be taken to the sparse {sparse[0]}", advice=advice
-        )
-    if len(names) > 1:
-        raise InputError(f"{function} needs one result, but the program returns {listed(names)}")
-    for name, tensor in [*[(name, call.inputs[name]) for name in wrt], (names[0], call.results[0])]:
-        if tensor.dtype.kind == "c":
-            advice = "Use vjp or jvp, or pass the real and imaginary parts as inputs of their own."
-            raise InputError(f"{function} is for real numbers, but {name} is complex", advice=advice)
-    return call, wrt
 
 
 @entry_point
