@@ -77,8 +77,9 @@ def _callback(job: Job) -> Callable[..., None]:
             for each, own in zip(buffers, routine.inputs, strict=True)
         ]
         wanted = list(zip(map(np.asarray, results), routine.outputs, strict=True))
+        # A loop that stops early leaves part of its tape unwritten, and that part has to fit too.
         outputs = [
-            each if each.dtype == own.dtype else np.empty(each.shape, own.dtype) for each, own in wanted
+            each if each.dtype == own.dtype else np.zeros(each.shape, own.dtype) for each, own in wanted
         ]
         run([each.ctypes.data for each in (*inputs, *outputs)])
         for output, (each, own) in zip(outputs, wanted, strict=True):
