@@ -264,14 +264,28 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
 def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
     """For each input in `wrt`, the derivatives of the one real result, of shape `result.shape + input.shape`.
 
-    >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0])["x"].tolist()
-    [[2.0, 0.0], [0.0, 6.0]]
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`.
+        *inputs: The inputs by position, or one mapping, as for `contract`.
+        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
+            `order`.
+        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
+            as positions or sizes.
+        batch: How many leading axes of the result and of those inputs are a batch. Each member then gets a
+            Jacobian of its own, and the answer has those axes once.
 
-    With `batch=n`, the first `n` axes of the result and of those inputs are a batch, and each member gets a
-    Jacobian of its own: the answer has those axes once. A program that may mix the members is refused.
+    Returns:
+        A dict, with the names in `wrt` as keys.
 
-    >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0], batch=1)["x"].tolist()
-    [2.0, 6.0]
+    Raises:
+        InputError: There are several results, an array is complex, or the program may mix the members.
+        ShapeError: The shapes do not fit the program, or `batch`.
+
+    Example:
+        >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0])["x"].tolist()
+        [[2.0, 0.0], [0.0, 6.0]]
+        >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0], batch=1)["x"].tolist()
+        [2.0, 6.0]
     """
     program = source if type(source) is str else as_parsed(source)
     jacobians: Gradients = answer(requests.jacobians, program, inputs, keywords)
@@ -394,11 +408,24 @@ def derive(
 ) -> Program:
     """The gradient as a program. It takes the inputs, then `dM` for each result `M`, and returns each `dT`.
 
-    >>> print(derive("C[i,k] := A[i,j]*B[j,k]"))
-    given real A, B, dC
-    dA[i,j] := dC[i,k] * B[j,k]
-    dB[j,k] := A[i,j] * dC[i,k]
-    return dA, dB
+    Args:
+        source: Text in the notation, an einsum string, or a `Program`. No arrays are needed.
+        wrt: The name or names of the inputs to differentiate to. By default, each that is used as a number.
+        complex: Whether the formula has to hold for complex inputs too, which adds the conjugates.
+
+    Returns:
+        A `Program`, which can be printed, called, and derived again.
+
+    Raises:
+        ParseError: The text is malformed.
+        InputError: `wrt` names no input, or the gradient cannot be written without knowing the shapes.
+
+    Example:
+        >>> print(derive("C[i,k] := A[i,j]*B[j,k]"))
+        given real A, B, dC
+        dA[i,j] := dC[i,k] * B[j,k]
+        dB[j,k] := A[i,j] * dC[i,k]
+        return dA, dB
     """
     program = as_parsed(source)
     usage, inputs = program.usage, free_inputs(program)
