@@ -210,13 +210,13 @@ def test_batches_of_small_matrices_from_panels(seed, monkeypatch):
     monkeypatch.setattr(scheduling, "host", lambda: MACHINES[seed % 3])
     monkeypatch.setattr("tensorcalc.planning.layouts.prefers_a_loop", lambda *_: True)
     monkeypatch.setattr("tensorcalc.planning.patterns.LEAST_OWN_POINTS", 2**62)
-    every_tiling, filled = tiling._tilings, []
+    every_tiling, filled = tiling.tilings, []
 
     def those_with_panels(work, machine):
         tilings = list(every_tiling(work, machine))
         return [each for each in tilings if each.panels] or tilings
 
-    monkeypatch.setattr(tiling, "_tilings", those_with_panels)
+    monkeypatch.setattr(tiling, "tilings", those_with_panels)
     monkeypatch.setattr(emit, "with_panels", lambda *each: filled.append(each) or panels.with_panels(*each))
     random = np.random.default_rng(seed)
     dtype = ["float64", "float32", "complex128", "int64"][seed % 4]
