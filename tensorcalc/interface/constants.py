@@ -100,10 +100,10 @@ def constants_for_call(program: Parsed) -> Mapping[str, Any]:
     if not isinstance(program, Fixed):
         return {}
     if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
-        for name in [
-            name for name, each in program.copies.items() if hasattr(each, "layout") and is_sparse(each)
-        ]:
-            raise InputError(f"{name} is a sparse tensor, which no graph can hold", advice="Use to_dense().")
+        for name, each in program.copies.items():
+            if hasattr(each, "layout") and is_sparse(each):
+                cause = f"{name} is a sparse tensor, which no graph can hold"
+                raise InputError(cause, advice="Use to_dense().")
         return {
             name: program.constants[name] if is_sparse(each) else each
             for name, each in program.copies.items()
