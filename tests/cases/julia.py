@@ -69,6 +69,8 @@ CONTRACTIONS = [
     ("@tensor order=(c, b) D[a, a'] := A[a, b] * B[b, c] * C[c, a′]", "ab,bc,cd", "ABC"),
     ("@tensor D[a, c] := conj(A)[b, a] * B[b, c]", "ba,bc", "aB"),
     ("@tensor D[a, c] := A'[a, b] * conj(B[b, c])", "ba,bc", "ab"),
+    ("@tensor D[a, c] := adjoint.(A)[a, b] * transpose.(B)[b, c]", "ab,bc", "aB"),
+    ("@tullio D[a, c] := adjoint.(A)[a, b] * transpose.(B)[b, c]", "ab,bc", "aB"),
     ("@tensoropt (a=>χ, b=>χ^2) D[a, c] := A[a, b] * B[b, c]", "ab,bc", "AB"),
     ("@tensor begin\n  X[a, c] := A[a, b] * B[b, c]\n  t = X[a, c] * C[c, a]\nend", "ab,bc,ca", "ABC"),
     ("@tensor D[a, b] := A[c, c] * tensorscalar(B[c, c]) * C[a, b]", "cc,dd,ab", "ABC"),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tensorcalc.notation.julia.syntax import (
     Part,
     Pasted,
+    function_of,
     index_name,
     kind_of,
     operands_of,
@@ -125,14 +126,13 @@ class _Contraction:
 
     def _load(self, array: Part, labels: Sequence[str]) -> _Open:
         array, parts = unbracketed(array), operands_of(unbracketed(array))
-        function = word_of(parts[0]) if kind_of(array) in ("call", "broadcast") and len(parts) == 2 else ""
-        function = "adjoint" if kind_of(array) == "prime" else function
+        function = function_of(array)
         if function in ("adjoint", "transpose") and len(labels) == 2:
             inner = self._load(parts[-1], labels[::-1]).text
             return _Open(f"conj({inner})" if function == "adjoint" else inner, labels)
         if function in ("adjoint", "transpose"):
             raise self.pasted.refusal(array, "only a matrix has an adjoint or a transpose", "Use `conj`.")
-        if function in ("conj", "real", "imag") or (function and kind_of(array) == "broadcast"):
+        if function.endswith("."):
             return _Open(
                 ValueWriter(self.pasted, lambda _: None).applied(
                     parts[0], [self._load(parts[1], labels).text]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tensorcalc.notation.julia.syntax import (
     Part,
     Pasted,
+    function_of,
     index_name,
     kind_of,
     operands_of,
@@ -204,13 +205,12 @@ class _Loops:
 
     def _load(self, array: Part, subscripts: Sequence[Part]) -> str:
         parts = operands_of(array)
-        function = word_of(parts[0]) if kind_of(array) in ("call", "broadcast") and len(parts) == 2 else ""
-        function = "adjoint" if kind_of(array) == "prime" else function
+        function = function_of(array)
         if function in ("adjoint", "transpose") and len(subscripts) == 2:
             return ("conj({})" if function == "adjoint" else "{}").format(
                 self._load(parts[-1], subscripts[::-1])
             )
-        if function in ("conj", "real", "imag") or (function and kind_of(array) == "broadcast"):
+        if function.endswith("."):
             return self._writer.applied(parts[0], [self._load(parts[1], subscripts)])
         if word_of(array) in self.variables:
             raise self.pasted.refusal(array, "a block's variable has to be a number")

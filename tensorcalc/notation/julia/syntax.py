@@ -98,6 +98,15 @@ def operands_of(part: Part) -> list[Part]:
     return [each for each in part.children if isinstance(each, Tree)]
 
 
+def function_of(array: Part) -> str:
+    """That of an array written `f(A)`, `f.(A)` or `A'`; or nothing. An entrywise one ends in a dot."""
+    if kind_of(array) == "prime":
+        return "adjoint"
+    parts = operands_of(array)
+    name = word_of(parts[0]) if kind_of(array) in ("call", "broadcast") and len(parts) == 2 else ""
+    return name + "." * bool(name and (kind_of(array) == "broadcast" or name in ("conj", "real", "imag")))
+
+
 def unbracketed(part: Part) -> Part:
     while kind_of(part) == "bracketed":
         part = part.children[0]
