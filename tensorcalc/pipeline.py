@@ -37,6 +37,8 @@ from tensorcalc.planning.sparse.lowering import with_stored_entries
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.stencils import with_shifts_gathered
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
+from tensorcalc.planning.tiles.ensembles import with_ensembles_in_tiles
+from tensorcalc.planning.tiles.keeping import with_costly_terms_kept_in_cache
 from tensorcalc.planning.tiles.tiling import tiled
 
 #: A lean vjp keeps no intermediates for its backward pass.
@@ -235,6 +237,7 @@ def planned(work: Job, strides: Sequence[Strides], target: Target) -> Plan:
         in_tiles = tiled(work.lowered, known, work.budget, target)
         plain = in_tiles or fused_for(work, target)
         routine = verified(with_shifts_gathered(plain), "with_shifts_gathered")
+        routine = verified(with_ensembles_in_tiles(routine, target), "with_ensembles_in_tiles")
         if (in_tiles or routine is not plain) and fits(plan := lay_out(routine, strides, placing), routine):
             return plan
     routine = fused_for(work, target)
@@ -246,7 +249,9 @@ def planned(work: Job, strides: Sequence[Strides], target: Target) -> Plan:
 @by_kind
 def fused_for(work: Job, target: Target) -> Routine:
     routine = fused(work.lowered, work.budget, target)
-    return with_small_terms_shared(routine) if target.compiles and not work.options.memory_limit else routine
+    if not target.compiles or work.options.memory_limit:
+        return routine
+    return verified(with_costly_terms_kept_in_cache(with_small_terms_shared(routine)), "keeping")
 
 
 def plan_for(work: Job, layouts: Sequence[Layout], first_size: int, target: Target) -> tuple[Plan, Target]:

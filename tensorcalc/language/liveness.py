@@ -75,9 +75,13 @@ def _measured(statement: Statement) -> list[str]:
     inner = []
     if isinstance(statement, Scan):
         extents.append(statement.recurrence.stepping.length)
-        body = statement.recurrence.body
-        own = {tensor.name for tensor in body.tensors}
-        inner = [name for each in body.statements for name in _measured(each) if name not in own]
+        inner = _measured_outside(statement.recurrence)
     unknown = walk(*[extent for extent in extents if not isinstance(extent, Constant)])
     sizes = [node.tensor.name for node in nodes if isinstance(node, Size)]
     return inner + sizes + [node.tensor.name for node in unknown if isinstance(node, Size | Load)]
+
+
+@lru_cache(maxsize=1024)
+def _measured_outside(recurrence: Recurrence[Routine]) -> list[str]:
+    own = {tensor.name for tensor in recurrence.body.tensors}
+    return [name for each in recurrence.body.statements for name in _measured(each) if name not in own]

@@ -24,6 +24,8 @@ PER_SLICED_STATEMENT = 12_500
 
 #: Less work than this is not worth waking a thread for.
 PARALLEL_CYCLES = 400_000
+#: For each whole-array operation of the driver, however small.
+PER_OPERATION = 100
 #: For each statement of a recurrence, at each step.
 PER_STEP = 20
 #: In a kernel: the wait for an addition, one lane of a gather, and the test for the edge of an array.

@@ -27,8 +27,9 @@ from tensorcalc.language.statements import (
     size,
 )
 from tensorcalc.language.tables import sees_its_own_update, with_early_reads
-from tensorcalc.planning import costs
+from tensorcalc.planning import costs, rates
 from tensorcalc.planning.checks import Check, checks_for
+from tensorcalc.planning.machine import cores
 from tensorcalc.planning.plan import (
     Factorisation,
     Plan,
@@ -51,6 +52,8 @@ MOST_INLINED_POINTS = 2**15
 LEAST_INLINED_RUNS = 128
 #: Beyond this many statements, compiling takes too long.
 _MOST_INLINED = 400
+#: Work that is this many times less than the rest of its step.
+_NEGLIGIBLE = 20
 #: More steps than this make no difference to a plan.
 _MANY_STEPS = 2**10
 #: LAPACK spends more on being called than on a matrix with so short a side.
@@ -91,8 +94,8 @@ def _is_inlined(statement: Statement, placing: Placing) -> bool:
         return True
     if not (placing.repeats or isinstance(statement, Scan)) or not placing.target.compiles:
         return False
-    # A body has a few statements at least.
-    if _runs(statement) * max(1, 4 * placing.repeats) < LEAST_INLINED_RUNS:
+    # A body has a few statements at least, and a tile is one of many.
+    if _runs(statement) * max(1, 4 * placing.repeats) < LEAST_INLINED_RUNS and not placing.is_cut:
         return False
     plain = [each for each in all_statements([statement]) if not isinstance(each, Scan)]
     return (
@@ -107,6 +110,24 @@ def _is_inlined(statement: Statement, placing: Placing) -> bool:
     )
 
 
+def _dwarfed(body: Routine, small: Collection[Tensor]) -> list[Tensor]:
+    """The small statements, if beside the large ones their time is not worth the time to compile them."""
+    plain = [each for each in body.statements if isinstance(each, Define | Scatter)]
+    own, large = ([each for each in plain if (each.target in small) == wanted] for wanted in (True, False))
+    if not (own and large):
+        return []
+    uncompiled = sum(
+        [
+            len(each.nodes)
+            * (rates.PER_OPERATION + typical(costs.points(each)) * (not is_moving_window(each)))
+            // 2
+            for each in own
+        ]
+    )
+    rest = sum([typical(costs.points(each)) for each in large]) // (rates.MULTIPLY_ADDS_PER_CYCLE * cores())
+    return [each.target for each in own] if _NEGLIGIBLE * uncompiled < rest else []
+
+
 def grouped(routine: Routine, placing: Placing) -> Iterator[Routine | list[Statement]]:
     """The statements in runs. A run that is to be one piece of machine code comes as a routine."""
     calls = dict[object, Sequence[Statement]](
@@ -118,9 +139,11 @@ def grouped(routine: Routine, placing: Placing) -> Iterator[Routine | list[State
     units: list[Sequence[Statement]] = [
         calls.pop(each.call, []) if isinstance(each, Factor | Scan) else [each] for each in routine.statements
     ]
+    small = {unit[0].target for unit in units if unit and _is_inlined(unit[0], placing)}
+    small.difference_update(_dwarfed(routine, small))
     runs = [
         (is_inlined, [statement for unit in group for statement in unit])
-        for is_inlined, group in groupby(filter(None, units), lambda unit: _is_inlined(unit[0], placing))
+        for is_inlined, group in groupby(filter(None, units), lambda unit: unit[0].target in small)
     ]
     for number, (is_inlined, statements) in enumerate(runs):
         made = [statement.target for statement in statements]

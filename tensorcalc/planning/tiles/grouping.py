@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tensorcalc.language.expressions import Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.statements import Define, Port, Routine, Scatter, Statement
-from tensorcalc.planning.cutting import axis_along, can_slice, index_over
+from tensorcalc.planning.cutting import axis_along, can_slice, index_over, over_a_slice
 from tensorcalc.planning.patterns import as_matrix_product
 
 
@@ -49,10 +49,31 @@ def port_of(statement: Define | Scatter, index: Index) -> Port:
     return Port(statement.target, axis, combine if axis is None else None)
 
 
-def ports_read(statement: Define | Scatter, index: Index) -> list[Port]:
-    base = statement.base if isinstance(statement, Scatter) else None
-    ports = [Port(load.tensor, axis_along(load, index)) for load in statement.loads]
-    return ports + ([Port(base, port_of(statement, index).axis)] if base else [])
+def ports_read(statement: Define | Scatter, index: Index | None) -> list[Port]:
+    """One for each load, and then one for the base."""
+    bases = (
+        [Load(statement.base, statement.subscripts)]
+        if isinstance(statement, Scatter) and statement.base
+        else []
+    )
+    return [Port(load.tensor, axis_along(load, index)) for load in (*statement.loads, *bases)]
+
+
+def in_a_tile(
+    statement: Define | Scatter,
+    index: Index | None,
+    target: Port,
+    pieces: Mapping[Port, Port],
+    count: int,
+    start: Expression,
+) -> Define | Scatter:
+    """The statement for `count` values of `index`, on the pieces of what it reads."""
+    sources = [pieces[port] for port in ports_read(statement, index)]
+    loads = dict(zip(statement.loads, sources, strict=False))
+    own = over_a_slice(statement, index, target, loads, count, start)
+    return (
+        replace(own, base=sources[-1].tensor) if isinstance(own, Scatter) and sources[len(loads) :] else own
+    )
 
 
 def group_along(

@@ -13,10 +13,19 @@ from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
-from tensorcalc.planning.costs import points
+from tensorcalc.planning.costs import bytes_of, is_large, points
+from tensorcalc.planning.machine import own_cache_bytes
 
 #: In the table of functions, what an exponential costs.
 _COSTLY = FUNCTIONS["exp"].cost
+
+
+def with_costly_terms_kept_in_cache(routine: Routine) -> Routine:
+    """A routine whose tensors stay in the cache is as good as one tile."""
+    costly = [each for each in routine.statements if any(map(_is_costly, each.nodes)) and is_large(each)]
+    if len(costly) < 2 or any([2 * bytes_of(each) > own_cache_bytes() for each in routine.tensors]):
+        return routine
+    return with_costly_terms_kept(routine)
 
 
 def with_costly_terms_kept(routine: Routine) -> Routine:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.positions import STEP
 from tensorcalc.language.sizes import Sizes, decided, typical
-from tensorcalc.language.statements import Block, Iteration, Port, Routine, Scatter, loop_statements
+from tensorcalc.language.statements import Block, Iteration, Port, Routine, loop_statements
 from tensorcalc.language.verifier import verified
 from tensorcalc.planning.convolutions import with_convolutions
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.cutting import iteration_of, over_a_slice, piece_of
+from tensorcalc.planning.cutting import iteration_of, piece_of
 from tensorcalc.planning.machine import cores, own_cache_bytes
 from tensorcalc.planning.patterns import as_matrix_product
 from tensorcalc.planning.plan import Strides
@@ -22,7 +22,7 @@ from tensorcalc.planning.routes import is_worth_halving
 from tensorcalc.planning.symmetry import symmetries
 from tensorcalc.planning.target import Target
 from tensorcalc.planning.tiles.estimates import as_a_whole, in_tiles, rough_bytes
-from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, port_of, ports_read
+from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, in_a_tile, port_of
 from tensorcalc.planning.tiles.keeping import with_costly_terms_kept
 
 #: The estimates are rough, so tiles have to promise this share of the time; or the next, if they save memory.
@@ -81,35 +81,42 @@ class _Tiler:
         self, group: TiledGroup, wish: int, strides: Mapping[Tensor, Strides], is_shared: bool
     ) -> Iteration[Routine]:
         length, chunk = group.length, _chunk(group.length, wish)
-        # A last tile of length 1 must not have a formula for its length.
-        length = int(length) if length % chunk == 1 else length
 
         def write_body(
             block: Block, pieces: Mapping[Port, Port], count: int, start: Expression
         ) -> list[Tensor]:
             known = dict(pieces)
             for statement, index in group.inside.items():
-                sources = [known[port] for port in ports_read(statement, index)]
                 port = port_of(statement, index)
                 known[port] = piece_of(port, count, block)
-                loads = dict(zip(statement.loads, sources, strict=False))
-                own = over_a_slice(statement, index, known[port], loads, count, start)
-                if isinstance(own, Scatter) and len(sources) > len(loads):
-                    own = replace(own, base=sources[-1].tensor)
-                block.statements.append(own)
+                block.statements.append(in_a_tile(statement, index, known[port], known, count, start))
             return [known[port].tensor for port in group.writes]
 
-        loop = iteration_of(length, chunk, group.reads, group.writes, write_body, start_name=f"{STEP}start")
-        tasks = decided(_tasks, [length // chunk, _most_tasks(group)]) if is_shared else 1
+        most_tasks = _most_tasks(group) if is_shared else 1
+        loop = loop_over_tiles(length, chunk, group.reads, group.writes, write_body, most_tasks)
 
         def planned(body: Routine) -> Routine:
             pairs = zip(body.inputs, loop.reads, strict=False)
             known = {piece: strides[port.tensor] for piece, port in pairs if port.tensor in strides}
             inner = replace(self, depth=self.depth - 1)
-            again = inner.tiled(body, known, is_shared and tasks == 1) if chunk == 1 else None
+            again = inner.tiled(body, known, is_shared and loop.tasks == 1) if chunk == 1 else None
             return again or verified(with_costly_terms_kept(fused(body, self.budget, self.target)), "keeping")
 
-        return replace(loop.with_bodies(planned), tasks=tasks)
+        return loop.with_bodies(planned)
+
+
+def loop_over_tiles(
+    length: int,
+    chunk: int,
+    reads: Sequence[Port],
+    writes: Sequence[Port],
+    write_body: Callable[[Block, Mapping[Port, Port], int, Expression], Sequence[Tensor]],
+    most_tasks: int,
+) -> Iteration[Routine]:
+    # A last tile of length 1 must not have a formula for its length.
+    length = int(length) if length % chunk == 1 else length
+    loop = iteration_of(length, chunk, reads, writes, write_body, start_name=f"{STEP}start")
+    return replace(loop, tasks=decided(_tasks, [length // chunk, most_tasks]) if most_tasks > 1 else 1)
 
 
 def _large(routine: Routine) -> list[Tensor]:

@@ -55,6 +55,7 @@ from tensorcalc.targets.cpu.table import (
     KERNEL,
     SKIP_IF,
     Buffer,
+    Counting,
     Table,
 )
 from tensorcalc.targets.cpu.threads import Host
@@ -73,7 +74,7 @@ def assemble(
     table = Table(len(plan.inputs) + len(plan.outputs))
     inputs = [Buffer(FIRST_ARRAY + number) for number in range(len(plan.inputs))]
     memory = Memory(table, plan.strides)
-    outputs = _Assembler(memory, redo, host, is_outermost=True).plan(plan, inputs)
+    outputs = _Assembler(memory, redo, host, "each step").plan(plan, inputs)
     for number, tensor in enumerate(plan.outputs):
         if outputs[number].is_swapped:
             last = memory.whole(tensor)
@@ -92,7 +93,7 @@ class _Assembler:
     memory: Memory
     redo: Callable[[Define | Scatter], Callable[..., None]]
     host: Host | None
-    is_outermost: bool
+    counting: Counting
 
     def plan(self, plan: Plan, inputs: Sequence[Buffer]) -> list[Buffer]:
         self.memory.buffers.update(zip(plan.inputs, inputs, strict=True))
@@ -102,12 +103,14 @@ class _Assembler:
 
     def _step(self, step: Step) -> None:
         memory, evaluation = self.memory, Evaluation(self.memory)
+        is_outermost = self.counting == "each step"
         if isinstance(step, Iteration):
-            write_iteration(step, memory, self._body, self.is_outermost)
+            write_body = partial(self._body, counting="at the end" if is_outermost and step.tasks else None)
+            write_iteration(step, memory, write_body, is_outermost)
         elif isinstance(step, Stepped):
-            write_recurrence(step, memory, self._body, self.is_outermost)
+            write_recurrence(step, memory, self._body, is_outermost)
         elif isinstance(step, Compiled):
-            write_compiled(step, memory, self.is_outermost)
+            write_compiled(step, memory, self.counting)
         elif isinstance(step, View):
             evaluation.view(*step.statements)
         elif isinstance(step, Check):
@@ -145,9 +148,9 @@ class _Assembler:
             elif isinstance(statement, Define):
                 evaluation.define(statement)
 
-    def _body(self, body: Plan, inputs: Sequence[Buffer]) -> list[Buffer]:
+    def _body(self, body: Plan, inputs: Sequence[Buffer], counting: Counting = None) -> list[Buffer]:
         memory = Memory(self.memory.table, body.strides)
-        return _Assembler(memory, self.redo, None if body.is_tile else self.host, False).plan(body, inputs)
+        return _Assembler(memory, self.redo, None if body.is_tile else self.host, counting).plan(body, inputs)
 
     def _product(self, step: MatrixProduct, evaluation: Evaluation) -> None:
         pair, statement, mirror = step.pair, step.statement, step.mirror

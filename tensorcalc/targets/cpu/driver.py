@@ -24,7 +24,7 @@ from tensorcalc.language.scans import named_steps
 from tensorcalc.language.sizes import Sizes, at_sizes, is_symbolic, source, total
 from tensorcalc.language.statements import Iteration
 from tensorcalc.planning.costs import bytes_of, cycles, steps_of
-from tensorcalc.planning.plan import Compiled, OwnProduct, Plan, Stepped, axes_in_memory, writes_of
+from tensorcalc.planning.plan import Compiled, OwnProduct, Plan, Step, Stepped, axes_in_memory, writes_of
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu import threads
 from tensorcalc.targets.cpu.iterations import advance_the_bar
@@ -126,12 +126,7 @@ class Executable:
         lengths = [length for tensor in plan.outputs for length in tensor.lengths]
         made = total([bytes_of(tensor) for step in plan.steps for tensor in writes_of(step)])
         steps = sum([step.count for step in plan.steps if isinstance(step, Iteration) and not step.tasks])
-        inner = [
-            each
-            for step in plan.steps
-            for each in (step.plan.steps if isinstance(step, Compiled) else [step])
-        ]
-        taken = sum([steps_of(step) for step in inner if isinstance(step, Stepped)])
+        taken = _counted_steps(plan)
         numbers = [total(map(cycles, plan.steps)), made, steps, taken, *lengths, *formulas.values()]
         self._numbers = evaluator(numbers)
 
@@ -208,6 +203,19 @@ class Executable:
             return this.arrays
 
         return words, rooms, self._is_plain and not self._is_tight and work < _SHORT_CYCLES, drive
+
+
+def _counted_steps(plan: Plan) -> int:
+    """Those of the outermost recurrences, which each tile takes anew."""
+
+    def of(step: Step) -> int:
+        if isinstance(step, Iteration) and step.tasks:
+            return step.count * _counted_steps(step.bodies[step.chunk])
+        if isinstance(step, Compiled):
+            return _counted_steps(step.plan)
+        return steps_of(step) if isinstance(step, Stepped) else 0
+
+    return sum(map(of, plan.steps))
 
 
 def _maker(room: Room) -> Callable[[], Array]:

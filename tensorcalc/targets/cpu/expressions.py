@@ -71,8 +71,7 @@ def _by_own_loop(name: str, *arguments: Strided) -> Strided:
     dtype, order = arguments[0].dtype, operations.common_order(arguments[::-1])
     result = build.real_type(dtype) if FUNCTIONS[name].typing == "magnitude" else dtype
     arrays = [*arguments, empty(arguments[0].table, order, result)]
-    *outer, inner = operations._merged(arrays, order) or [[1, *[0] * len(arrays)]]
-    operations._call(function_loop(name, len(arguments), dtype, result), arrays, outer, inner[:1], inner[1:])
+    operations.entrywise(function_loop(name, len(arguments), dtype, result), arrays, order)
     return arrays[-1]
 
 

@@ -14,8 +14,7 @@ from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.memory import Arguments, Run
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.vectors import Vector
-from tensorcalc.targets.cpu.machine_code import compiled
-from tensorcalc.targets.cpu.strided_loops import StridedLoop
+from tensorcalc.targets.cpu.strided_loops import StridedLoop, finished
 
 _LANES = 8
 
@@ -26,13 +25,10 @@ def function_loop(name: str, arity: int, dtype: DType, result: DType) -> Strided
     builder = Builder()
     arguments = Arguments(builder)
 
-    def word(table: str, kind: str, number: int) -> Operand:
-        return builder.pure(
-            f"load {kind}, ptr {builder.pure(f'getelementptr i64, ptr {table}, i64 {number}')}"
-        )
-
-    length = Vector(builder, INTEGER, 1, (word("%lengths", "i64", 0),))
-    arrays = [(word("%addresses", "ptr", n), word("%steps", "i64", n)) for n in range(arity + 1)]
+    length = Vector(builder, INTEGER, 1, (builder.word("%lengths", "i64", 0),))
+    arrays = [
+        (builder.word("%addresses", "ptr", n), builder.word("%steps", "i64", n)) for n in range(arity + 1)
+    ]
 
     def entries(number: int, positions: list[Vector], own: DType) -> list[Run]:
         start, step = arrays[number]
@@ -55,8 +51,5 @@ def function_loop(name: str, arity: int, dtype: DType, result: DType) -> Strided
             run.write(complexes.assembled(scalars))
         return []
 
-    builder.branch(
-        (length > 0).operand, [], lambda: builder.loop("0", length.operand, str(_LANES), [], body), list
-    )
-    code = compiled(builder.module(["%addresses", "%lengths", "%steps", "%data"]))
-    return StridedLoop(code.address, 0, code)
+    builder.either((length > 0).operand, lambda: builder.loop("0", length.operand, str(_LANES), [], body))
+    return finished(builder)

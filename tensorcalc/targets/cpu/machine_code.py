@@ -63,6 +63,13 @@ def host() -> Machine | None:
 
 
 @cache
+def has_fma() -> bool:
+    """Whether the processor has a fused multiply-add. Without one, `llvm.fma` is a slow call."""
+    with LOADING:
+        return "-fma" not in _llvm()[2].split(",")  # only x86 lists it, or may lack it
+
+
+@cache
 def _warn_once(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=3)
 

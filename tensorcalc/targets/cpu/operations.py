@@ -167,12 +167,16 @@ def apply(ufunc: np.ufunc, *arguments: Strided, out: Strided | None = None) -> S
     found = ufunc_loop(ufunc, dtype)
     assert found, f"NumPy has no loop for {ufunc.__name__} of {dtype}"
     out = out or empty(arguments[0].table, order, found[1])
-    arrays = [*arguments, out]
+    entrywise(found[0], [*arguments, out], order)
+    return out
+
+
+def entrywise(loop: StridedLoop, arrays: Sequence[Strided], order: Sequence[Index]) -> None:
+    """Call a loop of a ufunc's kind, which takes one row, for all the rows."""
     loops = _merged(arrays, order) or [[1, *[0] * len(arrays)]]
     if len(loops) > 1 and volume(order) > _FEW_POINTS and loops[-1][0] <= _SHORT:
         loops.sort(key=lambda each: each[0] > _SHORT)
-    _call(found[0], arrays, loops[:-1], loops[-1][:1], loops[-1][1:])
-    return out
+    _call(loop, arrays, loops[:-1], loops[-1][:1], loops[-1][1:])
 
 
 def where(condition: Strided, chosen: Strided, otherwise: Strided) -> Strided:

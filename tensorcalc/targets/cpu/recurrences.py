@@ -18,7 +18,7 @@ from tensorcalc.targets.cpu import operations
 from tensorcalc.targets.cpu.expressions import Memory
 from tensorcalc.targets.cpu.machine_code import compiled, host
 from tensorcalc.targets.cpu.operations import Strided, copy
-from tensorcalc.targets.cpu.table import KERNEL, SLOTS, STEP, SWAP, WORD, Buffer
+from tensorcalc.targets.cpu.table import KERNEL, SLOTS, STEP, SWAP, WORD, Buffer, Counting
 
 #: The C library maps a block of this size afresh each time, and all of its pages then fault again.
 _MAPPED_BYTES = 2**25
@@ -89,12 +89,12 @@ def allocate_stack(memory: Memory, stack: Tensor) -> None:
         memory.buffers[stack].home = memory.table.outer_rows[-1]
 
 
-def write_compiled(step: Compiled, memory: Memory, counts: bool) -> None:
+def write_compiled(step: Compiled, memory: Memory, counting: Counting) -> None:
     with LOADING:
         from tensorcalc.targets.cpu.bodies.emit import write_plan
     table, machine = memory.table, host()
     assert machine is not None
-    written = write_plan(step.plan, machine.vector_bytes, counts)
+    written = write_plan(step.plan, machine.vector_bytes, counting)
     for output in step.plan.outputs:
         if output in step.takeovers:
             memory.buffers[output] = memory.buffers[step.takeovers[output]]

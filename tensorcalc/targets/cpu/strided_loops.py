@@ -60,16 +60,13 @@ def ufunc_loop(ufunc: np.ufunc, dtype: DType) -> tuple[StridedLoop, DType] | Non
     return None
 
 
-def _word(builder: Builder, table: str, kind: str, number: int) -> str:
-    return builder.pure(f"load {kind}, ptr {builder.pure(f'getelementptr i64, ptr {table}, i64 {number}')}")
-
-
 def _moved(builder: Builder, addresses: Sequence[str], steps: Sequence[str]) -> list[str]:
     pairs = zip(addresses, steps, strict=True)
     return [builder.ordered(f"getelementptr i8, ptr {address}, i64 {step}") for address, step in pairs]
 
 
-def _finished(builder: Builder, data: int = 0) -> StridedLoop:
+def finished(builder: Builder, data: int = 0) -> StridedLoop:
+    """The loop that the builder has written."""
     code = compiled(builder.module(["%addresses", "%lengths", "%steps", "%data"]))
     return StridedLoop(code.address, data, code)
 
@@ -78,14 +75,13 @@ def _finished(builder: Builder, data: int = 0) -> StridedLoop:
 def own_loop(name: str, *dtypes: DType) -> StridedLoop:
     """Its operands have `dtypes`. Each of its loops has a length, and a step for each operand."""
     builder = Builder()
-    word = partial(_word, builder)
 
     def descend(depth: int, addresses: Sequence[str], position: str) -> list[str]:
         if depth == DEPTH:
             _write_body(builder, name, dtypes, addresses, position)
             return []
-        length = word("%lengths", "i64", depth)
-        steps = [word("%steps", "i64", depth * len(dtypes) + number) for number in range(len(dtypes))]
+        length = builder.word("%lengths", "i64", depth)
+        steps = [builder.word("%steps", "i64", depth * len(dtypes) + number) for number in range(len(dtypes))]
 
         def body(position: str, here: list[str]) -> list[str]:
             descend(depth + 1, here, position)
@@ -107,8 +103,8 @@ def own_loop(name: str, *dtypes: DType) -> StridedLoop:
             return _copy_row(builder, dtypes[0].itemsize, length, addresses, steps, one_by_one)
         return one_by_one()
 
-    descend(0, [word("%addresses", "ptr", number) for number in range(len(dtypes))], "0")
-    return _finished(builder)
+    descend(0, [builder.word("%addresses", "ptr", number) for number in range(len(dtypes))], "0")
+    return finished(builder)
 
 
 def _copy_row(
@@ -144,8 +140,8 @@ def product_loop(dtype: DType) -> StridedLoop:
     if dtype.char not in "fd" or found[0].data:
         return found[0]
     builder, kind = Builder(), "float" if dtype.itemsize == 4 else "double"
-    lengths = [_word(builder, "%lengths", "i64", number) for number in range(4)]
-    step = [_word(builder, "%steps", "i64", number) for number in range(9)]
+    lengths = [builder.word("%lengths", "i64", number) for number in range(4)]
+    step = [builder.word("%steps", "i64", number) for number in range(9)]
     # The loops along the batch, the rows and the columns, and how the three operands move in each.
     outer = [
         (lengths[0], step[:3]),
@@ -183,9 +179,9 @@ def product_loop(dtype: DType) -> StridedLoop:
     # Without a sign, one less than no work at all is a huge number, so an empty sum goes to NumPy.
     work = reduce(lambda a, b: builder.ordered(f"mul i64 {a}, {b}"), lengths[1:])
     is_tiny = builder.ordered(f"icmp ult i64 {builder.ordered(f'sub i64 {work}, 1')}, {_TINY_PRODUCT}")
-    first = [_word(builder, "%addresses", "ptr", number) for number in range(3)]
+    first = [builder.word("%addresses", "ptr", number) for number in range(3)]
     builder.branch(is_tiny, [], partial(descend, 0, first), by_numpy)
-    return _finished(builder, found[0].address)
+    return finished(builder, found[0].address)
 
 
 def _write_body(

@@ -24,7 +24,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -37,6 +37,10 @@ TABLE, SLOTS, FIRST_ARRAY = range(3)
 WORD = 8
 #: The word of the frame that counts the steps of the outermost recurrences.
 STEPS_DONE = 6
+#: In a thread's copy of the frame, the word that holds the address of the run's own.
+ORIGIN = 9
+#: When a recurrence adds to `STEPS_DONE`, if at all. Threads that did so at each step would slow each other.
+Counting: TypeAlias = Literal["each step", "at the end"] | None
 
 
 @dataclass(eq=False, slots=True)

@@ -27,6 +27,7 @@ from tensorcalc.planning.plan import (
     Stepped,
     View,
     dense_strides,
+    reads_of,
     statements_of,
     takeovers_of,
     writes_of,
@@ -35,10 +36,10 @@ from tensorcalc.planning.takeovers import first_owners
 from tensorcalc.targets.cpu.bodies.function import Draft, Site
 from tensorcalc.targets.cpu.bodies.matrices import write_matrix_function
 from tensorcalc.targets.cpu.bodies.statements import window_site, write_statement
-from tensorcalc.targets.cpu.kernels.builder import Operand
+from tensorcalc.targets.cpu.kernels.builder import Builder, Operand
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.vectors import Vector
-from tensorcalc.targets.cpu.table import STEPS_DONE
+from tensorcalc.targets.cpu.table import ORIGIN, STEPS_DONE, Counting
 
 _FIRST_STEP = 4
 _STEPS_BETWEEN_LOOKS = 1024
@@ -61,11 +62,10 @@ class Written:
     report_length: int
 
 
-def write_plan(plan: Plan, vector_bytes: int, counts_steps: bool) -> Written:
-    """With `counts_steps`, the outermost recurrences add their steps to the count behind the progress bar."""
+def write_plan(plan: Plan, vector_bytes: int, counting: Counting) -> Written:
     draft = Draft(vector_bytes)
     draft.fix(_lengths(plan))
-    writer = _PlanWriter(draft, Site(draft.parameter(0), ()), counts_steps, plan.fuses)
+    writer = _PlanWriter(draft, Site(draft.parameter(0), ()), counting, plan.fuses)
     writer.report(0, draft.integer(1))
     sites = {each: Site(draft.parameter(each), plan.strides[each]) for each in plan.inputs}
     firsts = first_owners(plan)
@@ -94,7 +94,7 @@ def _lengths(plan: Plan) -> Iterator[int]:
 class _PlanWriter:
     draft: Draft
     reported: Site
-    counts_steps: bool
+    counting: Counting
     fuses: bool
     failures: list[Failure] = field(default_factory=list)
 
@@ -103,20 +103,36 @@ class _PlanWriter:
 
     def plan(self, plan: Plan, sites: dict[Tensor, Site], steps: Sequence[tuple[Origin, Vector]]) -> None:
         """`steps` has the step of each recurrence round the plan."""
-        for step in plan.steps:
+        firsts, given = first_owners(plan), set(sites)
+        uses = [*[(*reads_of(step), *writes_of(step)) for step in plan.steps], plan.outputs]
+        last_use = {firsts.get(each, each): number for number, used in enumerate(uses) for each in used}
+        # Memory that has just been used is still in the cache, so a new tensor takes a dead one's.
+        dead: list[Tensor] = []
+        for number, step in enumerate(plan.steps):
             if isinstance(step, View):
                 sites[step.statements[0].target] = window_site(step.statements[0], self.draft, sites)
+                given.update(writes_of(step))
                 continue
             for target in writes_of(step):
                 base = takeovers_of(step).get(target)
-                sites[target] = sites[base] if base else sites.get(target) or self.draft.scratch(target)
+                sites[target] = sites[base] if base else sites.get(target) or self._room(target, dead, sites)
             self._step(step, sites, steps)
+            owners = dict.fromkeys([firsts.get(each, each) for each in uses[number]])
+            dead += [each for each in owners if last_use[each] == number and each not in given]
+
+    def _room(self, tensor: Tensor, dead: list[Tensor], sites: Mapping[Tensor, Site]) -> Site:
+        """A small tensor gets memory of its own, from which LLVM can move it into registers."""
+        alike = [each for each in dead if (each.shape, each.dtype) == (tensor.shape, tensor.dtype)]
+        if not alike or self.draft.is_small(tensor):
+            return self.draft.scratch(tensor)
+        dead.remove(alike[-1])
+        return sites[alike[-1]]
 
     def _step(self, step: Step, sites: Mapping[Tensor, Site], steps: Sequence[tuple[Origin, Vector]]) -> None:
         draft = self.draft
 
         def require(holds: Vector, refusal: Callable[..., Exception], *evidence: Vector) -> None:
-            def fail() -> list[Operand]:
+            def fail() -> None:
                 self.failures.append(Failure(refusal, len(evidence), [origin for origin, _ in steps]))
                 for place, value in enumerate(
                     [draft.integer(0), draft.integer(len(self.failures) - 1), *evidence]
@@ -125,9 +141,8 @@ class _PlanWriter:
                 for place, (_, value) in enumerate(steps, _FIRST_STEP):
                     self.report(place, value)
                 draft.builder.leave_if("true")
-                return []
 
-            draft.builder.branch(holds.operand, [], list, fail)
+            draft.builder.either(holds.operand, list, fail)
 
         if isinstance(step, Stepped):
             self._recurrence(step, sites, steps)
@@ -167,15 +182,15 @@ class _PlanWriter:
         given = dict(
             zip(body.inputs, [counter, *[outer[each] for each in step.operands[:fixed]], *homes], strict=True)
         )
-        done = Site(builder.pure(f"getelementptr i64, ptr %state, i64 {STEPS_DONE}"), ())
-        before = self._number(done) if self.counts_steps and not steps else None
+        frame, counting = _frame_of_the_run(builder), None if steps else self.counting
+        done = Site(builder.pure(f"getelementptr i64, ptr {frame}, i64 {STEPS_DONE}", frame), ())
+        before = self._number(done) if counting == "each step" else None
 
         def limit() -> Vector:
             return self._number(homes[0]) if stepping.is_limited else draft.integer(whole(stepping.length))
 
         def some_steps(operands: list[Operand]) -> tuple[Operand, list[Operand]]:
-            stop = builder.ordered("load volatile i64, ptr %state")
-            builder.leave_if(builder.ordered(f"icmp ne i64 {stop}, 0"))
+            builder.leave_if_stopped(frame)
             first = Vector(builder, INTEGER, 1, (operands[0],))
             if all([isinstance(each, Pointwise) and _is_scalar(each, draft) for each in body.steps]):
                 # Looking for Ctrl-C would be a large part of so short a step.
@@ -216,8 +231,10 @@ class _PlanWriter:
         around = draft.moving, draft.fusable
         draft.moving = body.inputs[0], -1 if stepping.is_reversed else 1
         draft.fusable = [each for each in body.donated if self.fuses and same(draft.exact(size(each)), 1)]
-        draft.only_if(limit() > 0, lambda: builder.repeat([("i64", "0")], some_steps))
+        builder.either((limit() > 0).operand, lambda: builder.repeat([("i64", "0")], some_steps))
         draft.moving, draft.fusable = around
+        if counting == "at the end":
+            builder.ordered(f"atomicrmw add ptr {done.pointer}, i64 {limit().operand} monotonic")
         for result, home in zip(results, homes, strict=True):
             draft.copy(result, home, outer[result])
 
@@ -230,6 +247,12 @@ class _PlanWriter:
             self.draft.copy(tensor, site, moved[-1])
         for (tensor, _), site, home in zip(afters, moved, homes, strict=True):
             self.draft.copy(tensor, site, home)
+
+
+def _frame_of_the_run(builder: Builder) -> Operand:
+    """A thread runs tiles on a copy of the frame, in which Ctrl-C does not show."""
+    origin = builder.word("%state", "ptr", ORIGIN)
+    return builder.pure(f"select i1 {builder.pure(f'icmp eq ptr {origin}, null')}, ptr %state, ptr {origin}")
 
 
 def _is_scalar(step: Pointwise, draft: Draft) -> bool:

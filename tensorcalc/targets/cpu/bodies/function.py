@@ -168,13 +168,6 @@ class Draft:
             "llvm.memset.p0.i64", "void", ("ptr", site.pointer), ("i8", "0"), count, ("i1", "false")
         )
 
-    def only_if(self, condition: Vector, write: Callable[[], object]) -> None:
-        def written() -> list[Operand]:
-            write()
-            return []
-
-        self.builder.branch(condition.operand, [], written, list)
-
     def module(self) -> str:
         """A kernel that calls the function. Its parameters never overlap, so values stay in registers."""
         names = [f"%a{number}" for number in range(len(self.parameters))]

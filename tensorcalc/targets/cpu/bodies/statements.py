@@ -35,7 +35,7 @@ from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.complexes import Value
 from tensorcalc.targets.cpu.kernels.memory import Run
 from tensorcalc.targets.cpu.kernels.namespace import XP
-from tensorcalc.targets.cpu.kernels.points import joined, takes_the_lead
+from tensorcalc.targets.cpu.kernels.points import across_lanes, all_joined, joined, takes_the_lead
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
 #: A reduction is written out term by term up to this many instructions.
@@ -63,6 +63,14 @@ class _Spot:
         # What does not depend on the index still holds.
         known = {node: value for node, value in self.values.items() if index not in node.free}
         return _Spot({**self.positions, index: position}, self.vector, self.shape, known)
+
+    def inside(self, node: Reduce) -> _Spot:
+        """With lanes only if the reduction differs among them."""
+        return (
+            _Spot(self.positions, self.vector, self.shape)
+            if self.vector in node.free
+            else _Spot(self.positions)
+        )
 
     def along(self, index: Index, piece: Piece) -> _Spot:
         return _Spot(self.positions, index, (piece.lanes, piece.registers))
@@ -124,7 +132,9 @@ class _Statement:
             run.write(own)
 
         if any(map(is_padded, place.subscripts)):
-            self.draft.only_if(self._real(inside(place.subscripts, place.tensor.shape), spot), store)
+            self.draft.builder.either(
+                self._real(inside(place.subscripts, place.tensor.shape), spot).operand, store
+            )
         else:
             store()
 
@@ -284,21 +294,17 @@ class _Statement:
         is_long = node.reduction == "sum" and node.dtype.char in "fF" and volume(node.indices) > _SINGLE_TERMS
         dtype = accumulator_type(node.dtype) if is_long else node.dtype
         own = None if spot.vector in node.free else self.lanes.of_reduction(node)
-        spot = (
-            _Spot(spot.positions, spot.vector, spot.shape)
-            if spot.vector in node.free
-            else _Spot(spot.positions)
-        )
+        spot = spot.inside(node)
         loops = [(index, Piece(0, index.length, 1, 1)) for index in node.indices if index is not own]
         if own is None:
             return complexes.astype(self._total(node, dtype, spot, loops), node.dtype)
         totals = [
-            _across_lanes(
+            across_lanes(
                 node.reduction, self._total(node, dtype, spot.along(own, piece), [*loops, (own, piece)])
             )
             for piece in self.lanes.pieces(own)
         ]
-        return complexes.astype(_all_joined(node.reduction, totals), node.dtype)
+        return complexes.astype(all_joined(node.reduction, totals), node.dtype)
 
     def _total(self, node: Reduce, dtype: DType, spot: _Spot, loops: Sequence[tuple[Index, Piece]]) -> Value:
         """The terms at all the points of `loops`, joined lane by lane."""
@@ -343,7 +349,7 @@ class _Statement:
         is_straight = is_unrolled and all([draft.exact(each.passes) == 1 for _, each in outer])
         first = None if is_straight else self._identity(node.reduction, dtype, spot)
         totals = nest(spot, 0, [first] * (min(ways, -(-passes // 2)) if is_unrolled else ways))
-        return complexes.stretched(_all_joined(node.reduction, totals), *spot.shape)
+        return complexes.stretched(all_joined(node.reduction, totals), *spot.shape)
 
     def _with_term(self, node: Reduce, dtype: DType, total: Value | None, spot: _Spot) -> Value:
         term = node.body
@@ -361,11 +367,7 @@ class _Statement:
 
     def _search(self, node: Reduce, spot: _Spot) -> Value:
         (index,) = node.indices
-        spot = (
-            _Spot(spot.positions, spot.vector, spot.shape)
-            if spot.vector in node.free
-            else _Spot(spot.positions)
-        )
+        spot = spot.inside(node)
 
         def one_term(number: Vector, leader: Sequence[Any]) -> list[Value]:
             term, (best, place) = self._real(node.body, spot.at(index, number)), leader
@@ -383,25 +385,3 @@ def _held(subscript: Expression, length: Expression) -> Expression:
     """The position that a subscript reaches. Another thread may have changed a checked index array."""
     is_safe = isinstance(subscript, Boundary) or linear(subscript).is_checked
     return resolved(subscript if is_safe else Boundary("clamp", subscript), length)
-
-
-def _all_joined(reduction: str, values: Sequence[Value]) -> Value:
-    half = len(values) // 2
-    return (
-        joined(reduction, _all_joined(reduction, values[:half]), _all_joined(reduction, values[half:]))
-        if half
-        else values[0]
-    )
-
-
-def _across_lanes(reduction: str, value: Value) -> Value:
-    columns = [component.parts() for component in complexes.components(value)]
-    total, odd = _all_joined(reduction, [complexes.assembled(row) for row in zip(*columns, strict=True)]), []
-
-    def picked(lanes: Sequence[int]) -> Value:
-        return complexes.each_component(lambda each: each.shuffled(lanes), total)
-
-    while half := (lanes := complexes.components(total)[0].lanes) // 2:
-        odd += [picked([lanes - 1])] if lanes % 2 else []
-        total = joined(reduction, picked(range(half)), picked(range(half, 2 * half)))
-    return _all_joined(reduction, [total, *odd])

@@ -289,20 +289,18 @@ def store(place: Load, point: Point, value: Value, combine: str | None) -> None:
     run = located.run
     _prefetch(place, point)
 
-    def regular() -> list[Operand]:
+    def regular() -> None:
         run.write(joined(combine, value, run.read(pure=False)) if combine else value)
-        return []
 
-    def at_edge() -> list[Operand]:
+    def at_edge() -> None:
         if located.edges:
             buffer = scratch(frame.arguments, place.dtype, lanes, count)
             buffer.write(value)
             _for_each_lane(
                 point, buffer, lambda lane, entry: store(place, lane, entry.read(pure=False), combine)
             )
-        return []
 
     if located.is_regular is None:
         regular()
     else:
-        frame.arguments.builder.branch(located.is_regular.operand, [], regular, at_edge)
+        frame.arguments.builder.either(located.is_regular.operand, regular, at_edge)

@@ -112,7 +112,7 @@ def _over(
 
     def body(position: Operand, carried: list[Operand]) -> list[Operand]:
         if volume(indices[1:]) > SHORT**2:
-            frame.poll()
+            frame.arguments.builder.leave_if_stopped()
         return complexes.operands(at((position, 0), complexes.from_registers(totals, carried)), totals)
 
     builder, before = frame.arguments.builder, complexes.registers(totals)

@@ -85,4 +85,4 @@ def sorting_kernel() -> Code:
     writer.each(0, points, 1, take_a_place)
     writer.builder.loop("1", (buckets + 1).operand, "1", [("i64", "0")], add_up)
     writer.each(0, points, 1, lambda point: writer.write(writer.place(order, take_a_place(point)), point))
-    return compiled(writer.builder.module(["%numbers", "%state", "%room", "%arrays"]))
+    return compiled(writer.builder.module())

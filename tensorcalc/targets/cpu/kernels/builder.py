@@ -16,6 +16,7 @@ Operand: TypeAlias = str
 #: A type and an operand of it.
 Typed: TypeAlias = tuple[str, Operand]
 _Result = TypeVar("_Result")
+KERNEL_PARAMETERS = ("%numbers", "%state", "%room", "%arrays")
 
 
 @dataclass(slots=True)
@@ -73,7 +74,7 @@ class Builder:
 
     def call(self, name: str, result: str, *arguments: Typed, pure: bool = True) -> Operand:
         """Call an intrinsic, or a function of the process."""
-        self._declarations[f"declare {result} @{name}({', '.join(kind for kind, _ in arguments)})"] = None
+        self.declare(f"declare {result} @{name}({', '.join(kind for kind, _ in arguments)})")
         instruction = f"call {result} @{name}({', '.join(map(' '.join, arguments))})"
         if result == "void":
             self.effect(instruction)
@@ -173,6 +174,21 @@ class Builder:
             for n, kind in enumerate(kinds)
         ]
 
+    def either(
+        self,
+        condition: Operand,
+        usual: Callable[[], object],
+        rare: Callable[[], object] = list,
+        is_biased: bool = True,
+    ) -> None:
+        """A branch that gives no values."""
+
+        def written(write: Callable[[], object]) -> list[Operand]:
+            write()
+            return []
+
+        self.branch(condition, [], lambda: written(usual), lambda: written(rare), is_biased)
+
     def _phi(self, kind: str, arrivals: Sequence[tuple[Operand, str]]) -> Operand:
         return self.ordered(f"phi {kind} {', '.join(f'[{value}, %{label}]' for value, label in arrivals)}")
 
@@ -180,14 +196,25 @@ class Builder:
         after = self._name("b")
         self._continue_at(after, [f"br i1 {condition}, label %leave, label %{after}"])
 
-    def module(self, parameters: Sequence[Operand], result: Typed = ("void", "")) -> str:
+    def leave_if_stopped(self, frame: Operand = "%state") -> None:
+        """The first word of the run's frame is set when the caller has been interrupted."""
+        self.leave_if(self.ordered(f"icmp ne i64 {self.ordered(f'load volatile i64, ptr {frame}')}, 0"))
+
+    def word(self, table: Operand, kind: str, number: int) -> Operand:
+        """From a parameter that points to words which never change."""
+        return self.pure(f"load {kind}, ptr {self.pure(f'getelementptr i64, ptr {table}, i64 {number}')}")
+
+    def declare(self, declaration: str) -> None:
+        self._declarations[declaration] = None
+
+    def module(self, parameters: Sequence[Operand] = KERNEL_PARAMETERS) -> str:
         """The module that defines `@kernel`, all of whose parameters are pointers."""
         return "\n".join(
             [
-                f"define {result[0]} @kernel({', '.join(f'ptr {name}' for name in parameters)}) nounwind {{",
+                f"define void @kernel({', '.join(f'ptr {name}' for name in parameters)}) nounwind {{",
                 *self._prologue,
                 *self._regions[0].lines,
-                f"br label %leave\nleave:\nret {' '.join(result)}\n}}",
+                "br label %leave\nleave:\nret void\n}",
                 *self._declarations,
                 '!0 = !{!"branch_weights", i32 1000, i32 1}',
             ]

@@ -41,7 +41,15 @@ from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.nest import Kernel, Output, Segments, block_count, output_of
 from tensorcalc.targets.cpu.kernels.offsets import OffsetWriter
 from tensorcalc.targets.cpu.kernels.panels import room_for_panels, with_panels
-from tensorcalc.targets.cpu.kernels.points import Frame, Point, identity, joined, lane_numbers, unrolled
+from tensorcalc.targets.cpu.kernels.points import (
+    Frame,
+    Point,
+    across_lanes,
+    identity,
+    joined,
+    lane_numbers,
+    unrolled,
+)
 from tensorcalc.targets.cpu.kernels.segments import by_rows
 from tensorcalc.targets.cpu.kernels.vectors import Vector
 
@@ -72,10 +80,7 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
     tensors = tuple(dict.fromkeys([*[statement.target for statement in kernel.statements], *read]))
     _check_reach(kernel, outputs, strides)
     builder = Builder()
-    fields = [builder.pure(f"getelementptr ptr, ptr %arrays, i64 {number}") for number in range(len(tensors))]
-    pointers = {
-        tensor: builder.pure(f"load ptr, ptr {place}") for tensor, place in zip(tensors, fields, strict=True)
-    }
+    pointers = {tensor: builder.word("%arrays", "ptr", number) for number, tensor in enumerate(tensors)}
     tiling = kernel.tiling
     frame = Frame(
         Arguments(builder), pointers, strides, tiling.lanes, tiling.registers, access.read, kernel.without_nan
@@ -85,7 +90,7 @@ def emit(kernel: Kernel, strides: Mapping[Tensor, Strides]) -> Emitted:
     tasks = segments.tasks if segments else tasks
     _Nest(kernel, outputs, frame).take_tasks(tasks)
     return Emitted(
-        builder.module(["%numbers", "%state", "%room", "%arrays"]),
+        builder.module(),
         tuple(frame.arguments.table),
         tensors,
         tasks,
@@ -150,20 +155,19 @@ class _Nest:
                 index for index in tiling.loops if index in blocking.sizes and index not in blocking.shared
             ]
 
-            def work() -> list[Operand]:
+            def work() -> None:
                 self._take_blocks(in_turn, bounds, Point(self.frame, parts, tiling.vector))
-                return []
 
             if segments := blocking.segments:
                 bounds[segments.row] = start, stop = self._rows_of_task(segments, task)
-                builder.branch((start < stop).operand, [], work, list)
+                builder.either((start < stop).operand, work)
             elif buckets := blocking.buckets:
                 first = task + whole[buckets.index][1]
                 start, stop = bounds[buckets.index] = (
                     self._word(buckets.order, first),
                     self._word(buckets.order, first + 1),
                 )
-                builder.branch((start < stop).operand, [], work, list)
+                builder.either((start < stop).operand, work)
             else:
                 work()
             return "true", []
@@ -194,7 +198,7 @@ class _Nest:
         return number * size, (stop + tiling.step(index) > length).select(length, stop)
 
     def _take_blocks(self, indices: Sequence[Index], bounds: _Bounds, point: Point) -> None:
-        self.frame.poll()
+        self.frame.arguments.builder.leave_if_stopped()
         if not indices:
             self._descend(0, bounds, _Tile(point), {})
             return
@@ -331,7 +335,7 @@ class _Nest:
 
         def one_tile(position: Vector, totals: _Totals) -> _Totals:
             if not innermost or self._has_inner_loops():
-                self.frame.poll()
+                self.frame.arguments.builder.leave_if_stopped()
             repeated = tile.repeated
             if index not in self.whole and self._may_have_remainder(index):
                 moved_back = XP.minimum(position, stop - step)
@@ -370,11 +374,8 @@ class _Nest:
         first = row + self.frame.arguments.number(segments.entry, segments.entry.length)
         start, stop = self._row_word(segments, first), self._row_word(segments, first + 1)
 
-        def work() -> list[Operand]:
-            self._descend(1, {**bounds, segments.entry: (start, stop)}, tile, {})
-            return []
-
-        self.frame.arguments.builder.branch((start < stop).operand, [], work, list)
+        own = {**bounds, segments.entry: (start, stop)}
+        self.frame.arguments.builder.either((start < stop).operand, lambda: self._descend(1, own, tile, {}))
 
     def _may_have_remainder(self, index: Index) -> bool:
         """Code for a remainder serves any length. A long kernel is worth a version that does without it."""
@@ -459,7 +460,7 @@ class _Nest:
             prepare(output.finaliser, points)
         for point, total in zip(points, totals, strict=True):
             if tiling.vector not in place.free:
-                total = _across_lanes(
+                total = across_lanes(
                     output.combine or "", complexes.stretched(total, tiling.lanes, tiling.registers)
                 )
             if output.finaliser:
@@ -483,16 +484,3 @@ def _flat(totals: _Totals) -> list[Value]:
 def _regrouped(models: _Totals, operands: Sequence[Operand]) -> _Totals:
     values = iter(complexes.from_registers(_flat(models), operands))
     return {number: [next(values) for _ in models[number]] for number in sorted(models)}
-
-
-def _across_lanes(reduction: str, value: Value) -> Value:
-    columns = [component.parts() for component in complexes.components(value)]
-    parts = [complexes.assembled(row) for row in zip(*columns, strict=True)]
-    total = reduce(lambda total, part: joined(reduction, part, total), parts)
-    while (lanes := complexes.components(total)[0].lanes) > 1:
-        halves = (
-            complexes.each_component(lambda each, picks=picks: each.shuffled(picks), total)
-            for picks in (range(lanes // 2), range(lanes // 2, lanes))
-        )
-        total = joined(reduction, *halves)
-    return total

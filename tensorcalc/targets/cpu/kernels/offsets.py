@@ -14,6 +14,8 @@ from tensorcalc.targets.cpu.kernels.vectors import Vector, llvm_type
 #: For each index of a group, the kernel's numbers hold its length, and its step in bytes in these arrays.
 OUT, LEFT, RIGHT = range(3)
 _WORDS = 4
+#: A table has room for these many words beyond its last offset.
+SPARE = 16
 
 
 class Axes(NamedTuple):
@@ -100,11 +102,7 @@ class OffsetWriter:
     def either(
         self, condition: Vector, chosen: Callable[[], object], otherwise: Callable[[], object]
     ) -> None:
-        def written(write: Callable[[], object]) -> list[Operand]:
-            write()
-            return []
-
-        self.builder.branch(condition.operand, [], lambda: written(chosen), lambda: written(otherwise), False)
+        self.builder.either(condition.operand, chosen, otherwise, is_biased=False)
 
     def offset(self, group: Axes, array: int, position: Vector) -> Vector:
         def one_axis(axis: Operand, carried: list[Operand]) -> list[Operand]:
@@ -137,7 +135,3 @@ class OffsetWriter:
 
     def zeros(self, count: int) -> Vector:
         return Vector.constant(self.builder, 0, self.dtype).stretched(self.lanes, count)
-
-
-#: A table has room for these many words beyond its last offset.
-SPARE = 16

@@ -44,12 +44,6 @@ class Frame:
     #: Loads whose entries were copied, and where to read them now.
     stand_ins: Mapping[Load, Load] = field(default_factory=dict)
 
-    def poll(self) -> None:
-        """Leave the kernel if the caller has been interrupted."""
-        builder = self.arguments.builder
-        flag = builder.ordered("load volatile i64, ptr %state")
-        builder.leave_if(builder.ordered(f"icmp ne i64 {flag}, 0"))
-
 
 @dataclass(frozen=True, slots=True)
 class Point:
@@ -141,6 +135,28 @@ class Point:
 def joined(reduction: str, term: Value, total: Value) -> Value:
     result: Value = FUNCTIONS[REDUCTIONS[reduction].combine or ""].evaluate(XP, term, total)
     return result
+
+
+def all_joined(reduction: str, values: Sequence[Value]) -> Value:
+    half = len(values) // 2
+    return (
+        joined(reduction, all_joined(reduction, values[:half]), all_joined(reduction, values[half:]))
+        if half
+        else values[0]
+    )
+
+
+def across_lanes(reduction: str, value: Value) -> Value:
+    columns = [component.parts() for component in complexes.components(value)]
+    total, odd = all_joined(reduction, [complexes.assembled(row) for row in zip(*columns, strict=True)]), []
+
+    def picked(lanes: Sequence[int]) -> Value:
+        return complexes.each_component(lambda each: each.shuffled(lanes), total)
+
+    while half := (lanes := complexes.components(total)[0].lanes) // 2:
+        odd += [picked([lanes - 1])] if lanes % 2 else []
+        total = joined(reduction, picked(range(half)), picked(range(half, 2 * half)))
+    return all_joined(reduction, [total, *odd])
 
 
 def takes_the_lead(search: str, term: Vector, best: Vector) -> Vector:

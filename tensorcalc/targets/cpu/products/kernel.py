@@ -62,7 +62,7 @@ def room() -> int:
 def product_kernel(dtype: DType, machine: Machine) -> Code:
     writer = OffsetWriter(dtype, machine.vector_bytes // dtype.itemsize)
     _Kernel(writer, machine.registers // 8).take_tasks()
-    return compiled(writer.builder.module(["%numbers", "%state", "%room", "%arrays"]))
+    return compiled(writer.builder.module())
 
 
 @dataclass(slots=True)
@@ -134,8 +134,7 @@ class _Kernel:
                 writer.pieces(*along, depth, lambda *own: some_terms(height, count, *own))
 
             def some_terms(height: Vector, width: Vector, first: Vector, count: Vector) -> None:
-                is_stopped = writer.integer(builder.ordered("load volatile i64, ptr %state")) != 0
-                builder.leave_if(is_stopped.operand)
+                builder.leave_if_stopped()
                 writer.tabulate(self._table("left terms"), terms, LEFT, first, count)
                 writer.tabulate(self._table("right terms"), terms, RIGHT, first, count)
                 offsets = self._table("right terms"), self._table("right columns")

@@ -14,11 +14,12 @@ from typing import TypeAlias
 
 from tensorcalc.targets.cpu.kernels.complexes import Complex, Value
 from tensorcalc.targets.cpu.kernels.elementary import exponentials, inverses
-from tensorcalc.targets.cpu.kernels.elementary.floats import exact_product, has_fma, layout_of, patched
+from tensorcalc.targets.cpu.kernels.elementary.floats import exact_product, layout_of, patched
 from tensorcalc.targets.cpu.kernels.elementary.libraries import from_numpy
 from tensorcalc.targets.cpu.kernels.elementary.logarithms import log1p, log_of_sum
 from tensorcalc.targets.cpu.kernels.elementary.trigonometry import sine_and_cosine
 from tensorcalc.targets.cpu.kernels.vectors import Vector
+from tensorcalc.targets.cpu.machine_code import has_fma
 
 #: A value, and the lanes in which it is right.
 Attempt: TypeAlias = tuple[Complex, Vector]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 from tensorcalc.targets.cpu.kernels.complexes import Value
-from tensorcalc.targets.cpu.kernels.elementary.floats import bits_of, flipped, has_fma, layout_of, patched
+from tensorcalc.targets.cpu.kernels.elementary.floats import bits_of, flipped, layout_of, patched
 from tensorcalc.targets.cpu.kernels.elementary.libraries import from_numpy
 from tensorcalc.targets.cpu.kernels.vectors import Vector
+from tensorcalc.targets.cpu.machine_code import has_fma
 
 
 def floor_divide(x: Vector, y: Vector) -> Value:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from tensorcalc.forks import LOADING
 from tensorcalc.language.expressions import DType
 from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.complexes import Complex, Value
@@ -89,18 +87,6 @@ def odd_series(r: Vector, table: Coefficients, square: Vector | None = None) -> 
     """`r + r³*p(r²)`."""
     square = r * r if square is None else square
     return (r * square).fma(polynomial(square, table[r.dtype.itemsize]), r)
-
-
-@cache
-def has_fma() -> bool:
-    """Whether the processor has a fused multiply-add. Without one, `llvm.fma` is a slow call."""
-    with LOADING:
-        from llvmlite.binding import get_host_cpu_features
-
-        try:
-            return bool(get_host_cpu_features().get("fma", True))  # only x86 lists it, or may lack it
-        except RuntimeError:  # some systems do not list their features
-            return True
 
 
 def exact_product(x: Vector, y: Vector) -> tuple[Vector, Vector]:

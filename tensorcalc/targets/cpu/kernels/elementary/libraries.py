@@ -90,7 +90,7 @@ def from_numpy(name: str, *arguments: Value) -> Value:
     scalar, operands = llvm_type(dtype), len(arguments) + 1
     loop, data = _symbols(name, arguments[0].dtype)
     if data:
-        builder._declarations[f"@{data} = external global i8"] = None
+        builder.declare(f"@{data} = external global i8")
 
     def call(*scalars: Vector) -> list[Vector]:
         entries = builder.at_entry(f"alloca [{operands * width} x {scalar}]")

@@ -14,7 +14,6 @@ from tensorcalc.targets.cpu.kernels.elementary.floats import (
     bits_of,
     exact_product,
     flipped,
-    has_fma,
     layout_of,
     patched,
     polynomial,
@@ -22,6 +21,7 @@ from tensorcalc.targets.cpu.kernels.elementary.floats import (
 from tensorcalc.targets.cpu.kernels.elementary.libraries import from_library
 from tensorcalc.targets.cpu.kernels.elementary.logarithms import log_in_two_parts
 from tensorcalc.targets.cpu.kernels.vectors import Like, Vector, common_shape
+from tensorcalc.targets.cpu.machine_code import has_fma
 
 
 def _is_odd(whole: Vector) -> Vector:
