@@ -1,4 +1,7 @@
-"""The logarithm of a sum of exponentials, and its gradient."""
+"""The logarithm of a sum of exponentials, and its gradient.
+
+GradBench asks for a maximum and a sum, so no library calls its own `logsumexp`.
+"""
 
 from typing import Any
 
@@ -8,7 +11,10 @@ from benchmarks.cases import OURS
 from benchmarks.gradbench.problem import Inputs, Problem, is_torch, our_gradient, their_gradient
 from benchmarks.peers import load_jax
 
-SOURCE = "y := logsumexp[i](x[i])"
+SOURCE = """
+top := stop_gradient(max[i](x[i]))
+y := top + log(sum[i](exp(x[i] - top)))
+"""
 
 
 def draw(random: np.random.Generator, n: int) -> Inputs:
@@ -16,7 +22,8 @@ def draw(random: np.random.Generator, n: int) -> Inputs:
 
 
 def objective(xp: Any, x: Any) -> Any:
-    return xp.logsumexp(x, 0) if is_torch(xp) else load_jax().nn.logsumexp(x)
+    top = (x.detach() if is_torch(xp) else load_jax().lax.stop_gradient(x)).max()
+    return top + xp.log(xp.exp(x - top).sum())
 
 
 PROBLEM = Problem(
