@@ -54,11 +54,13 @@ def draw(random: np.random.Generator, n: int, m: int, p: int) -> Inputs:
 
 
 def _reprojection(xp: Any, feature: Any, camera: Any, point: Any, w: Any) -> Any:
-    turned = rotated(xp, camera[..., :3], point - camera[..., 3:6])
-    u = turned[..., :2] / turned[..., 2:]
-    s = (u * u).sum(-1)
-    zoom = camera[..., 6] * (1 + camera[..., 9] * s + camera[..., 10] * s * s)
-    return w[..., None] * (u * zoom[..., None] + camera[..., 7:9] - feature)
+    """An array for each coordinate, since axes of length 3 vectorise badly."""
+    c, point, feature = (tuple(xp.moveaxis(each, -1, 0)) for each in (camera, point, feature))
+    x, y, z = rotated(xp, c[:3], [point[i] - c[i + 3] for i in range(3)])
+    u = x / z, y / z
+    s = u[0] * u[0] + u[1] * u[1]
+    zoom = c[6] * (1 + c[9] * s + c[10] * s * s)
+    return xp.stack([w * (u[i] * zoom + c[i + 7] - feature[i]) for i in range(2)], -1)
 
 
 def objective(xp: Any, cameras: Any, points: Any, w: Any, feature: Any, seer: Any, seen: Any) -> Any:

@@ -2,8 +2,11 @@
 
 `theta` holds a rotation, a translation and the joints' angles. Each point is matched to a triangle, in which
 `u` places it. The Jacobian is dense to `theta`, and has a block for each point to `u`.
+
+The sizes are the two of ADBench's paper. The hand is random, with the joints of ADBench's.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ import tensorcalc as tc
 from benchmarks.cases import OURS
 from benchmarks.gradbench.problem import Inputs, Problem, transforms
 from benchmarks.gradbench.rotations import rotated
+from benchmarks.peers import Function
 
 #: The wrist, five fingers of four bones each, and the forearm.
 PARENTS = (0, *[0 if bone % 4 == 0 else bone for bone in range(20)], 0)
@@ -28,15 +32,15 @@ absolute[0,i,j] := relative[0,i,j]
 for bone in range(1, size(parent, 0)):
     absolute[bone,i,j] := absolute[parent[bone],i,k]*relative[bone,k,j]
 T[b,i,j] := absolute[b,i,k]*inverse[b,k,j]  (i in range(3))
-Y[v,i] := weight[v,b]*T[b,i,j]*base[v,j]
 
 r[i] := theta[i]  (i in range(3))
 square := r[i]^2
 turn := sqrt(square)
 across := where(square > 0, sin(turn)/turn, 1)
-along[v] := where(square > 0, sum[i](r[i]*Y[v,i])*(1 - cos(turn))/square, 0)
-cross[v,i] := r[mod(i+1)]*Y[v,mod(i+2)] - r[mod(i+2)]*Y[v,mod(i+1)]  (i in range(3))
-V[v,i] := Y[v,i]*cos(turn) + cross[v,i]*across + r[i]*along[v] + theta[i+3]
+along[b,j] := where(square > 0, sum[i](r[i]*T[b,i,j])*(1 - cos(turn))/square, 0)
+cross[b,i,j] := r[mod(i+1)]*T[b,mod(i+2),j] - r[mod(i+2)]*T[b,mod(i+1),j]  (i in range(3))
+turned[b,i,j] := T[b,i,j]*cos(turn) + cross[b,i,j]*across + r[i]*along[b,j]
+V[v,i] := sum[b,j](weight[v,b]*turned[b,i,j]*base[v,j]) + theta[i+3]
 
 share[n,k] := stack[k](u[n,0], u[n,1], 1 - u[n,0] - u[n,1])
 error[n,i] := points[n,i] - sum[k](share[n,k]*V[triangles[match[n],k],i])
@@ -80,10 +84,20 @@ def _bones(xp: Any, angles: Any, rest: Any, inverse: Any) -> Any:
     return (xp.stack(absolute) @ inverse)[:, :3]
 
 
-def objective(xp: Any, theta: Any, u: Any, **model: Any) -> Any:
+def blended(bones: Any, weight: Any, base: Any) -> Any:
+    return ((weight @ bones.reshape(-1, 12)).reshape(-1, 3, 4) * base[:, None]).sum(2)
+
+
+def weighted(bones: Any, weight: Any, base: Any) -> Any:
+    """Only the last product depends on the pose, which suits the Jacobian."""
+    return (weight[:, :, None] * base[:, None]).reshape(len(base), -1) @ bones.mT.reshape(-1, 3)
+
+
+def objective(skinned: Function, xp: Any, theta: Any, u: Any, **model: Any) -> Any:
     bones = _bones(xp, model["moves"] * theta[model["slot"]], model["rest"], model["inverse"])
-    blended = (model["weight"] @ bones.reshape(-1, 12)).reshape(-1, 3, 4)
-    vertices = rotated(xp, theta[:3], (blended * model["base"][:, None]).sum(2)) + theta[3:6]
+    # Turning the bones' columns costs less than turning every vertex.
+    turned = xp.stack(rotated(xp, tuple(theta[:3]), tuple(xp.moveaxis(bones, 1, 0))), 1)
+    vertices = skinned(turned, model["weight"], model["base"]) + theta[3:6]
     first, second, third = (vertices[each] for each in model["triangles"][model["match"]].T)
     return model["points"] - (u[:, :1] * first + u[:, 1:] * second + (1 - u[:, :1] - u[:, 1:]) * third)
 
@@ -92,7 +106,7 @@ def our_jacobian(**inputs: Any) -> Any:
     return tc.jacobian(SOURCE, **inputs, wrt="theta"), tc.jacobian(SOURCE, **inputs, wrt="u", batch=1)
 
 
-def their_jacobian(xp: Any, theta: Any, u: Any, **model: Any) -> Any:
+def their_jacobian(objective: Function, xp: Any, theta: Any, u: Any, **model: Any) -> Any:
     forward = transforms(xp).jacfwd
     # One shift of all the points' places gives a column of every block.
     return (
@@ -101,12 +115,13 @@ def their_jacobian(xp: Any, theta: Any, u: Any, **model: Any) -> Any:
     )
 
 
+_WAYS = [partial(objective, blended), partial(objective, weighted)]
 PROBLEM = Problem(
     "ht",
     draw,
-    [{"vertices": 544, "n": 192}, {"vertices": 10_000, "n": 12_800}],
+    [{"vertices": 544, "n": 192}, {"vertices": 10_000, "n": 100_000}],
     "n",
-    {OURS: [SOURCE], "torch": [objective], "jax": [objective]},
+    {OURS: [SOURCE], "torch": _WAYS, "jax": _WAYS},
     lambda source: our_jacobian,
-    lambda objective: their_jacobian,
+    lambda way: partial(their_jacobian, way),
 )
