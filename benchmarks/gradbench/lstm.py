@@ -1,12 +1,13 @@
 """The loss of a stack of LSTM layers with diagonal weights on one sequence, and its gradient."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.cases import OURS
 from benchmarks.gradbench.problem import Inputs, Problem, is_torch, our_gradient, their_gradient
-from benchmarks.peers import load_jax
+from benchmarks.peers import Function, load_jax
 
 SOURCE = """
 h[l,i] := state[l,0,i]
@@ -40,15 +41,32 @@ def draw(random: np.random.Generator, layers: int, characters: int) -> Inputs:
     }
 
 
-def objective(xp: Any, W: Any, B: Any, extra: Any, state: Any, text: Any) -> Any:
+def separate(xp: Any, sigmoid: Function, w: Any, b: Any, x: Any, h: Any) -> Any:
+    return (
+        sigmoid(x * w[0] + b[0]),
+        sigmoid(h * w[1] + b[1]),
+        sigmoid(x * w[2] + b[2]),
+        xp.tanh(h * w[3] + b[3]),
+    )
+
+
+def stacked(xp: Any, sigmoid: Function, w: Any, b: Any, x: Any, h: Any) -> Any:
+    """One product for the four gates, which shortens the backward loop."""
+    gates = xp.stack([x, h, x, h]) * w + b
+    return *sigmoid(gates[:3]), xp.tanh(gates[3])
+
+
+def objective(gates: Function, xp: Any, W: Any, B: Any, extra: Any, state: Any, text: Any) -> Any:
     sigmoid = xp.sigmoid if is_torch(xp) else load_jax().nn.sigmoid
-    layers = [(tuple(w), tuple(b)) for w, b in zip(W, B, strict=True)]
+    # Separate gates take their rows once, outside the loop.
+    layers = [(w, b) if gates is stacked else (tuple(w), tuple(b)) for w, b in zip(W, B, strict=True)]
 
     def step(old: list[Any], x: Any) -> tuple[list[Any], Any]:
         new = []
         for (w, b), (h, c) in zip(layers, old, strict=True):
-            c = c * sigmoid(x * w[0] + b[0]) + sigmoid(h * w[1] + b[1]) * xp.tanh(h * w[3] + b[3])
-            x = sigmoid(x * w[2] + b[2]) * xp.tanh(c)
+            forget, admit, emit, change = gates(xp, sigmoid, w, b, x, h)
+            c = c * forget + admit * change
+            x = emit * xp.tanh(c)
             new.append((x, c))
         return new, x
 
@@ -65,12 +83,13 @@ def objective(xp: Any, W: Any, B: Any, extra: Any, state: Any, text: Any) -> Any
     return -(text[1:] * (y - xp.log(xp.exp(y).sum(1) + 2)[:, None])).mean()
 
 
+_STACKED, _SEPARATE = partial(objective, stacked), partial(objective, separate)
 PROBLEM = Problem(
     "lstm",
     draw,
     [{"layers": 2, "characters": 1024}, {"layers": 4, "characters": 4096}],
     "characters",
-    {OURS: [SOURCE], "torch": [objective], "jax": [objective]},
+    {OURS: [SOURCE], "torch": [_STACKED], "jax": [_STACKED, _SEPARATE]},
     our_gradient("W", "B", "extra"),
     their_gradient("W", "B", "extra"),
 )
