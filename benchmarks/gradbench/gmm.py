@@ -24,8 +24,7 @@ CENTRED = _TEXT.format("Q[k,a,b]*(x[n,b] - mu[k,b])")
 EXPANDED = _TEXT.format("sum[b](Q[k,a,b]*x[n,b]) - sum[b](Q[k,a,b]*mu[k,b])")
 
 
-def draw(random: np.random.Generator, d: int, k: int, n: int) -> Inputs:
-    gamma, m = 1.0, 0.0
+def draw(random: np.random.Generator, d: int, k: int, n: int, gamma: float = 1.0, m: float = 0.0) -> Inputs:
     columns, rows = np.triu_indices(d, 1)
     place = np.zeros((d, d), int)
     place[rows, columns] = np.arange(len(rows))

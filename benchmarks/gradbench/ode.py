@@ -1,6 +1,7 @@
 """Runge-Kutta steps up to time 2 for y[0]' = x[0], y[i]' = x[i]*y[i-1], and the last entry's gradient.
 
 A step reaches four entries further, so that gradient is zero unless there are at least `n/4` steps.
+So it is zero at every size of GradBench's published results, and the tests check it at another.
 """
 
 from typing import Any
