@@ -69,9 +69,9 @@ def test_on_dask_steps_are_layers_and_a_break_is_refused():
 def test_a_compiled_body_reuses_memory_only_of_what_is_dead():
     text = """
         for t in range(40):
-            a[i] := x[mod(i+1)] - y[i]; b[i] := a[mod(i-1)]*x[i]; c[i] := sin(b[mod(i+2)]) + a[mod(i+3)]
+            a[i] := x[mod(i+1)] - y[i]; b[i] := a[mod(i-1)]*x[i]; c[i] := sin(b[mod(i+2)]) + a[i]
             for k in range(3):
-                d[i] := c[mod(i+1)]/2 + b[mod(i-2)]; e[i] := cos(d[mod(i+1)]); c[i] := e[mod(i+1)] - d[i]/9
+                d[i] := c[mod(i+1)]/2 + b[i]; e[i] := cos(d[mod(i+1)])*y[i]; c[i] := e[mod(i+1)] - d[i]/9
             x[i] := y[i]/2; y[i] := tanh(c[mod(i-1)] + a[i])/4
         return x, y
     """
@@ -79,10 +79,10 @@ def test_a_compiled_body_reuses_memory_only_of_what_is_dead():
     for _ in range(40):
         a = np.roll(x, -1) - y
         b = np.roll(a, 1) * x
-        c = np.sin(np.roll(b, -2)) + np.roll(a, -3)
+        c = np.sin(np.roll(b, -2)) + a
         for _ in range(3):
-            d = np.roll(c, -1) / 2 + np.roll(b, 2)
-            c = np.roll(np.cos(np.roll(d, -1)), -1) - d / 9
+            d = np.roll(c, -1) / 2 + b
+            c = np.roll(np.cos(np.roll(d, -1)) * y, -1) - d / 9
         x, y = y / 2, np.tanh(np.roll(c, 1) + a) / 4
     assert "steps, compiled" in str(tc.explain(text, x=given[0], y=given[1]))
     assert_close(np.stack(tc.contract(text, x=given[0], y=given[1])), np.stack([x, y]), 1e-10)
@@ -90,11 +90,11 @@ def test_a_compiled_body_reuses_memory_only_of_what_is_dead():
 
 @pytest.mark.parametrize(("side", "is_compiled"), [(40, True), (400, False)])
 def test_small_statements_are_not_compiled_beside_far_larger_ones(side, is_compiled):
-    text = "for t in range(40):\n    s := cos(s); s := s*s + 1; A[i,k] := A[i,j]*B[j,k]\nreturn A, s"
-    given = {"A": sample(side, side), "B": np.eye(side)[::-1].copy(), "s": np.array(0.5)}
-    s = 0.5
+    text = "for t in range(40):\n    s[n] := cos(s[n])^2 + 1; A[i,k] := A[i,j]*B[j,k]\nreturn A, s"
+    given = {"A": sample(side, side), "B": np.eye(side)[::-1].copy(), "s": sample(100)}
+    s = given["s"]
     for _ in range(40):
         s = np.cos(s) ** 2 + 1
     assert ("loop, compiled" in str(tc.explain(text, given))) == is_compiled
-    for found, expected in zip(tc.contract(text, given), (given["A"], np.array(s)), strict=True):
+    for found, expected in zip(tc.contract(text, given), (given["A"], s), strict=True):
         assert_close(found, expected, 1e-9)
