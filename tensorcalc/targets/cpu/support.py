@@ -8,7 +8,7 @@ from tensorcalc.language.statements import Factor, Opaque, Statement, size, volu
 from tensorcalc.language.tables import needs_no_work
 from tensorcalc.language.winners import repeats_a_contest
 from tensorcalc.planning.costs import is_large, points
-from tensorcalc.planning.patterns import as_exclusive_product, is_search
+from tensorcalc.planning.patterns import as_exclusive_product, is_search, is_strided
 from tensorcalc.planning.windows import is_moving_window
 
 #: Beyond these, compiling takes too long.
@@ -64,7 +64,7 @@ def is_worth_compiling(statement: Statement, is_tile: bool = False) -> bool:
         return False  # a kernel would have no index to put its lanes along
     # NumPy searches an array, and finds the extremes of integers, as fast as a kernel would.
     body = statement.body.children[0] if build.is_call(statement.body, "cast") else statement.body
-    if isinstance(body, Reduce) and isinstance(body.body, Load):
+    if isinstance(body, Reduce) and is_strided(body.body):
         is_extreme = body.reduction in ("max", "min") and body.dtype.kind in "iu" and not body.free
         if is_extreme or is_search(body):
             return False
