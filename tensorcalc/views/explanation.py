@@ -11,7 +11,16 @@ from tensorcalc.binding.bind import Bound
 from tensorcalc.language.expressions import Load
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.sizes import present
-from tensorcalc.language.statements import Define, Factor, Iteration, Lengthwise, Scatter, Statement
+from tensorcalc.language.statements import (
+    Define,
+    Factor,
+    Iteration,
+    Lengthwise,
+    Scan,
+    Scatter,
+    Statement,
+    all_statements,
+)
 from tensorcalc.notation import format_expression
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import Check
@@ -63,6 +72,8 @@ class Explanation:
     _paths: tuple[Path, ...]
     _ranges: tuple[str, ...]
     _rows: tuple[Row, ...]
+    #: Whether some range varies, and is counted as if it always had its greatest length.
+    _is_upper_bound: bool
 
     @property
     def path(self) -> list[tuple[int, ...]] | None:
@@ -71,7 +82,8 @@ class Explanation:
 
     def _totals(self) -> str:
         naive = f"{_count(self._naive_flops)} for the value in naive loops"
-        return f"total: {_count(self.flops)} flops ({naive}), peak memory {_bytes(self.peak_bytes)}"
+        totals = f"total: {_count(self.flops)} flops ({naive}), peak memory {_bytes(self.peak_bytes)}"
+        return totals + ". Ranges and loops whose lengths vary count at their longest." * self._is_upper_bound
 
     def __str__(self) -> str:
         table = [_HEADINGS, *[row.cells() for row in self._rows]]
@@ -115,7 +127,14 @@ def explain_plan(bound: Bound, paths: Sequence[Path], plan: Plan) -> Explanation
         tuple(paths),
         (*ranges, *bound.notes),
         tuple(rows),
+        _has_varying_lengths(bound),
     )
+
+
+def _has_varying_lengths(bound: Bound) -> bool:
+    ends = [end for _, spans in bound.ranges for span in spans.values() for end in (span.start, span.stop)]
+    loops = [each.recurrence for each in all_statements(bound.routine.statements) if isinstance(each, Scan)]
+    return any([end.free for end in ends]) or any([each.stepping.is_limited for each in loops])
 
 
 def _rows_of(plan: Plan) -> list[Row]:

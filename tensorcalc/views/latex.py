@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 
 from tensorcalc.language import build
@@ -20,7 +21,6 @@ from tensorcalc.language.expressions import (
     Size,
     Tensor,
 )
-from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
     Application,
@@ -74,6 +74,9 @@ _OPERATORS = {
     "*=": r"\mathrel{\times}=",
 }
 _NUMBERS: dict[Number, str] = {math.pi: r"\pi", math.inf: r"\infty", 1j: r"\mathrm{i}"}
+
+#: After another factor these need a dot, or `3*2^n` would look like 32 to the n, and `2*(1/3)` like 2⅓.
+_NUMERAL = re.compile(r"(?:\{|\\frac)*[0-9]")
 
 _Piece = tuple[str, int]
 
@@ -167,7 +170,7 @@ def _statement(
         for each in statement.clauses
     ]
     if statement.operator == "^=":
-        right = rf"{_word(REDUCTIONS[statement.reduction].name)}\left({target}, {right}\right)"
+        right = rf"{_word(statement.reduction)}\left({target}, {right}\right)"
     return f"{target} &{operator} {right}" + (rf" \qquad \left({', '.join(notes)}\right)" if notes else "")
 
 
@@ -195,7 +198,8 @@ class _Writer:
             if may_break and not indices and build.is_call(statement.body, "add"):
                 return " \\\\\n&\\qquad {}".join(self._terms(statement.body.children))
             return value[0]
-        self._reduced_value = value
+        # The pieces so far may hold the `_` of a `funm`.
+        self._reduced_value, self._pieces = value, {}
         return self.text(statement.finaliser)
 
     def text(self, node: Expression, tightness: int = _OR) -> str:
@@ -235,7 +239,10 @@ class _Writer:
             case Reduce(reduction, indices, body):
                 return self._reduction(reduction, indices, body)
         if along := as_along(node):
-            arguments = self._list(along.values) + rf", {_word('reverse')}" * along.is_reversed
+            # In the function of a `funm`, `_` is an eigenvalue, and not the value of a finaliser.
+            later = _Writer(self._statement) if along.function == "funm" else self
+            arguments = ", ".join([self.text(along.values[0]), *map(later.text, along.values[1:])])
+            arguments += rf", {_word('reverse')}" * along.is_reversed
             return rf"{_word(along.function)}_{{{self._list(along.indices)}}}\left({arguments}\right)", _ATOM
         assert isinstance(node, Call)
         return self._call(node.function, node.arguments)
@@ -264,7 +271,7 @@ class _Writer:
                 factors = [self.text(first, _SUM if _is_negative(first) else _PRODUCT)]
                 for factor in arguments[1:]:
                     text = self.text(factor, _PRODUCT)
-                    factors.append((r"\cdot " if text[0].isdigit() else r"\, ") + text)
+                    factors.append((r"\cdot " if _NUMERAL.match(text) else r"\, ") + text)
                 return " ".join(factors), _SUM if _is_negative(first) else _PRODUCT
             case "negative":
                 return f"-{self.text(first, _SIGN)}", _SUM
@@ -278,7 +285,7 @@ class _Writer:
                 return f"{{{self.text(first, _ATOM)}}}^{{{self.text(last)}}}", _POWER
             case "abs2":
                 return f"{self._call('abs', arguments)[0]}^{{2}}", _POWER
-        return rf"{_word(FUNCTIONS[function].name)}\left({self._list(arguments)}\right)", _ATOM
+        return rf"{_word(function)}\left({self._list(arguments)}\right)", _ATOM
 
 
 def _is_negative(node: Expression) -> bool:

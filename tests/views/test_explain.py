@@ -21,6 +21,19 @@ def test_it_shows_ranges_steps_and_totals():
     assert "150,000 for the value in naive loops" in text
 
 
+@pytest.mark.parametrize(
+    ("text", "varies"),
+    [
+        ("s := q[i]*q[j] (j in range(i))", True),
+        ("s := 0.0\nfor t in range(100):\n  for u in range(t): s += q[u]*q[t]", True),
+        ("s := 0.0\nfor t in range(100):\n  for u in range(50): s += q[u]*q[t]", False),
+        ("s := q[i]*q[j] (j in range(50))", False),
+    ],
+)
+def test_it_says_when_a_count_is_an_upper_bound(text, varies):
+    assert ("count at their longest" in str(tc.explain(text, q=(100,)))) == varies
+
+
 def test_flops_are_multiply_adds():
     assert tc.explain("C[i,k] := A[i,j]*B[j,k]", A=(10, 20), B=(20, 30)).flops == 6000
     assert tc.explain("C[i,k] := A[i,j]*B[j,k]", A=(10, 20), B=(20, 30), grad=True).flops == 18000

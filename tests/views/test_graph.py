@@ -137,6 +137,9 @@ def test_png_and_notebook_pictures(tmp_path):
         ("y[i] := (-2)^i (i in range(4))", r"{\left(-2\right)}^{i} \qquad \left(0 \le i \lt 4\right)"),
         ("s := a - (b - c)", r"a - \left(b - c\right)"),
         ("y[i+k] := x[i]*w[k]", r"y_{i + k} &= \sum_{i, k} x_{i} \, w_{k}"),
+        ("s := 3*2^n*(1/3)", r"3 \cdot {2}^{n} \cdot \frac{1}{3}"),
+        ("Y[i,j] := funm(A[i,j], sin) |> 2*_", r"2 \, \operatorname{funm}_{i, j}\left(A_{i, j}, "),
+        ("Y[i,j] := A[i,j] |> funm[i,j](_, sin)", r"\left(A_{i, j}, \operatorname{sin}\left(\mathit{\_}"),
         ("frac := end", r"\mathit{frac} &= \mathit{end}"),
     ],
 )
