@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tensorcalc.language.expressions import Call, Expression, Group, Index
 from tensorcalc.language.matrix_functions import ENTRY_FUNCTIONS
+from tensorcalc.language.syntax import REDUCED_VALUE
 
 #: Each running reduction, and the reduction whose partial results it gives.
 RUNNING = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}
@@ -38,3 +39,14 @@ def as_along(node: Expression) -> Along | None:
         return None
     function = node.function.removesuffix(_REVERSED)
     return Along(function, group.indices, node.arguments[1:], function != node.function)
+
+
+def reads_reduced_value(root: Expression) -> bool:
+    """Whether it has a finaliser's `_`. In the function of a `funm`, `_` is an eigenvalue instead."""
+    pending, seen = [root], {root}
+    for node in pending:
+        along = as_along(node)
+        parts = along.values[:1] if along and along.function == "funm" else node.children
+        pending += [part for part in parts if part not in seen]
+        seen.update(parts)
+    return REDUCED_VALUE in seen

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorcalc.errors import Location
+from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import (
     ELLIPSIS,
     Boundary,
@@ -355,14 +356,17 @@ def _told_apart(subscript: Expression) -> tuple[Index, ...]:
         return subscript.indices
     if isinstance(subscript, Boundary):
         return _told_apart(subscript.position) if subscript.kind == "pad" else ()
-    return subscript.free if len(subscript.free) == 1 and is_affine(subscript) else ()
+    # A coefficient that is computed during the run, as in `K[0]*i`, may turn out to be 0.
+    products = [node for node in walk(subscript) if node.free and is_call(node, "multiply")]
+    is_steady = is_affine(subscript) and all(map(tells_ranges, products))
+    return subscript.free if len(subscript.free) == 1 and is_steady else ()
 
 
 def is_affine(position: Expression) -> bool:
     """Whether a written position is a sum of indices with coefficients, and of terms that have no index."""
     if isinstance(position, Index) or not position.free:
         return True
-    if not (isinstance(position, Call) and position.function in ("add", "negative", "multiply")):
+    if not is_call(position, "add", "negative", "multiply"):
         return False
     varying = [argument for argument in position.arguments if argument.free]
     return (position.function == "add" or len(varying) == 1) and all(map(is_affine, varying))

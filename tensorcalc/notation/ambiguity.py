@@ -48,22 +48,34 @@ def find_doubts(statement: Assignment) -> list[Doubt]:
     return [doubts[index] for index in body.free if index in doubts]
 
 
+def term_inside_a_sum(statement: Assignment) -> Doubt | None:
+    """A term that lacks an implied index, as `y[n]` does in `mean[n](W[n,j]*x[j] - y[n])`."""
+    if statement.reduction != "sum":
+        return None
+    used = set(statement.body.free)
+    implied = [index for index in statement.reduced if index in used]
+    return next(_missing_terms(statement.body, implied, through_sums=True), None)
+
+
 def colliding(statement: Assignment) -> tuple[Index, ...]:
     """The indices that the target holds only in an index array, or added to another."""
     positions = [part.position if isinstance(part, Boundary) else part for part in statement.subscripts]
     return replace(statement, axes=tuple(map(Axis, positions))).scattered
 
 
-def sum_inside(node: Expression, indices: Sequence[Index]) -> Expression:
-    """`node` with each term summed over those of `indices` that it has, and contractions where they stand."""
+def sum_inside(node: Expression, indices: Sequence[Index], contracts: bool = True) -> Expression:
+    """`node` with each term summed over those of `indices` that it has.
+
+    If it `contracts`, a contraction inside a function, a divisor or a bracket is summed there too.
+    """
     while isinstance(node, Reduce) and _is_mark(node):
         indices, node = [*node.indices, *indices], node.body
     if not isinstance(node, Call | Reduce):
         return Reduce("sum", tuple(indices), node) if indices else node
-    if _function(node) in ("add", "negative"):
+    if function_of(node) in ("add", "negative"):
         shares = _shares(node, indices, exclusive=False)
     else:
-        uses = Counter(_uses(node) if indices and not _is_plain(node) else ())
+        uses = Counter(_uses(node) if contracts and indices and not _is_plain(node) else ())
         # Only a letter with four uses can be two dummies.
         for index in [index for index in indices if uses[index] >= 4]:
             parts: list[Expression] = []
@@ -72,15 +84,16 @@ def sum_inside(node: Expression, indices: Sequence[Index]) -> Expression:
             remains = index in marked.free
             if len(parts) + remains > 1 and (not remains or _is_paired(marked, index)):
                 node = marked
-        contracted = {doubt.index for doubt in _inner_contractions(node, indices)}
+        inward = {doubt.index for doubt in _missing_terms(node, indices, through_sums=True)}
+        inward.update([doubt.index for doubt in _inner_contractions(node, indices)] if contracts else ())
         shares = {}
         for place, share in _shares(node, indices).items():
             # A sum stops short of a plain factor, so that the product stays in one piece.
             child = node.children[place]
-            passes = _passes_sums(node, place) and (_function(child) in _SUMMABLE or _is_mark(child))
-            shares[place] = [index for index in share if passes or index in contracted]
+            passes = _passes_sums(node, place) and (function_of(child) in _SUMMABLE or _is_mark(child))
+            shares[place] = [index for index in share if passes or index in inward]
     left = set(node.free).difference(*shares.values())
-    children = [sum_inside(child, shares.get(place, ())) for place, child in enumerate(node.children)]
+    children = [sum_inside(child, shares.get(n, ()), contracts) for n, child in enumerate(node.children)]
     kept = tuple([index for index in indices if index in left])
     return Reduce("sum", kept, _with_children(node, children)) if kept else _with_children(node, children)
 
@@ -95,7 +108,7 @@ def _uses(node: Expression) -> list[Index]:
     if isinstance(node, Index):
         return [node]
     uses = [index for child in node.children for index in _uses(child)]
-    return uses + list(node.free) if _is_square(node) else uses
+    return uses + list(node.free) if is_square(node) else uses
 
 
 def _marked(node: Expression, index: Index, parts: list[Expression]) -> Expression:
@@ -104,10 +117,10 @@ def _marked(node: Expression, index: Index, parts: list[Expression]) -> Expressi
         return node
     children = [_marked(child, index, parts) for child in node.children]
     holders = [place for place, child in enumerate(children) if index in child.free]
-    if _function(node) == "multiply":
+    if function_of(node) == "multiply":
         # `a*b/2*c` is one product, though it is read as `(a*b/2)*c`.
         first = node.children[0]
-        goes_on = _function(first) == "divide" and index not in first.children[1].free
+        goes_on = function_of(first) == "divide" and index not in first.children[1].free
         brackets = [place for place in holders if _is_bracket(children[place]) and (place or not goes_on)]
         whole = [place for place in brackets if _is_paired(children[place], index)]
         rest = Call("multiply", tuple([child for place, child in enumerate(children) if place not in whole]))
@@ -129,9 +142,9 @@ def _is_paired(node: Expression, index: Index) -> bool:
 
 
 def _is_bracket(factor: Expression) -> bool:
-    if _function(factor) in ("add", "multiply", "divide") or _is_linear(factor):
+    if function_of(factor) in ("add", "multiply", "divide") or _is_linear(factor):
         return True
-    return _function(factor) in _SUMMABLE and _is_bracket(factor.children[0])
+    return function_of(factor) in _SUMMABLE and _is_bracket(factor.children[0])
 
 
 def _is_linear(node: Expression) -> bool:
@@ -148,18 +161,18 @@ def _with_children(node: Expression, children: Sequence[Expression]) -> Expressi
     return Call(node.function, tuple(children)) if isinstance(node, Call) else node
 
 
-def _function(node: Expression) -> str | None:
-    return node.function if isinstance(node, Call) else None
+def function_of(node: Expression) -> str:
+    return node.function if isinstance(node, Call) else ""
 
 
 def _is_plain(body: Expression) -> bool:
-    factors = body.children if _function(body) == "multiply" else (body,)
+    factors = body.children if function_of(body) == "multiply" else (body,)
     return all(isinstance(factor, Load | Constant) for factor in factors)
 
 
 def _passes_sums(node: Expression, place: int) -> bool:
     """Whether a sum over an index that only this child has can move onto it."""
-    function = _function(node)
+    function = function_of(node)
     return function in _SUMMABLE and not (function == "divide" and place == 1)
 
 
@@ -178,8 +191,10 @@ def _shares(node: Expression, indices: Sequence[Index], exclusive: bool = True) 
     return shares
 
 
-def _missing_terms(node: Expression, indices: Sequence[Index]) -> Iterator[Doubt]:
-    function = _function(node)
+def _missing_terms(node: Expression, indices: Sequence[Index], through_sums: bool = False) -> Iterator[Doubt]:
+    while through_sums and _is_linear(node):
+        node = node.children[0]
+    function = function_of(node)
     if function not in _SUMMABLE or not indices:
         return
     shares = _shares(node, indices, exclusive=function != "add")
@@ -191,7 +206,7 @@ def _missing_terms(node: Expression, indices: Sequence[Index]) -> Iterator[Doubt
             everywhere = [index for index in everywhere if index in present]
     for place, share in shares.items():
         if _passes_sums(node, place):
-            yield from _missing_terms(node.children[place], share)
+            yield from _missing_terms(node.children[place], share, through_sums)
 
 
 def _inner_contractions(node: Expression, indices: Sequence[Index]) -> Iterator[Doubt]:
@@ -215,8 +230,8 @@ def _reach(
     while _is_mark(node) or (through_sums and _is_linear(node)):
         node = node.children[0]
     moved: set[Index] = set()
-    if _function(node) in _SUMMABLE:
-        for place, share in _shares(node, indices, exclusive=_function(node) != "add").items():
+    if function_of(node) in _SUMMABLE:
+        for place, share in _shares(node, indices, exclusive=function_of(node) != "add").items():
             if _passes_sums(node, place):
                 _reach(node.children[place], share, reached, through_sums)
                 moved.update(share)
@@ -228,7 +243,7 @@ def _reach(
         for index in factor.free:
             if index in counts:
                 counts[index] += 1
-        if _is_square(factor):
+        if is_square(factor):
             squared.update(factor.free)
     for index, count in counts.items():
         trace = isinstance(node, Load) and node.subscripts.count(index) > 1
@@ -238,7 +253,7 @@ def _reach(
 
 def _factors(node: Expression) -> Iterator[Expression]:
     """The factors that are not divisors, through any brackets and signs."""
-    function = _function(node)
+    function = function_of(node)
     if function == "multiply":
         for child in node.children:
             yield from _factors(child)
@@ -248,8 +263,8 @@ def _factors(node: Expression) -> Iterator[Expression]:
         yield node
 
 
-def _is_square(node: Expression) -> bool:
-    if _function(node) == "power":
+def is_square(node: Expression) -> bool:
+    if function_of(node) == "power":
         exponent = node.children[1]
         return isinstance(exponent, Constant) and exponent.value == 2
-    return _function(node) == "abs2"
+    return function_of(node) == "abs2"

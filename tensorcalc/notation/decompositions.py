@@ -81,7 +81,7 @@ def _read_argument(node: Node, function: str, scope: Scope) -> Load:
 def read_plain(node: Node, tensor: Tensor, scope: Scope) -> Load:
     advice = "Take slices, diagonals and groups in a statement of their own."
     for child in node.children:
-        if child.kind not in ("index", "ellipsis") or child.word in scope.counters:
+        if not scope.is_bare(child):
             raise Refusal("Only bare indices can stand here.", child, advice)
     load = Load(tensor, tuple([read_subscript(child, scope, read_value) for child in node.children]))
     if len(load.free) < len(load.subscripts):

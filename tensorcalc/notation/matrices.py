@@ -13,21 +13,20 @@ from tensorcalc.notation.subscripts import ValueReader
 from tensorcalc.notation.tree import Node, Statement
 
 
-def is_a_determinant(tree: Statement) -> bool:
+def is_a_determinant(tree: Statement, scope: Scope) -> bool:
     """Whether the whole statement is like `L[b] := logdet(A[b,i,j])`, whose target shows the batch."""
     call = tree.pipeline.children[0]
-    is_plain = tree.is_plain and call.kind == "call" and call.word in DETERMINANTS
-    return is_plain and all(
-        each.kind == "load" and all([child.kind in ("index", "ellipsis") for child in each.children])
-        for each in call.children
-    )
+    if not (tree.is_plain and call.kind == "call" and call.word in DETERMINANTS):
+        return False
+    subscripts = [child for each in (*tree.targets, *call.children) for child in each.children]
+    return all([each.kind == "load" for each in call.children]) and all(map(scope.is_bare, subscripts))
 
 
 def with_matrix_indices(tree: Statement, scope: Scope) -> Statement:
     """The statement with `inv(A[i,j])` as `inv[i,j](A[i,j])`."""
     names = {*ENTRY_FUNCTIONS, *DETERMINANTS}.difference(scope.vocabulary.meanings)
     written = scope.text.at(tree)
-    if is_a_determinant(tree) or not any([name in written for name in names]):
+    if is_a_determinant(tree, scope) or not any([name in written for name in names]):
         return tree
 
     def visit(node: Node) -> Node:

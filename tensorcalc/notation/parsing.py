@@ -184,5 +184,5 @@ def _repaired(statement: str) -> str | None:
                 return statement
             # The last offer of a warning is what the statement computes.
             is_alone = ";" not in statement and "\n" not in statement
-            return suspicions[0].offers[-1].statement if is_alone else statement
+            return suspicions[0].offers[-1].statement if is_alone and suspicions[0].offers else statement
     return None

@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tensorcalc.language.expressions import Call, Expression, Index, Reduce, free_indices
+from tensorcalc.language.build import is_call
+from tensorcalc.language.expressions import Expression, Index, Reduce, free_indices
 from tensorcalc.language.syntax import Assignment, Axis
 from tensorcalc.language.traversal import loads
-from tensorcalc.notation.ambiguity import Doubt, colliding, find_doubts, holds_contractions, sum_inside
+from tensorcalc.notation.ambiguity import (
+    Doubt,
+    colliding,
+    find_doubts,
+    function_of,
+    holds_contractions,
+    sum_inside,
+)
 from tensorcalc.notation.formatting import format_expression, format_statement, format_unmarked, index_names
 from tensorcalc.notation.operators import joined
 from tensorcalc.notation.refusals import LONGEST_OFFER, Offer, Refusal, Span, Spanned, brief, listing
@@ -71,9 +79,8 @@ def _names(indices: Sequence[Index]) -> str:
 
 def _place(doubt: Doubt) -> str:
     parent = doubt.parent
-    if isinstance(parent, Call):
-        return _PLACES.get(parent.function, f"`{parent.function}`")
-    return f"`{parent.reduction}`" if isinstance(parent, Reduce) else "the function"
+    name = parent.reduction if isinstance(parent, Reduce) else function_of(parent)
+    return _PLACES.get(name, f"`{name}`")
 
 
 def _outside_comment(statement: Assignment, doubts: Sequence[Doubt]) -> str:
@@ -95,21 +102,23 @@ def _without_idle_prefix(statement: Assignment) -> Assignment:
     return statement if needed else replace(statement, reduction="sum")
 
 
-def _moved_inside(statement: Assignment, indices: Sequence[Index]) -> Assignment:
-    moved = set(indices)
+def _moved_inside(statement: Assignment, indices: Sequence[Index], contracts: bool) -> Assignment:
+    moved, body = set(indices), sum_inside(statement.body, indices, contracts)
     rest = tuple([index for index in statement.reduced if index not in moved])
-    return _without_idle_prefix(replace(statement, body=sum_inside(statement.body, indices), reduced=rest))
+    return _without_idle_prefix(replace(statement, body=body, reduced=rest))
 
 
 def _summed_inside(statement: Assignment, doubts: Sequence[Doubt]) -> list[Offer]:
-    indices = [doubt.index for doubt in doubts]
-    inside = format_statement(_moved_inside(statement, indices))
-    if all(doubt.term is not None for doubt in doubts):
+    indices, offers = [doubt.index for doubt in doubts], []
+    if are_terms := all(doubt.term is not None for doubt in doubts):
         comment = f"only the terms with {_names(indices)} are summed"
         comment = comment if len(indices) == 1 else "each term is summed over its own indices"
-    else:
-        comment = f"the sum over {_names(indices)} comes first"
-    offers = [Offer(inside, comment)]
+        offers.append(Offer(format_statement(_moved_inside(statement, indices, contracts=False)), comment))
+    inside = format_statement(_moved_inside(statement, indices, contracts=True))
+    if not are_terms:
+        offers.append(Offer(inside, f"the sum over {_names(indices)} comes first"))
+    elif inside != offers[0].statement:  # `log(L[i,i]) - c` has a third reading, with a trace
+        offers.append(Offer(inside, "each contraction is summed where it stands"))
     if len(indices) == 1 and statement.reduction == "sum":
         # The tag moves the other indices too, so it is offered only where that changes nothing.
         others = [index for index in statement.reduced if index is not indices[0]]
@@ -117,7 +126,7 @@ def _summed_inside(statement: Assignment, doubts: Sequence[Doubt]) -> list[Offer
             offers.append(Offer(f"@tensor {format_unmarked(statement)}", "the same as the line above"))
     elif 1 < len(indices) <= _MOST_MIXED:
         for index in indices:
-            mixed = reduced_outside(_moved_inside(statement, [index]))
+            mixed = reduced_outside(_moved_inside(statement, [index], contracts=not are_terms))
             offers.append(Offer(format_statement(mixed), f"only the sum over {_names([index])} is inside"))
     return offers
 
@@ -125,11 +134,7 @@ def _summed_inside(statement: Assignment, doubts: Sequence[Doubt]) -> list[Offer
 def _scattered_apart(statement: Assignment) -> list[Offer]:
     """Scatter the terms that have the scattered indices, then add the others once to every entry."""
     body, scattered = statement.body, set(colliding(statement))
-    if not (isinstance(body, Call) and body.function == "add") or statement.operator not in (
-        ":=",
-        "+=",
-        "-=",
-    ):
+    if not is_call(body, "add") or statement.operator not in (":=", "+=", "-="):
         return []
     varying = [term for term in body.arguments if scattered.intersection(term.free)]
     steady = [term for term in body.arguments if not scattered.intersection(term.free)]
@@ -157,7 +162,7 @@ def _scattered_apart(statement: Assignment) -> list[Offer]:
 
 def _with_terms(statement: Assignment, terms: Sequence[Expression]) -> Assignment:
     body = joined("add", terms)
-    body = sum_inside(body, [index for index in statement.reduced if index in body.free])
+    body = sum_inside(body, [index for index in statement.reduced if index in body.free], contracts=False)
     bare = replace(statement, body=body, reduced=(), clauses=())
     names = index_names(bare)
     return replace(

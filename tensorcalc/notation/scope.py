@@ -67,6 +67,10 @@ class Scope(NamedTuple):
     def has_index(self, name: str) -> bool:
         return name in self.outer or name in self.usage.local_indices or name in self.counters
 
+    def is_bare(self, subscript: Node) -> bool:
+        """Whether it is an index or `...`, and nothing more."""
+        return subscript.kind in ("index", "ellipsis") and subscript.word not in self.counters
+
     def read_position(self, node: Node) -> Expression:
         """A bare name in a subscript."""
         return self.read_scalar(node) if node.word in self.counters else self.read_index(node)

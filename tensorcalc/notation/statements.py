@@ -15,7 +15,7 @@ from tensorcalc.language.expressions import (
     free_indices,
 )
 from tensorcalc.language.functions import ALIASES, REDUCTIONS
-from tensorcalc.language.matrix_functions import DETERMINANTS, ENTRY_FUNCTIONS, MATRIX_FUNCTIONS
+from tensorcalc.language.matrix_functions import DETERMINANTS, ENTRY_FUNCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
     Assignment,
@@ -42,13 +42,9 @@ from tensorcalc.notation.subscripts import check_together, read_subscript
 from tensorcalc.notation.tree import Node, Statement
 from tensorcalc.notation.unknown import unknown_function, unknown_reduction
 from tensorcalc.notation.updates import check_target
-from tensorcalc.notation.values import (
-    apply_function,
-    check_size,
-    read_value,
-)
+from tensorcalc.notation.values import apply_function, check_size, read_value
 from tensorcalc.notation.warnings import suspicion
-from tensorcalc.notation.words import CALLABLE, REARRANGEMENTS, slip_for
+from tensorcalc.notation.words import CALLABLE, MATRIX_EXAMPLES, REARRANGEMENTS, slip_for
 
 _PREFIXES = {spelling: row.name for row in REDUCTIONS.values() for spelling in (row.prefix, row.name)}
 
@@ -68,9 +64,9 @@ def read_statement(tree: Statement, scope: Scope) -> SourceStatement:
     if first.kind == "call" and isinstance(definition := meanings.get(first.word), Definition):
         return read_application(tree, definition, scope)
     if (
-        called in MATRIX_FUNCTIONS
+        called in MATRIX_EXAMPLES
         and called not in ENTRY_FUNCTIONS
-        and (called not in DETERMINANTS or is_a_determinant(tree))
+        and (called not in DETERMINANTS or is_a_determinant(tree, scope))
     ):
         return read_decomposition(tree, scope)
     if called in REARRANGEMENTS:
@@ -141,11 +137,13 @@ def _read_assignment(tree: Statement, scope: Scope) -> Assignment:
     if clauses:
         ends = [end for clause in clauses for end in (clause.start, clause.stop)]
         reduced += _only_in_clauses(tree, scope, (written, body, *ends), says_how and tag != "@tensor")
+    local_names = scope.usage.local_indices
     if tag == "@tensor":
+        local_names = local_names | {index.name for index in reduced}
         body, reduced = sum_inside(body, reduced), []
         check_size(body, right_side)
     whole = Call("add", (body, *reduced))
-    reduced += needed_indices(tree.clauses, clauses, whole, {*targeted, *reduced}, scope.usage.local_indices)
+    reduced += needed_indices(tree.clauses, clauses, whole, {*targeted, *reduced}, local_names)
     if finaliser and (stray := needed_indices(tree.clauses, clauses, finaliser, targeted, ())):
         cause = f"A finaliser can use only the target's indices, but a range in it needs {stray[0].name}."
         raise Refusal(cause, stages[0], "Compute that reduction in a statement of its own.")
@@ -266,6 +264,8 @@ def _read_finalisers(stages: tuple[Node, ...], scope: Scope, targeted: set[Index
 
 
 def _mentions_placeholder(node: Node) -> bool:
+    if (node.kind, node.word) == ("reduce", "funm") and node.children[-1].kind == "arguments":
+        node = node.children[-1].children[0]  # in its function, `_` is an eigenvalue
     return (node.kind, node.word) == ("name", "_") or any(map(_mentions_placeholder, node.children))
 
 

@@ -22,7 +22,7 @@ from tensorcalc.language.syntax import WHOLE_FUNCTIONS
 from tensorcalc.language.traversal import walk
 from tensorcalc.notation.operators import compared, multiplied, negated, summed
 from tensorcalc.notation.refusals import Excess, Refusal
-from tensorcalc.notation.scope import Scope, split_count
+from tensorcalc.notation.scope import Formula, Scope, split_count
 from tensorcalc.notation.tree import Node
 from tensorcalc.notation.words import SUGAR, read_number
 
@@ -94,15 +94,13 @@ def read_position(node: Node, scope: Scope, read_value: ValueReader) -> Expressi
         case "load":
             return read_load(node, scope, read_value)
         case "count":
-            digits, index = split_count(node)
-            number = read_number(digits, node)
-            if abs(number) >= 2**63:
-                raise Excess("This position does not fit in 64 bits.", node)
-            return (
-                Call("multiply", (Constant(number), scope.read_position(index)))
-                if index
-                else Constant(number)
-            )
+            number, index = _read_count(node, scope)
+            return Call("multiply", (number, index)) if index else number
+        case "power" if (base := node.children[0]).kind == "count" and not base.bracketed:
+            # `2i^2` is `2*i^2`, as on paper and in Julia.
+            number, index = _read_count(base, scope)
+            power = Call("power", (index or number, read_position(node.children[1], scope, read_value)))
+            return Call("multiply", (number, power)) if index else power
         case "group":
             raise Refusal("A group must be a whole subscript.", node, "Write the position in full: `3*i+j`.")
         case "boundary" if not _is_a_formula(node):
@@ -130,12 +128,25 @@ def read_position(node: Node, scope: Scope, read_value: ValueReader) -> Expressi
     return multiplied(node, operands)
 
 
+def _read_count(node: Node, scope: Scope) -> tuple[Constant, Expression | None]:
+    """The number, and the index that follows it in `2j`."""
+    digits, index = split_count(node)
+    number = read_number(digits, node)
+    if abs(number) >= 2**63:
+        raise Excess("This position does not fit in 64 bits.", node)
+    return Constant(number), scope.read_position(index) if index else None
+
+
 def _is_a_formula(boundary: Node) -> bool:
     """Whether it is `mod(i, n)` or `clamp(i, low, high)`, which do not go by the length of the axis."""
     return len(boundary.children) == SUGAR.get(boundary.word)
 
 
 def _read_boundary(node: Node, scope: Scope, read_value: ValueReader) -> Boundary:
+    own = scope.vocabulary.meanings.get(node.word)
+    if isinstance(own, Formula) and len(own.parameters) == len(node.children):
+        cause = f"In a subscript, `{node.word}` could be the boundary, or your definition of that name."
+        raise Refusal(cause, node, "Give the definition another name.")
     position = read_position(node.children[0], scope, read_value)
     rest = list(node.children[1:])
     if node.word != "pad":

@@ -5,31 +5,35 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Index, Load, Reduce, Size
+from tensorcalc.language.along import reads_reduced_value
+from tensorcalc.language.expressions import (
+    Boundary,
+    Constant,
+    Expression,
+    Index,
+    Load,
+    Reduce,
+    Size,
+    free_indices,
+)
 from tensorcalc.language.syntax import Assignment
 from tensorcalc.language.traversal import loads, walk
-
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
-
-
-def _function(node: Expression) -> str:
-    return node.function if isinstance(node, Call) else ""
+from tensorcalc.notation.ambiguity import function_of, is_square, term_inside_a_sum
+from tensorcalc.notation.words import COMPARISONS
 
 
 def _affine(node: Expression) -> dict[Expression | None, float] | None:
     """The coefficient of each index, and under None the rest if it is a number. None if not affine."""
     if isinstance(node, Index) or not node.free:
         return {node: 1} if node.free else {None: node.value.real if isinstance(node, Constant) else 0}
-    parts, function = list(map(_affine, node.children)), _function(node)
+    parts, function = list(map(_affine, node.children)), function_of(node)
     scales = [each.value.real for each in node.children if isinstance(each, Constant)]
     if function == "multiply" and len(scales) == 1 == len(parts) - 1:
         parts = [part for part, each in zip(parts, node.children, strict=True) if each.free]
     elif function not in ("add", "negative"):
         return None
-    scale, total = (
-        {"add": 1, "negative": -1}.get(function) or scales[0],
-        defaultdict[Expression | None, float](int),
-    )
+    scale = scales[0] if function == "multiply" else -1 if function == "negative" else 1
+    total = defaultdict[Expression | None, float](int)
     for part in parts:
         if part is None:
             return None
@@ -46,7 +50,8 @@ def _drift(node: Expression) -> float | None:
 
 def counted_from_one(statement: Assignment) -> str | None:
     """What in it Julia reads differently, since its positions start at 1."""
-    nodes = walk(statement.body, *filter(None, [statement.finaliser]))
+    roots = [each for each in (statement.body, statement.finaliser) if each]
+    nodes = walk(*roots)
     own = [axis.subscript for axis in statement.axes if not axis.length]
     for subscript in [*own, *[each for node in nodes if isinstance(node, Load) for each in node.subscripts]]:
         position = subscript.position if isinstance(subscript, Boundary) else subscript
@@ -61,13 +66,9 @@ def counted_from_one(statement: Assignment) -> str | None:
             return "a sum of positions"
     if any([isinstance(node, Size) for node in nodes]):
         return "`size`"
-    if any([_function(node) == "remainder" for node in nodes]):
+    if any([function_of(node) == "remainder" for node in nodes]):
         return "`%`"
-    return (
-        "a position as a value"
-        if any(map(_uses_position, filter(None, [statement.body, statement.finaliser])))
-        else None
-    )
+    return "a position as a value" if any(map(_uses_position, roots)) else None
 
 
 def _uses_position(node: Expression) -> bool:
@@ -75,9 +76,9 @@ def _uses_position(node: Expression) -> bool:
     if isinstance(node, Load):
         return False
     drifts = list(map(_drift, node.children))
-    if _function(node) in _COMPARISONS and None not in drifts:
+    if function_of(node) in COMPARISONS.values() and None not in drifts:
         return drifts[0] != drifts[1]
-    if _function(node) == "add":
+    if function_of(node) == "add":
         others = [each for each, drift in zip(node.children, drifts, strict=True) if drift is None]
         return bool(sum(filter(None, drifts))) or any(map(_uses_position, others))
     return bool(drift) if (drift := _drift(node)) is not None else any(map(_uses_position, node.children))
@@ -101,19 +102,12 @@ def _uses(node: Expression, index: Index) -> set[int]:
     if isinstance(node, Index):
         return {1}
     counts = [_uses(each, index) for each in node.children if index in each.free]
-    if _function(node) in ("add", "where"):
+    if function_of(node) in ("add", "where"):
         return set().union(*counts)
     total = {0}
-    for own in counts * (1 + _is_square(node)):
+    for own in counts * (1 + is_square(node)):
         total = {min(3, one + two) for one in total for two in own}
     return total
-
-
-def _is_square(node: Expression) -> bool:
-    last = node.children[-1] if node.children else node
-    return _function(node) == "abs2" or (
-        _function(node) == "power" and isinstance(last, Constant) and last.value == 2
-    )
 
 
 def unpaired(statement: Assignment, written: Expression) -> tuple[Index, int] | None:
@@ -129,8 +123,8 @@ def unpaired(statement: Assignment, written: Expression) -> tuple[Index, int] | 
 def _whole_sum(node: Expression) -> Expression:
     """Without the signs and the plain factors round it."""
     varying = [each for each in node.children if each.free]
-    is_scaled = _function(node) in ("negative", "multiply") or (
-        _function(node) == "divide" and node.children[0].free
+    is_scaled = function_of(node) in ("negative", "multiply") or (
+        function_of(node) == "divide" and node.children[0].free
     )
     return _whole_sum(varying[0]) if is_scaled and len(varying) == 1 else node
 
@@ -138,7 +132,7 @@ def _whole_sum(node: Expression) -> Expression:
 def cut_range(statement: Assignment) -> Index | None:
     """A summed index whose range a shift in one term cuts for another, as in `x[t]^2 + (x[t+1] - x[t])^2`."""
     total = _whole_sum(statement.body)
-    if _function(total) != "add" or all([isinstance(_whole_sum(each), Load) for each in total.children]):
+    if function_of(total) != "add" or all([isinstance(_whole_sum(each), Load) for each in total.children]):
         return None
     stated = [clause.index for clause in statement.clauses]
     for index in [each for each in statement.reduced if each not in stated]:
@@ -163,16 +157,10 @@ def quotient_of_sums(statement: Assignment) -> Expression | None:
     for node in _quotients(statement.body):
         above, below = node.children
         sides = [[index for index in statement.reduced if index in side.free] for side in (above, below)]
-        is_whole = all(
-            [
-                _uses(side, index) == {2}
-                for side, own in zip(node.children, sides, strict=True)
-                for index in own
-            ]
-        )
+        is_whole = all([_uses(node.children[n], index) == {2} for n in (0, 1) for index in sides[n]])
         tensors = [{load.tensor for load in loads(side) if load.free} for side in (above, below)]
         # Over a square, as in a χ², it is usually meant entry by entry.
-        has_square = [any(map(_is_square, walk(side))) for side in (above, below)]
+        has_square = [any(map(is_square, walk(side))) for side in (above, below)]
         if (
             set(sides[0]) & set(sides[1])
             and is_whole
@@ -184,11 +172,21 @@ def quotient_of_sums(statement: Assignment) -> Expression | None:
 
 
 def _quotients(node: Expression) -> Iterator[Expression]:
-    if _function(node) == "divide":
+    if function_of(node) == "divide":
         yield node
-    terms: Sequence[Expression] = node.children if _function(node) in ("add", "negative", "real") else ()
+    terms: Sequence[Expression] = node.children if function_of(node) in ("add", "negative", "real") else ()
     for each in terms or ([whole] if (whole := _whole_sum(node)) is not node else []):
         yield from _quotients(each)
+
+
+def hidden_from_finaliser(statement: Assignment) -> Index | None:
+    """An index of the target that a finaliser seems to reduce `_` over, as in `y[i] := … |> _/sum[i](_)`."""
+    targeted = free_indices(statement.subscripts)
+    for node in walk(statement.finaliser) if statement.finaliser else ():
+        if isinstance(node, Reduce) and reads_reduced_value(node.body):
+            for index in [index for index in node.indices if index in targeted]:
+                return index
+    return None
 
 
 def needs_its_prefix(statement: Assignment) -> bool:
@@ -196,5 +194,5 @@ def needs_its_prefix(statement: Assignment) -> bool:
     return bool(
         statement.reduced
         and statement.reduction == "sum"
-        and (cut_range(statement) or quotient_of_sums(statement))
+        and (cut_range(statement) or quotient_of_sums(statement) or term_inside_a_sum(statement))
     )

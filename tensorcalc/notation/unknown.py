@@ -16,6 +16,7 @@ from tensorcalc.notation.tree import Node
 from tensorcalc.notation.words import (
     BOUNDARIES,
     CALLABLE,
+    MATRIX_EXAMPLES,
     REARRANGEMENTS,
     SUGAR,
     is_tensor_like,
@@ -72,8 +73,7 @@ _INSTEAD = {
 
 def unknown_function(node: Node, scope: Scope) -> Refusal:
     name = node.word
-    if name in MATRIX_FUNCTIONS or name in REARRANGEMENTS:
-        example = REARRANGEMENTS.get(name) or MATRIX_FUNCTIONS[name].example
+    if example := REARRANGEMENTS.get(name) or MATRIX_EXAMPLES.get(name):
         return Refusal(f"`{name}` must be a whole statement.", node, f"Write it like `{example}`.")
     if name in BOUNDARIES:
         instead = {"mod": " A remainder is `a % b`.", "clamp": " For values, write `clip(x, low, high)`."}

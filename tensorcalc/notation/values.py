@@ -267,6 +267,8 @@ def _read_boundary(node: Node, scope: Scope) -> Expression:
     """`mod(i, n)` or `clamp(i, low, high)` in a subscript."""
     first, *others = node.children
     arguments = [read_position(first, scope, read_value), *[read_value(each, scope) for each in others]]
+    if node.word in scope.vocabulary.meanings:
+        return put_in_place(node, arguments, scope)
     return apply_function(node.word, arguments, node)
 
 

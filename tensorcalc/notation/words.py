@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable
 
 from tensorcalc.language.expressions import Constant, Expression, Number
 from tensorcalc.language.functions import ALIASES, FUNCTIONS
+from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief
 from tensorcalc.notation.text import clean
 
@@ -25,6 +26,8 @@ CONSTANTS: dict[str, Number] = {
 SUGAR = {"power": 2, "pow": 2, "square": 1, "negative": 1, "mod": 2, "clip": 3, "clamp": 3}
 CALLABLE = (*(name for name, row in FUNCTIONS.items() if not row.operator), *ALIASES, *SUGAR, "size")
 BOUNDARIES = ("mod", "clamp", "reflect", "pad")
+#: The matrix functions that a program can name. Those that only the planner writes have no example.
+MATRIX_EXAMPLES = {name: row.example for name, row in MATRIX_FUNCTIONS.items() if row.example}
 #: Each with an example.
 REARRANGEMENTS = {
     "sort": "v[n,k], I[n,k] := sort(D[n,m], lowest=5)",
@@ -120,9 +123,9 @@ def is_index_name(name: str) -> bool:
     )
 
 
-def unused_name(name: str, taken: Container[str], suffix: str = "'") -> str:
+def unused_name(name: str, taken: Container[str]) -> str:
     while name in taken:
-        name += suffix
+        name += "'"
     return name
 
 

@@ -42,6 +42,16 @@ READINGS = {
         "(+) Y[I[e] in range(n),f] := x[e,f] + b[f]",
         "Y[I[e] in range(n),f] := x[e,f]; Y[p,f] += b[f]",
     ],
+    "s := log(L[i,i]) - c": [
+        "s := sum[i](log(L[i,i]) - c)",
+        "s := sum[i](log(L[i,i])) - c",
+        "s := log(sum[i](L[i,i])) - c",
+        "@tensor s := log(L[i,i]) - c",
+    ],
+    "y[I[e] in range(n)] := log(L[e,k,k]) + c": [
+        "y[I[e] in range(n)] := sum[k](log(L[e,k,k]) + c)",
+        "y[I[e] in range(n)] := sum[k](log(L[e,k,k])); y[p] += c",
+    ],
     "y[i+k] := x[i] + w[k]": ["(+) y[i+k] := x[i] + w[k]"],
 }
 
@@ -111,6 +121,12 @@ def test_the_tag_is_not_offered_where_it_would_move_another_index():
     message = refusal("s := exp(a[j]*b[j])*c[k] + exp(A[j,j])")
     assert len(offers(message)) == 2
     assert "@tensor" not in message
+
+
+def test_a_sum_that_enters_a_function_is_labelled_so():
+    message = refusal("s := log(L[i,i]) - c")
+    assert "sum[i](log(L[i,i])) - c   # only the terms with i are summed" in message
+    assert "log(sum[i](L[i,i])) - c   # each contraction is summed where it stands" in message
 
 
 def test_a_huge_statement_gets_a_short_message():

@@ -105,6 +105,7 @@ def test_position_zero_is_outside_the_array(text, inputs):
         ("@tensor y[i] := x[i] + A[j, j]", "different labels"),
         ("@tensor y[i] := T'[i, j, j]", "only a matrix"),
         ("@tensor y[i] := x[i+1]", "a name or a whole number"),
+        ("@tullio y[i] := 0x1f * x[i]", "cannot be translated"),
         ("@tullio y[i] := x[i] +", "stops short"),
         ("@tullio y[i] := __import__('os')", "cannot be translated"),
     ],

@@ -41,6 +41,8 @@ APART = {
     "s := (x[i]*x[i]) % (y[i]*y[i]/5)": xx % (yy / 5),
     "s := max[k](A[k,i]*x[i])/(x[i]*x[i])": (A @ x).max() / xx,
     "s := mean[k](A[k,i]*x[i])*y[i]*y[i]": (A @ x).mean() * yy,
+    "s := mean[k](A[k,i]*x[i] - y[k])": (A @ x - y).mean(),
+    "s := c*sum[k](z[k]*(A[k,i]*x[i] + B[k,j]*y[j] + 1))": 0.7 * z @ (A @ x + B @ y + 1),
     "s := (x[i]*x[i])*(y[i]*y[i]) - (x[i]*y[i])^2": xx * yy - xy**2,
     "s := -(x[i]*y[i])*real(z[i]*z[i])": -xy * zz,
     "s := (1 + x[i]*x[i])*y[i]*y[i]": (1 + xx) * yy,
@@ -80,6 +82,13 @@ def test_the_rayleigh_quotient_and_its_gradient(contract):
     assert_close(tc.contract_grad(f"@tensor {text}", A=M, x=v), gradients)
     program = tc.derive(f"@tensor {text}")
     assert_close(program(A=M, x=v, dq=1.0), (gradients["x"], gradients["A"]))
+
+
+def test_a_term_cannot_leave_the_sum_that_its_range_depends_on():
+    assert "The range of j depends on i" in refusal(
+        "@tensor s := x[i]*A[i,j]*x[j] + y[j]*y[j] (j in range(i))"
+    )
+    assert_close(tc.contract("@tensor s := x[i]*A[i,j]*x[j] (j in range(i))", INPUTS), x @ np.tril(A, -1) @ x)
 
 
 def test_each_contraction_is_ordered_as_one_product():

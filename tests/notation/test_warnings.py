@@ -32,6 +32,9 @@ def value(text):
         ("@tensor s = x[i]*x[i]*x[i]", 9, None),
         ("L := (u[t] - v[t])^2 + (v[t+1] - v[t])^2", 89, 90),
         ("r := (x[i]*A[i,j]*x[j])/(x[i]*x[i])", 10.5, 5.4),
+        ("s := mean[n](A[n,j]*x[j] - x[n])", 5, 6.5),
+        ("y[i] := 2*sum[k](A[i,k]*x[j]*x[j] + x[k])", [42, 82], [36, 76]),
+        ("L := abs(u[t]*v[t] - 3) + (v[t+1] - v[t])^2", 151, 388),
     ],
 )
 def test_the_value_stays_and_each_offer_is_silent(text, ours, likelier):
@@ -59,6 +62,10 @@ def test_the_value_stays_and_each_offer_is_silent(text, ours, likelier):
         "@tensor r = (x[i]*A[i,j]*x[j])/(x[i]*x[i])",
         "L := (x[t+1] - x[t])^2",
         "L := (x[t+1] - x[t])^2 + x[t]^2 (t in range(4))",
+        "s := mean[n](sum[j](A[n,j]*x[j]) - x[n])",
+        "s := w[j]*sum[k](A[j,k] - x[k])",
+        "y[i] := x[i] |> _/sum[i](w[i])",
+        "y[i] := x[i] |> _/sum[k](_*w[k])",
         "chi := (o[i] - e[i])^2/e[i]",
         "s := x[i]*y[i]/(a[i]*b[i]*c[i])",
     ],
@@ -69,3 +76,9 @@ def test_no_false_alarm(text):
         warnings.simplefilter("always")
         tc.compile(text)
     assert not caught
+
+
+def test_a_finaliser_that_seems_to_normalise():
+    parsed.cache_clear()
+    with pytest.warns(tc.TensorCalcWarning, match="`_` is one entry of y"):
+        assert value("y[i] := 6*x[i] |> _/sum[i](_*x[i])") == [1 / 3, 1 / 3]
