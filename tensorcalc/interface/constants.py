@@ -16,9 +16,8 @@ from tensorcalc.frameworks.framework import Framework
 from tensorcalc.frameworks.sparse import SparseArray, entries_of, is_sparse, of_nonzeros
 from tensorcalc.language.expressions import Call
 from tensorcalc.language.sizes import current_sizes
-from tensorcalc.language.syntax import Assignment, outlined, target_names
+from tensorcalc.language.syntax import Assignment, expressions_of, outlined, target_names
 from tensorcalc.language.traversal import loads, walk
-from tensorcalc.notation.formatting import expressions_of
 from tensorcalc.pipeline import Job, Parsed
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.cpu.target import CPU

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tensorcalc.language.expressions import Call, Expression, Reduce
 from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.statements import Block, Define, Routine
@@ -46,17 +48,10 @@ def flatten(routine: Routine) -> Routine:
 
     for statement in routine.statements:
         body = statement.body
-        if not any(
-            [isinstance(node, Reduce) and node is not body for node in statement.nodes]
-        ) and isinstance(statement, Define):
-            pass
-        elif isinstance(statement, Define) and isinstance(body, Reduce):
-            inner = hoisted(body.body)
-            if inner is not body.body:
-                statement = Define(
-                    statement.target, statement.indices, Reduce(body.reduction, body.indices, inner)
-                )
-        else:
-            statement = statement.map(hoisted)
+        if not (isinstance(statement, Define) and isinstance(body, Reduce)):
+            has_reductions = any([isinstance(node, Reduce) for node in statement.nodes])
+            statement = statement.map(hoisted) if has_reductions else statement
+        elif any([isinstance(node, Reduce) and node is not body for node in statement.nodes]):
+            statement = replace(statement, body=Reduce(body.reduction, body.indices, hoisted(body.body)))
         block.statements.append(statement)
     return routine.with_statements(block.statements)

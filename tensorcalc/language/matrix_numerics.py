@@ -25,7 +25,7 @@ def singular_values(library: Any, matrix: Array) -> Array:
 
 def eigh(library: Any, matrix: Array) -> list[Array]:
     xp = library.xp
-    values, vectors = xp.linalg.eigh(hermitian_part(xp, matrix))
+    values, vectors = xp.linalg.eigh(_hermitian_part(xp, matrix))
     if not library.is_local:  # unlike NumPy, the standard does not promise an order
         order = xp.argsort(values, axis=-1)
         values = xp.take_along_axis(values, order, axis=-1)
@@ -35,7 +35,7 @@ def eigh(library: Any, matrix: Array) -> list[Array]:
 
 def eigenvalues(library: Any, matrix: Array) -> Array:
     xp = library.xp
-    return xp.sort(xp.linalg.eigvalsh(hermitian_part(xp, matrix)), axis=-1)
+    return xp.sort(xp.linalg.eigvalsh(_hermitian_part(xp, matrix)), axis=-1)
 
 
 def qr(library: Any, matrix: Array) -> list[Array]:
@@ -62,7 +62,7 @@ def solve_positive(library: Any, matrix: Array, right_side: Array) -> list[Array
 
 
 def cholesky(library: Any, matrix: Array) -> list[Array]:
-    return [library.xp.linalg.cholesky(hermitian_part(library.xp, matrix))]
+    return [library.xp.linalg.cholesky(_hermitian_part(library.xp, matrix))]
 
 
 def inverse(library: Any, matrix: Array) -> list[Array]:
@@ -131,7 +131,7 @@ def _doubt() -> TensorCalcWarning:
     )
 
 
-def hermitian_part(xp: Any, matrix: Array) -> Array:
+def _hermitian_part(xp: Any, matrix: Array) -> Array:
     return matrix / 2 + xp.conj(xp.matrix_transpose(matrix)) / 2
 
 

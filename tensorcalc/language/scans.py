@@ -66,12 +66,9 @@ class Open:
 
 
 def result_types(recurrence: Recurrence[Routine]) -> list[tuple[tuple[Expression, ...], DType]]:
-    steps = [
-        () if part < recurrence.carried else (recurrence.stepping.length,)
-        for part in range(len(recurrence.body.outputs))
-    ]
     return [
-        ((*axis, *each.shape), each.dtype) for axis, each in zip(steps, recurrence.body.outputs, strict=True)
+        (each.shape if part < recurrence.carried else (recurrence.stepping.length, *each.shape), each.dtype)
+        for part, each in enumerate(recurrence.body.outputs)
     ]
 
 
@@ -100,12 +97,9 @@ def opened(results: Sequence[Scan], block: Block) -> Open:
 
 def close(loop: Open, block: Block) -> list[Tensor]:
     """Add the recurrence to `block`. Returns its results, the last carried values first."""
-    body = loop.body
-    recurrence = Recurrence(loop.stepping, body, len(loop.carries))
-    operands = (
-        *body.inputs[1 : len(body.inputs) - len(loop.carries)],
-        *[each.initial for each in loop.carries],
-    )
+    body, count = loop.body, len(loop.carries)
+    recurrence = Recurrence(loop.stepping, body, count)
+    operands = (*body.inputs[1 : len(body.inputs) - count], *[each.initial for each in loop.carries])
     wishes = [(each.result, each.before.name) for each in loop.carries]
     wishes += [(each.result, f"{each.entry.name}_at") for each in loop.stacks]
     results = [

@@ -84,7 +84,8 @@ def simplify(routine: Routine) -> Routine:
         if not (_is_view(statement.body) or build.is_call(statement.body, "unset")):
             statement = _reused(statement, computed)
         body = statement.body
-        if isinstance(body, Load) and body.subscripts == statement.indices and _same_shape(body, statement):
+        whole = statement.indices, statement.target.shape
+        if isinstance(body, Load) and (body.subscripts, body.tensor.shape) == whole:
             aliases[statement.target] = body.tensor
         elif _is_view(body) and (isinstance(body, Load) or ellipsis_place(statement.indices) is None):
             views[statement.target] = statement
@@ -113,20 +114,12 @@ def _is_view(body: Expression) -> bool:
     return isinstance(value, Constant) or (isinstance(value, Load) and all(map(_is_affine, value.subscripts)))
 
 
-def _same_shape(load: Load, statement: Define) -> bool:
-    return load.tensor.shape == statement.target.shape
-
-
 def _with_simple_base(
     statement: Scatter, aliases: Mapping[Tensor, Tensor], views: Mapping[Tensor, Define]
 ) -> Statement:
     base = statement.base and aliases.get(statement.base, statement.base)
-    if (
-        base
-        and base in views
-        and build.is_constant(views[base].body, 0)
-        and statement.combine in ("sum", "set")
-    ):
+    is_zero = base and base in views and build.is_constant(views[base].body, 0)
+    if is_zero and statement.combine in ("sum", "set"):
         base = None
     return on_its_diagonals(statement if base is statement.base else replace(statement, base=base))
 

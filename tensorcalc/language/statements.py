@@ -108,6 +108,11 @@ class Opaque:
     nodes: ClassVar[Sequence[Expression]] = ()
     loads: ClassVar[Sequence[Load]] = ()
     body: ClassVar[Expression] = build.ONE
+    operands: tuple[Tensor, ...]
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(self.operands))
 
     def map(self, change: Callable[[Expression], Expression]) -> Self:
         return self
@@ -128,10 +133,6 @@ class Factor(Opaque):
     @property
     def call(self) -> tuple[Hashable, tuple[Tensor, ...]]:
         return self.function, self.operands
-
-    @property
-    def reads(self) -> tuple[Tensor, ...]:
-        return tuple(dict.fromkeys(self.operands))
 
 
 @dataclass(frozen=True)
@@ -207,16 +208,12 @@ class Loop(Opaque):
     iteration: Iteration[Routine]
 
     @property
-    def operands(self) -> tuple[Tensor, ...]:
+    def operands(self) -> tuple[Tensor, ...]:  # type: ignore[override]
         return tuple([port.tensor for port in self.iteration.reads])
 
     @property
     def call(self) -> tuple[int, tuple[Tensor, ...]]:
         return id(self.iteration.bodies), self.operands
-
-    @property
-    def reads(self) -> tuple[Tensor, ...]:
-        return tuple(dict.fromkeys(self.operands))
 
 
 class Origin(NamedTuple):
@@ -270,10 +267,6 @@ class Scan(Opaque):
     @property
     def call(self) -> tuple[Recurrence[Routine], tuple[Tensor, ...]]:
         return self.recurrence, self.operands
-
-    @property
-    def reads(self) -> tuple[Tensor, ...]:
-        return tuple(dict.fromkeys(self.operands))
 
 
 Statement: TypeAlias = Define | Scatter | Factor | Loop | Scan

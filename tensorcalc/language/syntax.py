@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorcalc.errors import Location
@@ -111,12 +111,7 @@ class Zeros:
 
     @property
     def outlines(self) -> tuple[Assignment, ...]:
-        axes = tuple([Axis(Constant(0), length) for length in self.lengths])
-        return (
-            Assignment(
-                self.target, axes, ":=", Constant(0), location=self.location, locations=self.locations
-            ),
-        )
+        return (_reading(self, self.target, self.lengths),)
 
 
 class Roles(NamedTuple):
@@ -170,9 +165,7 @@ class Decomposition:
 
     @property
     def outlines(self) -> tuple[Assignment, ...]:
-        return _outlines(
-            self, (Clause(self.roles.further[0], Constant(0), self.count),) if self.count else ()
-        )
+        return _outlines(self, self.roles.further)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,25 +186,25 @@ class Rearrangement:
 
     @property
     def outlines(self) -> tuple[Assignment, ...]:
-        return _outlines(self, (Clause(self.new, Constant(0), self.count),) if self.count else ())
+        return _outlines(self, [self.new])
 
 
-def _outlines(
-    statement: Decomposition | Rearrangement, clauses: tuple[Clause, ...]
-) -> tuple[Assignment, ...]:
+def _outlines(statement: Decomposition | Rearrangement, new: Sequence[Index]) -> tuple[Assignment, ...]:
     """For each target, an assignment that reads the same names. What it would compute means nothing."""
+    clauses = (Clause(new[0], Constant(0), statement.count),) if statement.count else ()
+    model = replace(_reading(statement, "", ()), body=Call("add", statement.arguments), clauses=clauses)
     return tuple(
-        Assignment(
-            target.tensor.name,
-            tuple(map(Axis, target.subscripts)),
-            ":=",
-            Call("add", statement.arguments),
-            clauses=clauses,
-            location=statement.location,
-            locations=statement.locations,
-        )
+        replace(model, target=target.tensor.name, axes=tuple(map(Axis, target.subscripts)))
         for target in statement.targets
     )
+
+
+def _reading(
+    statement: Zeros | Decomposition | Rearrangement | For | Break, target: str, lengths: Sequence[Expression]
+) -> Assignment:
+    """An assignment of zeros that stands for the statement, and has its places in the text."""
+    axes, places = tuple([Axis(Constant(0), length) for length in lengths]), statement.locations
+    return Assignment(target, axes, ":=", Constant(0), location=statement.location, locations=places)
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,8 +221,7 @@ class For:
     @property
     def header(self) -> Assignment:
         """An assignment that reads what the header does, to a name that no text can spell."""
-        axes = tuple([Axis(Constant(0), bound) for bound in self.bounds])
-        return Assignment("#for", axes, ":=", Constant(0), location=self.location, locations=self.locations)
+        return _reading(self, "#for", self.bounds)
 
     @property
     def outlines(self) -> tuple[Assignment | ZerosLike, ...]:
@@ -246,9 +238,7 @@ class Break:
 
     @property
     def outlines(self) -> tuple[Assignment, ...]:
-        return (
-            Assignment("#if", (), ":=", self.condition, location=self.location, locations=self.locations),
-        )
+        return (replace(_reading(self, "#if", ()), body=self.condition),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -324,14 +314,19 @@ def last_targets(statements: Sequence[SourceStatement]) -> tuple[str, ...]:
     return last_targets(last.body) if isinstance(last, For) else target_names(last) if last else ()
 
 
+def expressions_of(statement: Assignment) -> list[Expression]:
+    """Every expression of the statement, in the order written."""
+    parts = [part for axis in statement.axes for part in (axis.subscript, axis.length)]
+    parts += [statement.body, statement.finaliser]
+    parts += [part for clause in statement.clauses for part in (clause.index, clause.start, clause.stop)]
+    return [part for part in parts if part is not None]
+
+
 def names_read(statement: Assignment | ZerosLike) -> list[str]:
     """The names that have to exist before the statement, and its loop variables."""
     if isinstance(statement, ZerosLike):
         return [statement.model]
-    roots = [statement.body, statement.finaliser]
-    roots += [part for axis in statement.axes for part in (axis.subscript, axis.length)]
-    roots += [part for clause in statement.clauses for part in (clause.start, clause.stop)]
-    nodes = [node for node in walk(*filter(None, roots)) if node is not REDUCED_VALUE]
+    nodes = [node for node in walk(*expressions_of(statement)) if node is not REDUCED_VALUE]
     names = [node.tensor.name for node in nodes if isinstance(node, Load | Size)]
     return names if statement.operator in (":=", "=") else [statement.target, *names]
 

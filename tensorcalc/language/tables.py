@@ -87,29 +87,19 @@ def sees_its_own_update(statement: Scatter) -> bool:
     """Whether, done in place, one point of the scatter might read what another has written."""
     if not statement.indices or statement.base is None:
         return False
-    is_one_to_one = all(
-        [
-            any(
-                [
-                    linear(each).terms.keys() & set(statement.indices) == {index}
-                    and len(each.free) == 1
-                    and _is_plain(each)
-                    for each in statement.subscripts
-                ]
-            )
-            for index in statement.indices
-        ]
-    )
+    is_one_to_one = set(statement.indices) <= {_only_index(each) for each in statement.subscripts}
     return not all(
         (is_one_to_one and load.subscripts == statement.subscripts and not _is_local(load, statement))
-        or any(map(are_apart, load.subscripts, statement.subscripts))
+        or any(map(_are_apart, load.subscripts, statement.subscripts))
         for load in statement.loads
         if load.tensor is statement.base
     )
 
 
-def _is_plain(subscript: Expression) -> bool:
-    return all([isinstance(term, Index) or not term.free for term in linear(subscript).terms])
+def _only_index(subscript: Expression) -> Index | None:
+    """The index of a subscript such as `2*i + $n`, which has one, and is linear in it."""
+    varying = [term for term in linear(subscript).terms if term.free]
+    return subscript.free[0] if len(subscript.free) == 1 and varying == [*subscript.free] else None
 
 
 def _is_local(load: Load, statement: Scatter) -> bool:
@@ -117,7 +107,7 @@ def _is_local(load: Load, statement: Scatter) -> bool:
     return any([not set(getattr(node, "indices", ())).isdisjoint(load.free) for node in statement.nodes])
 
 
-def are_apart(one: Expression, two: Expression) -> bool:
+def _are_apart(one: Expression, two: Expression) -> bool:
     """Whether two subscripts are single positions, a fixed distance apart."""
     first, second = linear(one), linear(two)
     return not one.free and first.terms == second.terms and bool(first.offset != second.offset)

@@ -43,3 +43,12 @@ def may_round_differently(expression: Expression) -> bool:
         if isinstance(node, Call) or (isinstance(node, Reduce) and node.reduction in ("sum", "prod"))
         if node.dtype.kind in "fc"
     ) or any(node.dtype.kind == "c" for node in walk(expression))
+
+
+def written_size(root: Expression) -> tuple[int, int]:
+    """How many nodes it has if no subtree is shared, and how deep they nest."""
+    sizes, depths = dict[Expression, int](), dict[Expression, int]()
+    for node in walk(root):
+        sizes[node] = 1 + sum([sizes[child] for child in node.children])
+        depths[node] = max([depths[child] + 1 for child in node.children], default=0)
+    return sizes[root], depths[root]

@@ -72,28 +72,29 @@ def problems(routine: Routine, banned: Collection[str] = ()) -> Iterator[str]:
 
 
 def _of_statement(statement: Statement, banned: Collection[str]) -> Iterator[str]:
-    target = statement.target
     if isinstance(statement, Loop):
-        yield from _of_loop(statement, banned)
-        return
+        return _of_loop(statement, banned)
     if isinstance(statement, Scan):
-        yield from _of_scan(statement, banned)
-        return
+        return _of_scan(statement, banned)
+    return _of_factor(statement) if isinstance(statement, Factor) else _of_formula(statement, banned)
+
+
+def _of_factor(statement: Factor) -> Iterator[str]:
+    target = statement.target
     if isinstance(statement, Lengthwise):
+        wanted = []
         for operand in statement.operands:
-            shape = list(operand.shape)
-            shape[statement.axis] = (operand if statement.function in RUNNING else target).shape[
-                statement.axis
-            ]
-            if (target.shape, target.dtype) != (tuple(shape), INTEGER if statement.part else operand.dtype):
-                yield f"the target is not of the type that {statement.function} gives"
-        return
-    if isinstance(statement, Factor):
-        if (target.shape, target.dtype) != factor_types(statement.function, statement.operands)[
-            statement.part
-        ]:
-            yield f"the target is not of the type that {statement.function} gives"
-        return
+            shape, model = list(operand.shape), operand if statement.function in RUNNING else target
+            shape[statement.axis] = model.shape[statement.axis]
+            wanted.append((tuple(shape), INTEGER if statement.part else operand.dtype))
+    else:
+        wanted = [factor_types(statement.function, statement.operands)[statement.part]]
+    if any(each != (target.shape, target.dtype) for each in wanted):
+        yield f"the target is not of the type that {statement.function} gives"
+
+
+def _of_formula(statement: Define | Scatter, banned: Collection[str]) -> Iterator[str]:
+    target = statement.target
     place = Load(target, statement.subscripts)
     nodes = walk(place, statement.body)
     if any(node.dtype is None or (isinstance(node, Index) and node.extent is None) for node in nodes):

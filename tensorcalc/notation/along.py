@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tensorcalc.language.along import RUNNING, Along
 from tensorcalc.language.expressions import ELLIPSIS, Expression, Index
-from tensorcalc.notation.refusals import Refusal, brief, listing
-from tensorcalc.notation.scope import Scope
+from tensorcalc.notation.refusals import Refusal
+from tensorcalc.notation.scope import Scope, check_keyword, read_flag
 from tensorcalc.notation.subscripts import ValueReader
 from tensorcalc.notation.tree import Node
 
@@ -22,14 +22,10 @@ def read_along(node: Node, indices: tuple[Index, ...], scope: Scope, read_value:
     known = ["reverse"] * (name in RUNNING) + ["decay"] * (name == "cumsum")
     keywords: dict[str, Node] = {}
     for keyword in [each for each in arguments if each.kind == "keyword"]:
-        if keyword.word not in known:
-            advice = f"It takes {listing([f'`{each}=`' for each in known])}." if known else "Remove it."
-            raise Refusal(f"`{name}` has no keyword `{brief(keyword.word)}`.", keyword, advice)
+        check_keyword(name, keyword, known, "Remove it.")
         if keyword.word in keywords:
             raise Refusal(f"`{keyword.word}` is given twice.", keyword, "Keep one of them.")
         keywords[keyword.word] = keyword.children[0]
-    reverse = keywords.pop("reverse", None)
-    if reverse and (reverse.kind != "name" or reverse.word not in ("True", "False")):
-        raise Refusal("`reverse` is `True` or `False`.", reverse, "Write `reverse=True`.")
+    is_reversed = "reverse" in keywords and read_flag("reverse", keywords.pop("reverse"))
     values = [read_value(each, scope) for each in (*formulas, *keywords.values())]
-    return Along(name, indices, values, reverse is not None and reverse.word == "True").call
+    return Along(name, indices, values, is_reversed).call

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tensorcalc.language.expressions import ELLIPSIS, Expression, Index, Load
 from tensorcalc.language.syntax import Application, Assignment, Axis, Definition
+from tensorcalc.notation.formulas import example_of_use
 from tensorcalc.notation.refusals import Refusal, counted
-from tensorcalc.notation.scope import Scope, tensor_name
+from tensorcalc.notation.scope import Scope, check_distinct, tensor_name
 from tensorcalc.notation.tree import Node, Statement
 from tensorcalc.notation.values import check_size, read_value
 from tensorcalc.notation.words import CONSTANTS
@@ -13,9 +14,7 @@ from tensorcalc.notation.words import CONSTANTS
 
 def read_application(tree: Statement, definition: Definition, scope: Scope) -> Application:
     call, name = tree.pipeline.children[0], definition.name
-    example = (
-        f"Write it like `{', '.join(definition.results)} := {name}({', '.join(definition.parameters)})`."
-    )
+    example = example_of_use(definition)
     if not tree.is_plain or any(target.children for target in tree.targets):
         cause = f"`{name}` is a `def`, so its statement has bare targets, `:=`, the call, and nothing else."
         raise Refusal(cause, tree, example)
@@ -25,8 +24,7 @@ def read_application(tree: Statement, definition: Definition, scope: Scope) -> A
     if len(call.children) != len(definition.parameters):
         cause = f"`{name}` takes {counted(len(definition.parameters), 'argument')}, not {len(call.children)}."
         raise Refusal(cause, call, example)
-    if len({node.word for node in tree.targets}) < len(tree.targets):
-        raise Refusal("Two targets have the same name.", tree.targets[-1], "Give each a name of its own.")
+    check_distinct(tree.targets)
     arguments = [
         _read_argument(node, f"#{parameter}", rank, scope)
         for node, parameter, rank in zip(call.children, definition.parameters, definition.ranks, strict=True)

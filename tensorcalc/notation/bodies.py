@@ -14,13 +14,14 @@ from tensorcalc.language.syntax import (
     For,
     Source,
     SourceStatement,
+    expressions_of,
     outlined,
     target_names,
 )
 from tensorcalc.language.traversal import loads
 from tensorcalc.limits import DEEPEST_DEFINITION, DEEPEST_LOOP, MOST_STATEMENTS
 from tensorcalc.notation.clauses import read_bound
-from tensorcalc.notation.formatting import assigned_scalars, expressions_of
+from tensorcalc.notation.formatting import assigned_scalars
 from tensorcalc.notation.hints import square_brackets
 from tensorcalc.notation.indentation import too_many_loops
 from tensorcalc.notation.names import Line, check_constants, check_indices_against_scalars, find_inputs
@@ -203,17 +204,8 @@ def _read_definition(header: Header, parameters: tuple[str, ...], scope: Scope) 
     for statement in outlined(*body):
         scalars = scalars - {statement.target} | set(assigned_scalars(statement))
     are_scalars = tuple([each in scalars for each in results])
-    return Definition(
-        name,
-        parameters,
-        body,
-        results,
-        ranks,
-        are_scalars,
-        reader.length,
-        reader.loop_depth,
-        reader.depth + 1,
-    )
+    extent = reader.length, reader.loop_depth, reader.depth + 1
+    return Definition(name, parameters, body, results, ranks, are_scalars, *extent)
 
 
 def _rank(name: str, body: Sequence[SourceStatement]) -> int | None:

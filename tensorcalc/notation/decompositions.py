@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from tensorcalc.language.expressions import ELLIPSIS, Constant, Expression, Index, Load, Tensor
 from tensorcalc.language.matrix_functions import FLAGS, MATRIX_FUNCTIONS
 from tensorcalc.language.syntax import Decomposition
-from tensorcalc.notation.refusals import Refusal, brief, counted, listing
-from tensorcalc.notation.scope import Scope, tensor_name
+from tensorcalc.notation.refusals import Refusal, brief, counted
+from tensorcalc.notation.scope import Scope, check_distinct, check_keyword, read_flag, tensor_name
 from tensorcalc.notation.subscripts import read_integer, read_subscript
 from tensorcalc.notation.tree import Node, Statement
 from tensorcalc.notation.values import check_size, read_value
@@ -53,19 +53,14 @@ def read_count(
     if not tree.is_plain:
         raise Refusal(f"`{function}` takes `:=`, and no tag, prefix, finaliser or clause.", tree, example)
     for node in keywords:
-        if node.word not in known:
-            advice = f"It takes {listing([f'`{each}=`' for each in known])}." if known else example
-            raise Refusal(f"`{function}` has no keyword `{brief(node.word)}`.", node, advice)
+        check_keyword(function, node, known, example)
     if len(keywords) > 1:
         raise Refusal(f"`{function}` takes one keyword at most.", keywords[1], "Keep one of them.")
-    if len({node.word for node in tree.targets}) < len(tree.targets):
-        raise Refusal("Two targets have the same name.", tree.targets[-1], "Give each a name of its own.")
+    check_distinct(tree.targets)
     if not keywords:
         return None, None
     if (word := keywords[0].word) in FLAGS:
-        if (flag := keywords[0].children[0]).kind != "name" or flag.word not in ("True", "False"):
-            raise Refusal(f"`{word}` is `True` or `False`.", flag, f"Write `{word}=True`.")
-        return word, Constant(True) if flag.word == "True" else None
+        return word, Constant(True) if read_flag(word, keywords[0].children[0]) else None
     count = read_integer(keywords[0].children[0], scope, read_value, "A count")
     check_size(count, keywords[0])
     return keywords[0].word, count

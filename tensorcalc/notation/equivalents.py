@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from tensorcalc.language.functions import REDUCTIONS
+from tensorcalc.notation.juxtaposition import flattened
 from tensorcalc.notation.refusals import Offer, Refusal
 from tensorcalc.notation.scope import Scope
 from tensorcalc.notation.tree import Node
@@ -118,10 +119,7 @@ def _operand(node: Node, scope: Scope) -> str:
 
 def _fitted(formula: str, node: Node, scope: Scope) -> str:
     """In brackets, unless it is one call or the whole right side."""
-    outside, count = formula, 1
-    while count:
-        outside, count = re.subn(r"\([^()]*\)|\[[^][]*\]", "", outside)
     statement = scope.text.statement_at(node.start)
     before, after = scope.text.code[statement.start : node.start], scope.text.code[node.stop : statement.stop]
     is_whole = before.rstrip().endswith(":=") and not after.strip()
-    return formula if is_whole or outside.isidentifier() else f"({formula})"
+    return formula if is_whole or flattened(formula).isidentifier() else f"({formula})"

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
-from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce, Size
+from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce
 from tensorcalc.language.functions import FUNCTIONS, REDUCTIONS
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
@@ -23,7 +23,9 @@ from tensorcalc.language.syntax import (
     SourceStatement,
     Zeros,
     ZerosLike,
+    expressions_of,
     last_targets,
+    names_read,
     outlined,
 )
 from tensorcalc.language.traversal import walk
@@ -108,14 +110,6 @@ def _broken(line: str) -> list[str]:
     return [first, *[f"    {each}" for each in others]]
 
 
-def expressions_of(statement: Assignment) -> list[Expression]:
-    """Every expression of the statement, in the order written."""
-    parts = [part for axis in statement.axes for part in (axis.subscript, axis.length)]
-    parts += [statement.body, statement.finaliser]
-    parts += [part for clause in statement.clauses for part in (clause.index, clause.start, clause.stop)]
-    return [part for part in parts if part is not None]
-
-
 def index_names(statement: SourceStatement) -> set[str]:
     """The names of all the statement's indices, local ones too."""
     return _index_names(_nodes(statement))
@@ -131,14 +125,8 @@ def hidden_constants(source: Source) -> frozenset[str]:
     hidden = set()
     for statement in outlined(*source.statements):
         hidden |= CONSTANTS.keys() & assigned_scalars(statement)
-        if unread and isinstance(statement, ZerosLike):
-            unread.discard(statement.model)
-        elif unread and isinstance(statement, Assignment):
-            nodes = walk(*expressions_of(statement))
-            unread -= {
-                statement.target,
-                *(node.tensor.name for node in nodes if isinstance(node, Load | Size)),
-            }
+        if unread:
+            unread -= {*names_read(statement), *[statement.target] * isinstance(statement, Assignment)}
     return frozenset(hidden | unread)
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from tensorcalc.errors import Location
 from tensorcalc.language.expressions import Call, Expression
-from tensorcalc.language.syntax import Assignment
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.syntax import Assignment, Definition
+from tensorcalc.language.traversal import walk, written_size
 from tensorcalc.limits import DEEPEST, LARGEST_FORMULA, MOST_EXPANDED
 from tensorcalc.notation.operators import negated
 from tensorcalc.notation.refusals import Excess, Refusal, counted
@@ -26,10 +26,8 @@ def put_in_place(use: Node, arguments: Sequence[Expression], scope: Scope) -> Ex
             f"The definition of `{name}` uses itself.", use, "For what repeats, write a `for` loop."
         )
     if not isinstance(formula, Formula):
-        example = f"{', '.join(formula.results)} := {name}({', '.join(formula.parameters)})"
-        raise Refusal(
-            f"`{name}` is a `def`, so it must be a whole statement.", use, f"Write it like `{example}`."
-        )
+        cause = f"`{name}` is a `def`, so it must be a whole statement."
+        raise Refusal(cause, use, example_of_use(formula))
     if len(arguments) != len(formula.parameters):
         cause = f"`{name}` takes {counted(len(formula.parameters), 'argument')}, not {len(arguments)}."
         raise Refusal(cause, use, f"It is defined here:\n{formula.location.excerpt()}")
@@ -44,12 +42,13 @@ def put_in_place(use: Node, arguments: Sequence[Expression], scope: Scope) -> Ex
     return result
 
 
+def example_of_use(definition: Definition) -> str:
+    call = f"{definition.name}({', '.join(definition.parameters)})"
+    return f"Write it like `{', '.join(definition.results)} := {call}`."
+
+
 def _check_size(expression: Expression, use: Node, scope: Scope) -> None:
-    measures: dict[Expression, tuple[int, int]] = {}
-    for node in walk(expression):
-        below = [measures[child] for child in node.children]
-        measures[node] = 1 + sum([n for n, _ in below]), max([depth + 1 for _, depth in below], default=0)
-    (size, depth), advice = measures[expression], "Give a part of it a statement of its own."
+    (size, depth), advice = written_size(expression), "Give a part of it a statement of its own."
     if depth > DEEPEST:
         raise Excess(f"Written out, this is nested more than {DEEPEST} deep.", use, advice)
     if size > LARGEST_FORMULA:

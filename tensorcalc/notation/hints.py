@@ -6,7 +6,7 @@ import re
 
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.notation.connectives import CONNECTIVES, without_connectives
-from tensorcalc.notation.juxtaposition import missing_operator
+from tensorcalc.notation.juxtaposition import NEARBY, missing_operator
 from tensorcalc.notation.refusals import Offer, Refusal, Span, brief
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.words import is_tensor_like, stray_character
@@ -20,7 +20,6 @@ _FLOAT = "Write its exponent with `e`. It takes the precision of the arrays that
 _ONE_PAIR = "All of a tensor's subscripts go in one pair of brackets."
 _ONLY_NAMES = "Only the name of a tensor takes subscripts."
 _LIBRARY = r"\b(?:np|numpy|jnp|torch|math|Base)\."
-_NEARBY = 200
 
 RECURRENCE = (
     "No statement sees its own results. A recurrence is a loop, as in "
@@ -81,7 +80,7 @@ def explain_syntax(text: Text, offset: int) -> Refusal:
         ):
             advice = {"for": _FOR, "def": _DEF, "if": "Write `if condition: break`."}[header[1]]
             return Refusal(f"This is not the form of `{header[1]}`, which ends with a colon.", where, advice)
-    first, last = max(statement.start, offset - _NEARBY), min(statement.stop, offset + _NEARBY)
+    first, last = max(statement.start, offset - NEARBY), min(statement.stop, offset + NEARBY)
     for pattern, cause, advice, repair in _HABITS:
         for match in re.compile(pattern).finditer(text.code, first, last):
             if match.start() <= offset < match.end():
@@ -149,9 +148,7 @@ def _unexpected(text: Text, statement: Span, where: Span) -> Refusal:
     in_subscript = before.count("[") > before.count("]")
     if word in '"`\\' or not word[0].isprintable() or not (word[0].isascii() or word[0].isidentifier()):
         return stray_character(word[0], where.start)
-    if re.search(rf"\b(?:{'|'.join(REDUCTIONS)})\[[^][]*\]\Z", before[-_NEARBY:]) and re.match(
-        r"[\w$]", word
-    ):
+    if re.search(rf"\b(?:{'|'.join(REDUCTIONS)})\[[^][]*\]\Z", before[-NEARBY:]) and re.match(r"[\w$]", word):
         return Refusal("A reduction needs round brackets.", where, "Write it like `sum[j](A[i,j] * x[j])`.")
     if word == ":" and in_subscript:
         advice = "Give the axis an index. For a part of it, end with a clause such as `(i in range(2))`."

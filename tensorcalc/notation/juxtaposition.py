@@ -8,7 +8,8 @@ from tensorcalc.notation.refusals import Offer, Refusal, Span
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.words import is_tensor_like
 
-_NEARBY = 200
+#: How many characters round a slip are searched for its cause.
+NEARBY = 200
 _NAME = r"[^\W\d]\w*'*"
 _NUMBER = r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _INNERMOST = re.compile(r"\([^][()]*\)|\[[^][()]*\]")
@@ -25,7 +26,7 @@ def missing_operator(text: Text, where: Span, in_subscript: bool) -> Refusal:
     statement = text.statement_at(where.start)
     written = text.code[statement.start : where.start].rstrip()
     gap = Span(statement.start + len(written), where.start)
-    before, after = written[-_NEARBY:], text.code[where.start : statement.stop]
+    before, after = written[-NEARBY:], text.code[where.start : statement.stop]
     if not in_subscript and (refusal := trailing_condition(text, where.start)):
         return refusal
     advice = "A product needs its `*`, and a new statement needs a new line or a `;`."
@@ -35,7 +36,7 @@ def missing_operator(text: Text, where: Span, in_subscript: bool) -> Refusal:
             offers = [text.offer(gap, ",")]
     elif _ends_with_factor(before) and _begins_with_factor(after, before, is_attached=gap.start == gap.stop):
         offers = [text.offer(gap, " * ")]
-        if re.search(r"[/%^][-+~ ]*[\w.$']*\Z", _flattened(written)):
+        if re.search(r"[/%^][-+~ ]*[\w.$']*\Z", flattened(written)):
             advice = "A product needs its `*`, and after a `/` or a `^` it may need brackets."
             number, factor = re.search(rf"{_NUMBER}\Z", before), _FACTOR.match(after)
             offers = []
@@ -53,8 +54,8 @@ def missing_operator(text: Text, where: Span, in_subscript: bool) -> Refusal:
 def trailing_condition(text: Text, start: int) -> Refusal | None:
     """The refusal of a bracket such as `(j < i)` at `start`, if there is one."""
     statement = text.statement_at(start)
-    bracket = _CONDITION.match(text.code, start, min(statement.stop, start + _NEARBY))
-    if not bracket or not _COMPARISON.search(_flattened(bracket[1])):
+    bracket = _CONDITION.match(text.code, start, min(statement.stop, start + NEARBY))
+    if not bracket or not _COMPARISON.search(flattened(bracket[1])):
         return None
     offers = []
     # A zero leaves a term out only of a sum. With several terms, or functions, it is unclear where it goes.
@@ -67,7 +68,7 @@ def trailing_condition(text: Text, start: int) -> Refusal | None:
     return Refusal("A condition cannot follow a formula.", Span(*bracket.span()), advice, offers)
 
 
-def _flattened(code: str) -> str:
+def flattened(code: str) -> str:
     """`code` without what stands in closed brackets, and with each number as 1."""
     count = 1
     while count:

@@ -11,12 +11,12 @@ from tensorcalc.language.syntax import (
     Assignment,
     Source,
     SourceStatement,
+    expressions_of,
     last_targets,
     outlined,
     target_names,
 )
 from tensorcalc.notation.bodies import Reader, is_definition
-from tensorcalc.notation.formatting import expressions_of
 from tensorcalc.notation.hints import square_brackets
 from tensorcalc.notation.indentation import format_items, nested
 from tensorcalc.notation.names import Line, check_constants, check_indices_against_scalars, find_inputs

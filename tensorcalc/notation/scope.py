@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from tensorcalc.errors import Location
 from tensorcalc.language.along import ALONG
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.syntax import Definition
-from tensorcalc.notation.refusals import Offer, Refusal, Span
+from tensorcalc.notation.refusals import Offer, Refusal, Span, brief, listing
 from tensorcalc.notation.text import Text
 from tensorcalc.notation.tree import Node
 from tensorcalc.notation.words import read_name
@@ -138,6 +138,24 @@ def tensor_name(node: Node) -> str:
     if node.word == "_":
         raise Refusal("`_` cannot name a tensor or a scalar.", node, "Choose another name.")
     return node.word
+
+
+def check_distinct(targets: Sequence[Node]) -> None:
+    if len({node.word for node in targets}) < len(targets):
+        raise Refusal("Two targets have the same name.", targets[-1], "Give each a name of its own.")
+
+
+def check_keyword(function: str, keyword: Node, known: Sequence[str], advice: str) -> None:
+    """`advice` is for a function that has no keywords at all."""
+    if keyword.word not in known:
+        advice = f"It takes {listing([f'`{each}=`' for each in known])}." if known else advice
+        raise Refusal(f"`{function}` has no keyword `{brief(keyword.word)}`.", keyword, advice)
+
+
+def read_flag(word: str, value: Node) -> bool:
+    if value.kind != "name" or value.word not in ("True", "False"):
+        raise Refusal(f"`{word}` is `True` or `False`.", value, f"Write `{word}=True`.")
+    return value.word == "True"
 
 
 def name_of(node: Node, scope: Scope) -> Span:

@@ -6,14 +6,14 @@ from tensorcalc.language.along import ALONG
 from tensorcalc.language.expressions import ELLIPSIS, Call, Constant, Expression, Reduce, Size, free_indices
 from tensorcalc.language.functions import ALIASES, FUNCTIONS, REDUCTIONS
 from tensorcalc.language.matrix_functions import DETERMINANTS, ENTRY_FUNCTIONS, MATRIX_FUNCTIONS
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import written_size
 from tensorcalc.limits import DEEPEST
 from tensorcalc.notation.along import read_along
 from tensorcalc.notation.equivalents import equivalent
 from tensorcalc.notation.formulas import put_in_place
 from tensorcalc.notation.matrices import check_matrix_indices, read_funm, without_matrix_indices
 from tensorcalc.notation.operators import compared, multiplied, negated, nested, summed
-from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, listing, too_deep
+from tensorcalc.notation.refusals import Excess, Refusal, Span, Spanned, brief, counted, listing, too_deep
 from tensorcalc.notation.restrictions import restricted_reduction
 from tensorcalc.notation.scope import Scope, name_of
 from tensorcalc.notation.subscripts import ValueReader, read_load, read_position
@@ -40,15 +40,11 @@ def check_size(expression: Expression, where: Spanned) -> None:
     length = where.stop - where.start
     if length < DEEPEST // 2:
         return
-    depths: dict[Expression, int] = {}
-    sizes: dict[Expression, int] = {}
-    for node in walk(expression):
-        depths[node] = max([depths[child] + 1 for child in node.children], default=0)
-        sizes[node] = 1 + sum([sizes[child] for child in node.children])
-    if depths[expression] > DEEPEST:
+    size, depth = written_size(expression)
+    if depth > DEEPEST:
         raise too_deep(where)
     # Each `_` of a finaliser, and the middle of `a < b < c`, is a copy, and copies of copies multiply.
-    if sizes[expression] > 10_000 + 4 * length:
+    if size > 10_000 + 4 * length:
         raise Excess("This is too large when written out.", where, "Split it into several statements.")
 
 
@@ -57,14 +53,12 @@ def apply_function(name: str, arguments: list[Expression], node: Node) -> Expres
     function = ALIASES.get(name, name)
     if function in ("max", "min") and len(arguments) > 2:
         return nested(function, arguments, node)
-    arity = SUGAR.get(function) or FUNCTIONS[function].arity
+    arity = SUGAR.get(function) or FUNCTIONS[function].arity or 2
     if len(arguments) != arity:
-        cause = f"`{name}` takes {arity} argument{'' if arity == 1 else 's'}, not {len(arguments)}."
+        cause = f"`{name}` takes {counted(arity, 'argument')}, not {len(arguments)}."
         if function == "atan" and len(arguments) == 2:
             raise Refusal(cause, node, "Write `atan2(y, x)`.")
-        example = {1: "x", 2: "a, b"}.get(
-            arity or 0, "condition, a, b" if function == "where" else "x, low, high"
-        )
+        example = "condition, a, b" if function == "where" else ("x", "a, b", "x, low, high")[arity - 1]
         base = " For another base, divide by the logarithm of that." if function == "log" else ""
         raise Refusal(cause, node, f"Its form is `{name}({example})`.{base}")
     if function == "negative":
@@ -252,9 +246,7 @@ def _along_without_index(node: Node, scope: Scope) -> Refusal:
     if name == "stack":
         names = sorted(scope.targeted.difference(free))
     else:
-        names = [each for each in free[::-1] if each in scope.targeted] + [
-            each for each in free[::-1] if each not in scope.targeted
-        ]
+        names = sorted(free, key=scope.targeted.__contains__)[::-1]  # the target's first, and from the last
     arguments = ", ".join(map(scope.text.at, formulas))
     offers = [scope.text.offer(node, f"{name}[{each}]({arguments})", f"along {each}") for each in names]
     advice = f"Name it in square brackets, as in `{name}[j](…)`."

@@ -49,16 +49,8 @@ _BINARY = {
     "power": ("^", _Level.POWER, _Level.ATOM, _Level.UNARY),
 }
 #: The operations that the grammar of subscripts has.
-_IN_POSITIONS = {
-    "add",
-    "multiply",
-    "negative",
-    "floor_divide",
-    "remainder",
-    "power",
-    "cast",
-    *COMPARISONS.values(),
-}
+_IN_POSITIONS = {"add", "multiply", "negative", "floor_divide", "remainder", "power", "cast"}
+_IN_POSITIONS.update(COMPARISONS.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +103,7 @@ class Writer:
                 term = replace(self, in_position=False).write(body)
                 return f"{reduction}[{self._subscripts(indices)}]({term})", _Level.ATOM
             case Size(tensor, axis):
-                return f"size({tensor.name},{self.space}{'...' if axis is None else axis})", _Level.ATOM
+                return f"size({tensor.name},{self.space}{axis})", _Level.ATOM
             case Group(indices):
                 return f"({self._subscripts(indices)}{',' * (len(indices) == 1)})", _Level.ATOM
             case Boundary(kind, position, margins, fill):
@@ -153,9 +145,8 @@ class Writer:
             return f"{sign}({operand})" if operand.startswith("-") else sign + operand, _Level.UNARY
         if function in _BINARY:
             sign, level, left, right = _BINARY[function]
-            return self.write(arguments[0], left) + self._spaced(sign) + self.write(
-                arguments[1], right
-            ), level
+            operands = self.write(arguments[0], left), self.write(arguments[1], right)
+            return self._spaced(sign).join(operands), level
         return f"{function}({f',{self.space}'.join([self.write(part) for part in arguments])})", _Level.ATOM
 
     def _later_term(self, term: Expression) -> str:
@@ -175,7 +166,9 @@ class Writer:
         if isinstance(value, bool):
             if self.in_position:
                 return str(int(value)), _Level.ATOM
-            return (str(value), _Level.ATOM) if self._is_free(str(value)) else self._truth(value)
+            if self._is_free(str(value)):
+                return str(value), _Level.ATOM
+            return self._piece(Call("equal" if value else "not_equal", (Constant(0), Constant(0))))
         if number := signed_magnitude(node):
             text, level = self._magnitude(number[1])
             return (f"-{text}", min(level, _Level.UNARY)) if number[0] else (text, level)
@@ -186,9 +179,6 @@ class Writer:
             return self._piece(Call("add", (Constant(value.real), imaginary)))
         # NaN has no literal.
         return self._piece(Call("add", (Constant(math.inf), Constant(-math.inf))))
-
-    def _truth(self, value: bool) -> _Piece:
-        return self._piece(Call("equal" if value else "not_equal", (Constant(0), Constant(0))))
 
     def _magnitude(self, value: Number) -> _Piece:
         if isinstance(value, complex):
@@ -202,10 +192,6 @@ class Writer:
             if value <= LARGEST_INTEGER:
                 return str(value), _Level.ATOM
             value = float(value) if value.bit_length() < 1024 else math.inf
-        if value == math.inf:
-            return (
-                ("inf", _Level.ATOM)
-                if self._is_free("inf")
-                else (f"1e308{self._spaced('*')}10", _Level.PRODUCT)
-            )
+        if value == math.inf and not self._is_free("inf"):
+            return f"1e308{self._spaced('*')}10", _Level.PRODUCT
         return "pi" if value == math.pi and self._is_free("pi") else repr(float(value)), _Level.ATOM

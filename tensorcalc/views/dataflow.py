@@ -9,17 +9,14 @@ from dataclasses import dataclass
 from tensorcalc.language.expressions import Load
 from tensorcalc.language.syntax import (
     REDUCED_VALUE,
-    Application,
     Assignment,
     Break,
     Decomposition,
     For,
-    Rearrangement,
     Source,
     SourceStatement,
-    Zeros,
-    ZerosLike,
     names_read,
+    outlined,
     target_names,
 )
 from tensorcalc.language.traversal import walk
@@ -93,12 +90,9 @@ def _all_assigned(
 def _assigned(statement: SourceStatement, current: dict[str, Generation], backward: bool) -> list[Generation]:
     if isinstance(statement, Decomposition):
         names = [load.tensor.name for load in statement.arguments]
-    elif isinstance(statement, Application | Break | Zeros | Rearrangement):
-        names = [name for each in statement.outlines for name in names_read(each)]
-    elif isinstance(statement, ZerosLike):
-        names = [statement.model]
+    elif not isinstance(statement, Assignment):
+        names = [name for each in outlined(statement) for name in names_read(each)]
     else:
-        assert isinstance(statement, Assignment)
         ends = [end for each in statement.clauses if each.needs for end in (each.start, each.stop)]
         nodes = walk(statement.body, *statement.subscripts, *ends, *filter(None, [statement.finaliser]))
         names = [node.tensor.name for node in nodes if isinstance(node, Load) and node is not REDUCED_VALUE]

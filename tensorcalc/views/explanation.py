@@ -156,11 +156,8 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
         bounds = "64 bits" if step.scale else f"axis {step.axis} of {step.tensor}"
         yield Row("check", 0, 0, f"{format_expression(step.position)} stays within {bounds}")
     for number, statement in enumerate(statements_of(step)):
-        route = (
-            ("same call" if isinstance(step, Factorisation) else "same loop")
-            if number
-            else _route(step, statement)
-        )
+        shared = "same call" if isinstance(step, Factorisation) else "same loop"
+        route = shared if number else _route(step, statement)
         text = _written(statement) + _layout_comment(statement, plan)
         yield Row(route, 0 if number else costs.flops(step), costs.bytes_of(statement.target), text)
 

@@ -133,12 +133,8 @@ class _Contraction:
         if function in ("adjoint", "transpose"):
             raise self.pasted.refusal(array, "only a matrix has an adjoint or a transpose", "Use `conj`.")
         if function.endswith("."):
-            return _Open(
-                ValueWriter(self.pasted, lambda _: None).applied(
-                    parts[0], [self._load(parts[1], labels).text]
-                ),
-                labels,
-            )
+            inner = self._load(parts[1], labels).text
+            return _Open(ValueWriter(self.pasted, lambda _: None).applied(parts[0], [inner]), labels)
         name = self.pasted.name(array)
         return _Open(f"{name}[{','.join(labels)}]" if labels else f"${name}", labels)
 

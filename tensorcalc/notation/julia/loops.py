@@ -31,6 +31,8 @@ REDUCTIONS = {
     "|": ("any", "({} | {})"),
     "logaddexp": ("logsumexp", "logaddexp({}, {})"),
 }
+#: The reductions that go with each of Tullio's updates.
+_UPDATES = {"+=": ["+"], "-=": ["+"], "*=": ["*"], "^=": ["max", "min", "&", "|"]}
 #: The coefficient of each term of a position. The empty text stands for 1.
 _Terms = dict[str, int]
 
@@ -42,12 +44,6 @@ class Settings(NamedTuple):
     reduction: str | None
     ranges: Sequence[Part]
     options: Mapping[str, Part]
-
-
-def loop_statement(
-    pasted: Pasted, target: Part, operator: str, right: Part, settings: Settings, result: str
-) -> str:
-    return _Loops(pasted, settings).statement(target, operator, right, result)
 
 
 def _written(terms: _Terms) -> str:
@@ -64,7 +60,9 @@ def _plus(one: _Terms, two: _Terms, scale: int = 1) -> _Terms:
 
 
 @dataclass(slots=True)
-class _Loops:
+class Loops:
+    """Translates one statement."""
+
     pasted: Pasted
     settings: Settings
     names: dict[str, str] = field(default_factory=dict)
@@ -77,19 +75,13 @@ class _Loops:
     variables: dict[str, str] = field(default_factory=dict)
 
     def statement(self, target: Part, operator: str, right: Part, result: str) -> str:
-        reduction = self.settings.reduction or (
-            "*" if operator == "*=" and not self.settings.is_einsum else "+"
-        )
-        if not self.settings.is_einsum and reduction not in {
-            "+=": "+",
-            "-=": "+",
-            "*=": "*",
-            "^=": ["max", "min", "&", "|"],
-        }.get(operator, [reduction]):
+        is_tullio = not self.settings.is_einsum
+        reduction = self.settings.reduction or ("*" if operator == "*=" and is_tullio else "+")
+        if is_tullio and reduction not in _UPDATES.get(operator, [reduction]):
             raise self.pasted.refusal(target, f"`{operator}` does not go with the reduction `{reduction}`")
         self._find_indices(target, right)
         stages: list[Part] = []
-        while kind_of(right) in ("forward", "backward") and not self.settings.is_einsum:
+        while kind_of(right) in ("forward", "backward") and is_tullio:
             right, stage = right.children if kind_of(right) == "forward" else right.children[::-1]
             stages.insert(0, stage)
         value, clauses = self._value(right), ", ".join(map(self._clause, self.settings.ranges))
@@ -291,10 +283,10 @@ class _Loops:
         name, start = word_of(function), "1"
         if kind_of(span) == "range" and len(operands_of(span)) == 2:
             start, stop = map(self._value, operands_of(span))
-        elif (name, len(arguments)) in (("axes", 2), ("eachindex", 1), ("OneTo", 1)):
-            stop = {"axes": self._writer.length, "eachindex": self._count, "OneTo": self._value}[name](
-                *arguments
-            )  # type: ignore[operator]
+        elif name == "axes" and len(arguments) == 2:
+            stop = self._writer.length(*arguments)
+        elif name in ("eachindex", "OneTo") and len(arguments) == 1:
+            stop = self._count(*arguments) if name == "eachindex" else self._value(*arguments)
         else:
             raise self.pasted.refusal(span, "a range has to be `first:last`, `axes(A, 1)` or `eachindex(x)`")
         self.shifted.update([index] * (start != "1"))
@@ -307,10 +299,8 @@ class _Loops:
         array, subscripts = self._flat(target) if kind_of(target) == "load" else (target, [])
         name = result if word_of(array) == "_" else self.pasted.name(array)
         words = [self._index(each) for each in subscripts]
-        axes, kept = (
-            [],
-            {own for each in target.iter_subtrees() if each is not array and (own := self._index(each))},
-        )
+        kept = {own for each in target.iter_subtrees() if each is not array and (own := self._index(each))}
+        axes = []
         for axis, (part, index) in enumerate(zip(subscripts, words, strict=True)):
             spelled = "".join(self.pasted.at(part).split())
             if spelled == "_" or (spelled == "1" and operator == ":="):
@@ -327,25 +317,16 @@ class _Loops:
                 )
                 if operator == ":=" or (operator == "=" and is_scatter):
                     advice = "Pass zeros of the right shape, and add to them with `+=`."
-                    raise self.pasted.refusal(
-                        part,
-                        "in Julia the last write to an entry wins, and the positions set the shape",
-                        advice,
-                    )
+                    reason = "in Julia the last write to an entry wins, and the positions set the shape"
+                    raise self.pasted.refusal(part, reason, advice)
                 axes.append(self._subscript(part, f"size({name}, {axis})"))
-        if (
-            (fill := self.settings.options.get("pad"))
-            and operator == ":="
-            and any([words.count(each) > 1 for each in words if each])
-        ):
+        is_diagonal = any([words.count(each) > 1 for each in words if each])
+        if (fill := self.settings.options.get("pad")) and operator == ":=" and is_diagonal:
             raise self.pasted.refusal(fill, "`pad=` would also fill the entries off the diagonal")
         return f"{name}[{','.join(axes)}]" if axes else name, kept
 
 
 def _moved(bound: str, step: int) -> str:
     digits = bound.strip("()")
-    return (
-        str(int(digits) + step)
-        if digits.removeprefix("-").isdecimal() and len(digits) < 19
-        else f"{bound} {step:+}"
-    )
+    is_number = digits.removeprefix("-").isdecimal() and len(digits) < 19
+    return str(int(digits) + step) if is_number else f"{bound} {step:+}"

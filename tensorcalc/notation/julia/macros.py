@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tensorcalc.notation.julia.contractions import contraction
-from tensorcalc.notation.julia.loops import REDUCTIONS, Settings, loop_statement
+from tensorcalc.notation.julia.loops import REDUCTIONS, Loops, Settings
 from tensorcalc.notation.julia.syntax import (
     Part,
     Pasted,
@@ -41,10 +41,8 @@ def _statements(pasted: Pasted, line: Part) -> Iterator[str]:
         raise pasted.refusal(tag, advice="The macros are `@tullio`, `@tensor`, `@tensoropt` and `@einsum`.")
     if assigned[1:] not in ([], ["="]):
         raise pasted.refusal(assigned[1])
-    result, known = (
-        pasted.name(assigned[0]) if assigned else "result",
-        (*_TUNING[name], *("init", "pad") * (name == "tullio")),
-    )
+    result = pasted.name(assigned[0]) if assigned else "result"
+    known = (*_TUNING[name], *("init", "pad") * (name == "tullio"))
     options = {word_of(each.children[0]): each.children[2] for each in arguments if _is_option(each, known)}
     rest = [each for each in arguments if not _is_option(each, known)]
     if not name.startswith("tensor"):
@@ -95,4 +93,4 @@ def _loop_statement(
     if kind_of(statement := _only(pasted, macro, candidates)) != "assignment":
         raise pasted.refusal(statement, "it assigns nothing")
     target, operator, right = statement.children
-    return loop_statement(pasted, target, operator, right, settings._replace(ranges=ranges), result)
+    return Loops(pasted, settings._replace(ranges=ranges)).statement(target, operator, right, result)

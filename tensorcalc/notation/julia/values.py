@@ -7,19 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tensorcalc.notation.julia.syntax import Part, Pasted, kind_of, operands_of, span_of, word_of
-from tensorcalc.notation.refusals import Excess
+from tensorcalc.notation.refusals import Excess, counted
 
 _LONGEST = 100_000
-_CONSTANTS = {
-    "pi": "pi",
-    "π": "pi",
-    "im": "im",
-    "ℯ": "exp(1)",
-    "Inf": "inf",
-    "Inf32": "inf",
-    "true": "1",
-    "false": "0",
-}
+_CONSTANTS = {"pi": "pi", "π": "pi", "im": "im", "ℯ": "exp(1)", "Inf": "inf", "Inf32": "inf"}
+_CONSTANTS |= {"true": "1", "false": "0"}
 _ALIKE = """exp exp2 expm1 log log1p log2 log10 sqrt cbrt sin cos tan asin acos atan sinh cosh tanh asinh
 acosh atanh sinc abs abs2 sign floor ceil trunc round isnan isinf isfinite conj real imag angle erf erfc
 erfinv digamma relu sigmoid softplus"""
@@ -132,13 +124,12 @@ class ValueWriter:
 
     def _template(self, function: Part, count: int) -> str:
         name = word_of(function)
-        if name in ("max", "min", "+", "*") and count > 2:
+        if name in ("max", "min") and count > 2:
             return f"{name}({', '.join([f'{{{n}}}' for n in range(count)])})"
         if (name, count) not in _FUNCTIONS:
             advice = "Compute it first and pass it in, or write it out as a formula."
-            raise self.pasted.refusal(
-                function, f"no such function of {count} argument{'s' * (count != 1)} is known", advice
-            )
+            reason = f"no such function of {counted(count, 'argument')} is known"
+            raise self.pasted.refusal(function, reason, advice)
         return _FUNCTIONS[name, count]
 
     def applied(self, function: Part, arguments: Sequence[str]) -> str:
