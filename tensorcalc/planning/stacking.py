@@ -186,10 +186,10 @@ def with_products_after(loop: Open, block: Block) -> Open:
 
 def _is_costly_scalar(term: Expression, steps: _AllSteps) -> bool:
     """Whether it is like a term of a likelihood, which gains from taking a step in each lane."""
-    nodes = list(walk(term))
+    nodes = walk(term)
     return (
         term.dtype.kind in "fc"
-        and not any([node.free for node in nodes])
+        and not any([node.free or isinstance(node, Reduce) for node in nodes])
         and any([isinstance(node, Call) and FUNCTIONS[node.function].cost >= COSTLY for node in nodes])
         and all([steps.is_known(load) or not load.subscripts for load in loads(term)])
         and all([linear(each).is_checked for load in loads(term) for each in load.subscripts])
@@ -216,6 +216,8 @@ def _additions(
             isinstance(statement, Define)
             and isinstance(first, Load)
             and first.subscripts == statement.indices
+            # `readers` counts equal loads once, so it misses the second `s` of `s + f(s)`.
+            and first not in walk(*statement.body.children[1:])
         ):
             after = first.tensor
         else:
