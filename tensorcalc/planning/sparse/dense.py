@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
-from tensorcalc.language.positions import linear, unwrapped, whole
+from tensorcalc.language.positions import linear, padding, unwrapped, whole
 from tensorcalc.language.rewriting import fresh_index, rewrite, substitute
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import (
@@ -55,7 +55,7 @@ class DenseReader:
             dense = volume(axis_indices(own.pattern.shape))
             is_few = dense > _BLOCK and _PER_LOOKUP * volume(free_indices(picks)) < dense
             is_plain = all([getattr(each, "kind", "clamp") == "clamp" for each in picks])
-            if not (is_few and is_plain):
+            if not (is_few and is_plain) or padding(node.subscripts):
                 return Load(self.whole(node.tensor), node.subscripts)
             self.distinct.add(own.pattern)
             positions = list(map(self._checked, picks, own.pattern.shape))

@@ -17,7 +17,7 @@ from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Ten
 from tensorcalc.language.flatten import flatten
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import SORTED
-from tensorcalc.language.rewriting import rewrite, substitute
+from tensorcalc.language.rewriting import fresh_indices, rewrite, substitute
 from tensorcalc.language.scans import close, opened
 from tensorcalc.language.simplify import can_inline
 from tensorcalc.language.sizes import symbol
@@ -35,7 +35,7 @@ from tensorcalc.language.statements import (
     whole_reads,
     with_tensors,
 )
-from tensorcalc.language.traversal import loads
+from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.ordering import factors_of, order_products
 from tensorcalc.planning.sparse.dense import LARGEST_WHOLE, DenseReader
 from tensorcalc.planning.sparse.patterns import (
@@ -271,6 +271,20 @@ class _Lowerer(DenseReader):
                 return None
             followed = [index for index in node.free if index in sample.values]
             is_sampled = len(followed) > 1 and volume(followed) > 4 * sample.pattern.entry.length
-            return rewrite(own.at(node.subscripts), rule) if is_sampled else None
+            if not is_sampled:
+                return None
+            # An index that the formula reduces must not pass for the sample's index of the same name.
+            return rewrite(_with_other_locals(own.at(node.subscripts), sample), rule)
 
         return rewrite(term, rule)
+
+
+def _with_other_locals(formula: Expression, sample: Sample) -> Expression:
+    """A flat formula whose reduction has none of the sample's indices."""
+    if not isinstance(formula, Reduce) or sample.values.keys().isdisjoint(formula.indices):
+        return formula
+    taken = [*sample.values, *formula.indices, *[node for node in walk(formula) if isinstance(node, Index)]]
+    own = fresh_indices(formula.indices, taken)
+    return Reduce(
+        formula.reduction, own, substitute(formula.body, dict(zip(formula.indices, own, strict=True)))
+    )

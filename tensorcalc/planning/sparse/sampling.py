@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Index, Load, Reduce, Tensor
-from tensorcalc.language.positions import linear, tidy
+from tensorcalc.language.positions import linear, padding, tidy
 from tensorcalc.language.rewriting import rewrite, substitute
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.sparse.patterns import OnPattern, Pattern
@@ -29,10 +29,9 @@ class Sample(NamedTuple):
 
     def holds(self, load: Load, stored: OnPattern | None) -> bool:
         """Whether the load reads the entry of the same number."""
-        is_alike = stored is not None and stored.pattern is self.pattern
-        return bool(
-            stored and is_alike and tuple([load.subscripts[n] for n in stored.axes]) == self.subscripts
-        )
+        if stored is None or stored.pattern is not self.pattern or padding(load.subscripts):
+            return False  # padding along a dense axis has its value at absent entries too
+        return tuple([load.subscripts[n] for n in stored.axes]) == self.subscripts
 
 
 def samples(body: Expression, stored: Mapping[Tensor, OnPattern]) -> list[Sample]:
