@@ -230,7 +230,8 @@ def narrowed(estimate, dtype):
     limits = np.finfo(dtype)
     if not estimate.error.any() and np.array_equal(estimate.value.astype(dtype), estimate.value, True):
         return estimate
-    step = float(limits.eps) * estimate.size + float(limits.smallest_subnormal) * (estimate.size > 0)
+    reach = estimate.size + estimate.error
+    step = float(limits.eps) * reach + float(limits.smallest_subnormal) * (reach > 0)
     result = replace(estimate, error=np.asarray(estimate.error + step))
     return result.unknown_where(result.size + result.error > float(limits.max) / 2)
 

@@ -20,7 +20,8 @@ COMPARISONS = {
 
 
 def _sigmoid(x):
-    return 1 / (1 + np.exp(-x))
+    """Far below 0, `exp(-x)` would overflow while the value is still a subnormal number."""
+    return np.where(np.real(x) < -700, np.exp(x), 1 / (1 + np.exp(-x)))
 
 
 def _over_squared_radius(top, y, x):
