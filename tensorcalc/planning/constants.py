@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -119,12 +119,12 @@ def _with_fixed_parts_stored(
         laid_out = {}
         for own, kept, other in sides:
             inner = [index for index in other.free if index in pair.inner]
-            kept = tuple([index for index in own.free if index in kept])
+            kept = tuple([index for index in own.free if index in kept or index.length == 1])
             orders = [(*pair.batch, *kept, *inner), (*pair.batch, *inner, *kept)]
             if (
                 isinstance(own, Load)
                 and own.tensor in fixed
-                and own.subscripts not in orders
+                and _without_units(own.subscripts) not in map(_without_units, orders)
                 and volume(own.free) <= budget
             ):
                 laid_out[own] = Load(block.define(own.tensor.name, orders[0], own), orders[0])
@@ -143,3 +143,7 @@ def _with_fixed_parts_stored(
         return done.get(node, node)
 
     return replace(statement, body=visit(statement.body))
+
+
+def _without_units(subscripts: Sequence[Expression]) -> list[Expression]:
+    return [each for each in subscripts if not (isinstance(each, Index) and each.length == 1)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Constant, Expression, Index, Load, Tensor
+from tensorcalc.language.expressions import Constant, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.masks import margins
 from tensorcalc.language.positions import linear, tidy
 from tensorcalc.language.rewriting import substitute
@@ -112,7 +112,9 @@ def _mask_of_reader(statement: Statement, routine: Routine) -> Expression | None
     )
     if not (is_at_hand and covers(target, own[0].subscripts) and own[0].subscripts == own[0].free):
         return None
-    if not set(condition.free) <= set(own[0].free):
+    # A reduction within the branch may have an index of its own under the name of one of the mask's.
+    local = [index for node in reader.nodes if isinstance(node, Reduce) for index in node.indices]
+    if not set(condition.free) <= set(own[0].free).difference(local):
         return None
     renaming: dict[Index, Expression] = dict(zip(own[0].free, statement.indices, strict=True))
     needed = build.call("logical_not", condition) if isinstance(chosen, Constant) else condition

@@ -52,7 +52,13 @@ def _images(statement: Define, known: Mapping[Tensor, Swap]) -> Iterator[Sequenc
         if loads[0].tensor in known and not any(map(_uses_indices, nodes)):
             yield [_swapped(loads[0], known)]
         return
-    terms = body.body if isinstance(body, Reduce) and body.reduction == "sum" else body
+    terms = body
+    if (
+        isinstance(body, Reduce)
+        and body.reduction == "sum"
+        and set(body.indices).isdisjoint(statement.indices)
+    ):
+        terms = body.body
     if not (build.is_call(terms, "add", "multiply", "mul_no_nan") and terms.arguments == tuple(loads)):
         return
     left, right = loads

@@ -12,7 +12,7 @@ from tensorcalc.language.statements import size, volume
 from tensorcalc.planning.fusion import space
 from tensorcalc.planning.plan import MatrixProduct, OthersProduct, statements_of
 from tensorcalc.planning.target import Target
-from tests.support import assert_close, peak_bytes
+from tests.support import assert_close, peak_bytes, sample
 
 STEP = "M[a,A,c,C] := T[x,a,z,b]*T[x,c,w,b]*T[w,C,y,B]*T[z,A,y,B]"
 
@@ -92,3 +92,9 @@ def test_a_cotangent_that_is_constant_along_an_index_is_not_multiplied_by_a_matr
     x, V, u, g = (random.standard_normal(shape) for shape in [(60, 50), (50, 40), (60, 40), (60,)])
     assert points(plan_of(source, grad=True, x=x, V=V, u=u)) < 1.5 * 60 * 50 * 40
     assert_close(tc.contract_grad(source, x=x, V=V, u=u, cotangent=g)["x"], -3 * np.outer(g, V.sum(1)))
+
+
+def test_a_bound_factor_may_have_an_axis_of_length_1():
+    P, X = sample(32, 1, 32), sample(1, 32, 32, seed=1)
+    for source, expected in (("P[i,b,j]", P[:, 0] @ X), ("P[j,b,i]", P[:, 0].T @ X)):
+        assert_close(tc.compile(f"y[b,i,k] := {source}*X[b,j,k]").bind(P=P)(X=X), expected)
