@@ -26,7 +26,6 @@ from tensorcalc.notation import format_source, parse
 from tensorcalc.planning.constants import once_and_each_time, with_constants_together
 from tensorcalc.planning.factorising import factorised_once
 from tensorcalc.planning.fusion import storage_budget
-from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.machine import total_memory
 from tensorcalc.planning.memory.fitting import plan_for_this_machine, plan_within_limit
 from tensorcalc.planning.paths import Optimize, Path
@@ -36,6 +35,7 @@ from tensorcalc.planning.resources import check_feasible, check_shapes, fits
 from tensorcalc.planning.sparse.lowering import with_stored_entries
 from tensorcalc.planning.splitting import split
 from tensorcalc.planning.stencils import with_shifts_gathered
+from tensorcalc.planning.steps import lay_out
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
 from tensorcalc.planning.tiles.tiling import tiled
 

@@ -20,7 +20,14 @@ from tensorcalc.language.statements import (
     volume,
 )
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.cutting import axis_along, iteration_of, over_a_slice, piece_of
+from tensorcalc.planning.cutting import (
+    axis_along,
+    iteration_of,
+    over_a_slice,
+    piece_of,
+    port_of,
+    with_base_added_last,
+)
 from tensorcalc.planning.patterns import (
     as_exclusive_product,
     as_pair,
@@ -61,21 +68,22 @@ def in_blocks(statement: Define | Scatter, placing: Placing, names: Block) -> li
     if volume(widest(statement)) <= most:
         return None
     statement = statement.map(with_own_indices)
-    wide, body, target = widest(statement), statement.body, statement.target
-    is_whole = isinstance(statement, Define) and isinstance(body, Reduce)
-    outer = (*statement.indices, *(body.indices if is_whole and isinstance(body, Reduce) else ()))
+    wide, body = widest(statement), statement.body
+    reduced = body.indices if isinstance(statement, Define) and isinstance(body, Reduce) else ()
+    outer = (*statement.indices, *reduced)
     index = next((each for each in outer if each in wide and each.length > 1), None)
     if index is None:
-        return _with_reductions_stored(statement, names, body.children if is_whole else [body])
+        return _with_reductions_stored(statement, names, body.children if reduced else [body])
     chunk = max(1, index.length // -(-volume(wide) // most))
     reads = {load: Port(load.tensor, axis_along(load, index)) for load in statement.loads}
     if is_search(body) and index in body.indices:
         return _search(statement, index, chunk, reads, names)
-    if isinstance(statement, Scatter) and (statement.base or statement.combine != "sum"):
+    if isinstance(statement, Scatter) and statement.combine != "sum":
         return _onto_base(statement, index, chunk, reads, names)
-    axis = axis_along(Load(target, statement.subscripts), index)
-    combine = body.reduction if is_whole and isinstance(body, Reduce) else "sum"
-    written = Port(target, axis, None if axis is not None else combine)
+    if isinstance(statement, Scatter) and statement.base:
+        # The blocks' sums are joined in double precision, so the base waits until the end.
+        return list(with_base_added_last(statement, statement.base, names))
+    written = port_of(statement, index)
 
     def write_body(block: Block, pieces: Mapping[Port, Port], count: int, start: Expression) -> list[Tensor]:
         sources, piece = {load: pieces[port] for load, port in reads.items()}, piece_of(written, count, block)
@@ -100,11 +108,6 @@ def _onto_base(
 ) -> list[Statement]:
     target, before = statement.target, len(names.statements)
     entry = axis_indices(target.shape)
-    if statement.base and statement.combine == "sum":
-        # The blocks' sums are joined in double precision, so the base waits until the end.
-        terms = names.tensor(target.name, target.shape, target.dtype)
-        total = Define(target, entry, build.add(Load(statement.base, entry), Load(terms, entry)))
-        return [replace(statement, target=terms, base=None), total]
     first = Load(statement.base, entry) if statement.base else build.constant(0, target.dtype)
     carried = Port(names.define(target.name, entry, first))
 
@@ -130,11 +133,8 @@ def _search(
     extreme, beats = ("max", "greater") if search.reduction == "argmax" else ("min", "less")
     starts = [build.identity(extreme, search.body.dtype), build.ZERO]
     carried = [Port(names.define("best", entry, each)) for each in starts]
-    terms = Define(
-        names.tensor("terms", [i.extent for i in (*entry, index)], search.body.dtype),
-        (*entry, index),
-        search.body,
-    )
+    shape = (*statement.target.shape, index.extent)
+    terms = Define(names.tensor("terms", shape, search.body.dtype), (*entry, index), search.body)
 
     def write_body(block: Block, pieces: Mapping[Port, Port], count: int, start: Expression) -> list[Tensor]:
         piece = piece_of(Port(terms.target, len(entry)), count, block)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor, free_indices
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.liveness import without_dead_statements
-from tensorcalc.language.rewriting import rebuild, rewrite
+from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, size, volume
 from tensorcalc.language.traversal import loads
 from tensorcalc.language.winners import is_contested
-from tensorcalc.planning.fusion import ALWAYS_STORABLE, cost
-from tensorcalc.planning.patterns import as_matrix_product
+from tensorcalc.planning.fusion import ALWAYS_STORABLE, cost, storing
+from tensorcalc.planning.patterns import Pair, as_matrix_product, with_factors
 from tensorcalc.planning.regrouping import work_of
 from tensorcalc.planning.splitting import split
 
@@ -55,11 +55,8 @@ def with_constants_together(routine: Routine, constants: Collection[Tensor]) -> 
                 break
             summed, factors = rest, [*others, stored := block.store(product)]
             fixed.add(stored.tensor)
-        return (
-            build.reduce("sum", summed, build.multiply(*factors))
-            if len(factors) < len(node.body.arguments)
-            else None
-        )
+        is_changed = len(factors) < len(node.body.arguments)
+        return build.reduce("sum", summed, build.multiply(*factors)) if is_changed else None
 
     for statement in routine.statements:
         block.statements.append(
@@ -101,9 +98,8 @@ def once_and_each_time(
     joint = Routine(routine.inputs, tuple(block.statements), (*early, *routine.outputs))
     once, each_time = split(joint, len(early), varying, budget, 2**62)
     made = tuple([tensor for tensor in once.outputs[len(early) :] if tensor not in constants])
-    return without_dead_statements(replace(once, outputs=made)), replace(
-        each_time, inputs=(*routine.inputs, *made)
-    )
+    once = without_dead_statements(replace(once, outputs=made))
+    return once, replace(each_time, inputs=(*routine.inputs, *made))
 
 
 def _is_worth_keeping(statement: Statement, budget: int) -> bool:
@@ -114,36 +110,25 @@ def _with_fixed_parts_stored(
     statement: Define | Scatter, fixed: Collection[Tensor], block: Block, budget: int
 ) -> Statement:
     if (pair := as_matrix_product(statement)) and pair.is_dense:
-        # A constant factor is laid out as the matrix that BLAS wants, in the order of the other's sum.
-        sides = [(pair.left, pair.rows, pair.right), (pair.right, pair.columns, pair.left)]
-        laid_out = {}
-        for own, kept, other in sides:
-            inner = [index for index in other.free if index in pair.inner]
-            kept = tuple([index for index in own.free if index in kept or index.length == 1])
-            orders = [(*pair.batch, *kept, *inner), (*pair.batch, *inner, *kept)]
-            if (
-                isinstance(own, Load)
-                and own.tensor in fixed
-                and _without_units(own.subscripts) not in map(_without_units, orders)
-                and volume(own.free) <= budget
-            ):
-                laid_out[own] = Load(block.define(own.tensor.name, orders[0], own), orders[0])
-        return statement.map(partial(rewrite, rule=laid_out.get))  # type: ignore[arg-type]
-    done: dict[Expression, Expression] = {}
+        left, right = [
+            _as_matrix(own, other, pair, block) if own.tensor in fixed and volume(own.free) <= budget else own
+            for own, other in (pair.loads, pair.loads[::-1])
+        ]
+        return replace(statement, body=with_factors(statement.body, left, right))
 
-    def visit(node: Expression) -> Expression:
-        if node not in done and isinstance(node, Call | Reduce) and not is_contested(node):
-            is_worth_it = (
-                node.dtype.kind in "fc"
-                and cost(node) > 1
-                and _is_fixed(node, fixed)
-                and volume(node.free) <= budget
-            )
-            done[node] = block.store(node) if is_worth_it else rebuild(node, list(map(visit, node.children)))
-        return done.get(node, node)
+    def is_worth_it(node: Expression) -> bool:
+        is_dear = node.dtype.kind in "fc" and not is_contested(node) and cost(node) > 1
+        return is_dear and _is_fixed(node, fixed) and volume(node.free) <= budget
 
-    return replace(statement, body=visit(statement.body))
+    return statement.map(storing(is_worth_it, block))
 
 
-def _without_units(subscripts: Sequence[Expression]) -> list[Expression]:
-    return [each for each in subscripts if not (isinstance(each, Index) and each.length == 1)]
+def _as_matrix(own: Load, other: Load, pair: Pair, block: Block) -> Load:
+    """A constant factor is laid out as the matrix that BLAS wants, in the order of the other's sum."""
+    units = [index for index in own.free if index.length == 1]
+    inner = [index for index in other.free if index in pair.inner]
+    kept = [index for index in own.free if index in (*pair.rows, *pair.columns)]
+    orders = [(*pair.batch, *kept, *inner), (*pair.batch, *inner, *kept)]
+    if tuple([each for each in own.subscripts if each not in units]) in orders:
+        return own
+    return Load(block.define(own.tensor.name, entry := (*units, *orders[0]), own), entry)

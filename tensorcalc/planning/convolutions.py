@@ -6,7 +6,6 @@ the deriver scatters its gradient back. Our own kernel for products needs neithe
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import is_padded, linear, tidy, unwrapped
-from tensorcalc.language.rewriting import rebuild, rewrite
+from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.simplify import can_inline
 from tensorcalc.language.statements import (
     Block,
@@ -27,7 +26,15 @@ from tensorcalc.language.statements import (
     size,
     volume,
 )
-from tensorcalc.planning.patterns import as_own_product, as_pair, is_window, suits_our_kernel
+from tensorcalc.planning.fusion import reader_counts
+from tensorcalc.planning.patterns import (
+    as_own_product,
+    as_pair,
+    has_boundary,
+    is_window,
+    suits_our_kernel,
+    with_factors,
+)
 
 #: With so many reads of each entry, a copy costs less than the tests for an edge.
 _LEAST_TAPS = 6
@@ -36,22 +43,14 @@ _LEAST_TAPS = 6
 def with_convolutions(routine: Routine) -> Routine:
     if not any([(pair := as_pair(each.body)) and suits_our_kernel(pair) for each in routine.statements]):
         return routine
-    readers: defaultdict[Tensor, list[Statement]] = defaultdict(list)
-    for statement in routine.statements:
-        for tensor in statement.reads:
-            readers[tensor].append(statement)
+    readers = reader_counts(routine)
     block, formulas = Block.beside(routine), dict[Tensor, Define]()
     extended: dict[Define, Tensor] = {}
 
     def in_place(load: Expression) -> Expression:
         source = formulas.get(load.tensor) if isinstance(load, Load) else None
-        if (
-            source
-            and isinstance(load, Load)
-            and is_window(source.body)
-            and can_inline(load.tensor, load.subscripts)
-        ):
-            load = source.at(load.subscripts) if is_window(source.at(load.subscripts)) else load
+        if source and is_window(source.body) and can_inline(source.target, load.children):
+            load = window if is_window(window := source.at(load.children)) else load
         return _from_extended(load, block, extended) if isinstance(load, Load) and is_window(load) else load
 
     for statement in routine.statements:
@@ -60,14 +59,12 @@ def with_convolutions(routine: Routine) -> Routine:
             source = formulas.get(body.tensor)
             # A product that is added to a slice is better made apart than in zeros of the whole size.
             is_slice = statement.base and volume(statement.indices) < size(statement.target)
-            if source and len(readers[body.tensor]) == 1 and not (body.tensor in routine.outputs or is_slice):
+            if source and readers[body.tensor] == 1 and not is_slice:
                 body = source.at(body.subscripts)
         pair = as_pair(body)
         if pair and suits_our_kernel(pair) and isinstance(statement, Define | Scatter):
-            trial = block.within()
-            body = rebuild(body, [rebuild(body.children[0], [in_place(pair.left), in_place(pair.right)])])
-            whole = replace(statement, body=body)
-            found = _into_extended(whole, trial) if isinstance(whole, Scatter) else [whole]
+            whole = replace(statement, body=with_factors(body, in_place(pair.left), in_place(pair.right)))
+            found = _into_extended(whole, block.within()) if isinstance(whole, Scatter) else [whole]
             if found and as_own_product(found[0]):
                 *before, statement = found
                 block.statements += before
@@ -82,9 +79,7 @@ def with_edges_written_out(statement: Statement, block: Block) -> Statement:
     extended: dict[Define, Tensor] = {}
 
     def rule(node: Expression) -> Expression | None:
-        if not (isinstance(node, Load) and any([isinstance(each, Boundary) for each in node.subscripts])):
-            return None
-        if not is_window(node):
+        if not (isinstance(node, Load) and has_boundary(node) and is_window(node)):
             return None
         entries = volume(_extension(node)[0])
         is_reused = volume(node.free) >= _LEAST_TAPS * entries and entries <= 2 * size(node.tensor)
@@ -112,7 +107,7 @@ def _extension(load: Load) -> tuple[tuple[Index, ...], list[Expression], list[Ex
 
 def _from_extended(load: Load, block: Block, extended: dict[Define, Tensor]) -> Load:
     """The same entries, from a copy of the tensor that has its boundaries written out."""
-    if not any([isinstance(each, Boundary) for each in load.subscripts]):
+    if not has_boundary(load):
         return load
     entry, outer, inner = _extension(load)
     key = Define(load.tensor, entry, Load(load.tensor, tuple(outer)))

@@ -191,9 +191,8 @@ def _scratch_bytes(step: Step) -> int:
         (statement,) = step.statements
         return _temporary_bytes(statement, in_place=True) - taken
     if isinstance(step, Iteration):
-        return min(cores(), max(1, step.tasks)) * max(
-            map(peak_bytes, step.bodies.values())
-        ) + accumulator_bytes(step)
+        threads = min(cores(), max(1, step.tasks))
+        return threads * max(map(peak_bytes, step.bodies.values())) + accumulator_bytes(step)
     if isinstance(step, Pointwise):
         return -taken if step.is_compiled or isinstance(step, View) else _temporary_bytes(step.statements[0])
     if isinstance(step, Factorisation):
@@ -252,9 +251,6 @@ def _temporary_bytes(statement: Statement, in_place: bool = False) -> int:
     if isinstance(statement, Scatter):
         # Each point has a position, and sums are taken in double precision.
         wide = np.result_type(statement.target.dtype, np.float64).itemsize
-        return (
-            peak
-            + volume(statement.indices) * (24 + wide)
-            + (0 if in_place else size(statement.target) * wide)
-        )
+        totals = 0 if in_place else size(statement.target) * wide
+        return peak + volume(statement.indices) * (24 + wide) + totals
     return max(0, peak - bytes_of(statement.target))

@@ -7,6 +7,7 @@ tensor uses that index as it is. Any other use adds the start back.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from tensorcalc.language import build
@@ -14,7 +15,16 @@ from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Re
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import tidy
 from tensorcalc.language.rewriting import fresh_index, rebuild
-from tensorcalc.language.statements import Block, Define, Iteration, Port, Routine, Scatter, piece_shape
+from tensorcalc.language.statements import (
+    Block,
+    Define,
+    Iteration,
+    Port,
+    Routine,
+    Scatter,
+    axis_indices,
+    piece_shape,
+)
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.patterns import as_exclusive_product
 
@@ -59,9 +69,16 @@ def index_over(load: Load, axis: int) -> Index | None:
     return index if isinstance(index, Index) and axis_along(load, index) == axis else None
 
 
+def port_of(statement: Define | Scatter, index: Index) -> Port:
+    """The target's axis that is cut; or else how the results of the pieces are joined."""
+    axis, body = axis_along(Load(statement.target, statement.subscripts), index), statement.body
+    combine = body.reduction if isinstance(body, Reduce) and index in body.indices else "sum"
+    return Port(statement.target, axis, combine if axis is None else None)
+
+
 def can_slice(statement: Define | Scatter, index: Index) -> bool:
     body = statement.body
-    binders = [node for node in walk(body) if isinstance(node, Reduce) and index in node.indices]
+    binders = [node for node in statement.nodes if isinstance(node, Reduce) and index in node.indices]
     if product := as_exclusive_product(body):
         return index not in (*product.along, *product.left_out)
     if index in statement.indices:
@@ -94,10 +111,8 @@ def over_a_slice(
 
         return in_piece(root, pieces, lambda _: start, access)
 
-    indices, body = (
-        tuple([pieces.get(each, each) for each in statement.indices]),
-        moved(statement.body, sources),
-    )
+    indices = tuple([pieces.get(each, each) for each in statement.indices])
+    body = moved(statement.body, sources)
     if isinstance(statement, Define):
         return Define(target.tensor, indices, body)
     subscripts = moved(written, {**sources, written: target}).children
@@ -127,3 +142,11 @@ def iteration_of(
 
 def piece_of(port: Port, count: int, block: Block) -> Port:
     return port._replace(tensor=block.tensor(port.tensor.name, piece_shape(port, count), port.tensor.dtype))
+
+
+def with_base_added_last(statement: Scatter, base: Tensor, names: Block) -> tuple[Scatter, Define]:
+    """A scattered sum that starts from zeros, and so can be cut, and then the statement that adds `base`."""
+    target, entry = statement.target, axis_indices(base.shape)
+    terms = names.tensor(target.name, target.shape, target.dtype)
+    total = Define(target, entry, build.add(Load(base, entry), Load(terms, entry)))
+    return replace(statement, target=terms, base=None), total

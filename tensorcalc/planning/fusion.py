@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
@@ -11,9 +12,14 @@ from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.simplify import can_inline
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
-from tensorcalc.language.traversal import loads, walk
+from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import contested_tensors, is_contested
-from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product, as_own_product
+from tensorcalc.planning.patterns import (
+    as_exclusive_product,
+    as_matrix_product,
+    as_own_product,
+    in_subscripts,
+)
 
 #: A tensor with no more entries than this is never too large to store.
 ALWAYS_STORABLE = 2**18
@@ -37,15 +43,24 @@ def storage_budget(routine: Routine) -> int:
     return 4 * max(large) if large else ALWAYS_STORABLE
 
 
+def own_cost(node: Call) -> int:
+    return FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
+
+
 def cost(expression: Expression) -> int:
     """Roughly the additions that one evaluation takes."""
     total = 0
     for node in walk(expression):
         if isinstance(node, Call):
-            total += FUNCTIONS[node.function].cost * max(1, len(node.arguments) - 1)
+            total += own_cost(node)
         elif isinstance(node, Reduce):
             total += volume(node.indices) * (cost(node.body) or 1)
     return total
+
+
+def is_costly(node: Expression, least: int = COSTLY) -> bool:
+    """Whether it is a call of a function that costs this much by itself."""
+    return isinstance(node, Call) and FUNCTIONS[node.function].cost >= least
 
 
 def is_storable(statement: Statement, budget: int) -> bool:
@@ -57,6 +72,35 @@ def space(statement: Statement) -> tuple[Index, ...]:
     """The indices that the innermost work of a flat statement runs over."""
     body = statement.body
     return (*statement.indices, *(body.indices if isinstance(body, Reduce) else ()))
+
+
+def reader_counts(routine: Routine) -> Counter[Tensor]:
+    """How many statements read each tensor. The caller counts as one."""
+    return Counter([*routine.outputs, *[tensor for each in routine.statements for tensor in each.reads]])
+
+
+def with_formulas(root: Expression, formulas: Mapping[Tensor, Define]) -> Expression:
+    """Each load of one of these tensors becomes its formula."""
+
+    def rule(node: Expression) -> Expression | None:
+        formula = formulas.get(node.tensor) if isinstance(node, Load) else None
+        return formula.at(node.children) if formula else None
+
+    return rewrite(root, rule)
+
+
+def storing(is_wanted: Callable[[Call | Reduce], bool], block: Block) -> Callable[[Expression], Expression]:
+    """A function that stores the outermost wanted parts of expressions in `block`, each part once."""
+    done: dict[Expression, Expression] = {}
+
+    def visit(node: Expression) -> Expression:
+        if isinstance(node, Call | Reduce) and node not in done:
+            done[node] = (
+                block.store(node) if is_wanted(node) else rebuild(node, list(map(visit, node.children)))
+            )
+        return done.get(node, node)
+
+    return visit
 
 
 def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool = False) -> Routine:
@@ -77,19 +121,11 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool =
     sharing: set[Tensor] = set()
     kept: list[Statement] = []
     outputs = set(routine.outputs)
-
-    def rule(node: Expression) -> Expression | None:
-        return (
-            inlined[node.tensor].at(node.subscripts)
-            if isinstance(node, Load) and node.tensor in inlined
-            else None
-        )
-
-    for flat in routine.statements:
-        statement = flat
-        if any([tensor in inlined for tensor in flat.reads]):
-            statement = flat.map(lambda expression: rewrite(expression, rule))
+    for statement in routine.statements:
+        if any([tensor in inlined for tensor in statement.reads]):
+            statement = statement.map(lambda root: with_formulas(root, inlined))
         own = uses[statement.target]
+        consumers = [consumer for consumer, _ in own]
         if (
             isinstance(statement, Define)
             and statement.target not in outputs
@@ -99,21 +135,21 @@ def fuse(routine: Routine, budget: int, repeats_contests: bool, compiles: bool =
             entries = size(statement.target)
             # A kernel unrolls the few points that share an entry, so a lone reader computes it only once.
             is_large = entries > budget
-            is_read_once = is_large and len(own) == 1 and volume(space(own[0][0])) <= _FEW_POINTS * entries
+            is_read_once = is_large and len(own) == 1 and volume(space(consumers[0])) <= _FEW_POINTS * entries
             is_shared = compiles and is_large and _share_a_pass(own, routine)
             if statement.target in contested:
                 is_too_large = repeats_contests and not is_storable(statement, budget)
-                inlines = is_too_large and _must_inline(statement, [consumer for consumer, _ in own], budget)
+                inlines = is_too_large and _must_inline(statement, consumers, budget)
             elif (
                 not (is_storable(statement, budget) or _is_dear_to_repeat(statement, own))
                 or is_read_once
                 or is_shared
             ):
-                inlines = _must_inline(statement, [consumer for consumer, _ in own], budget)
+                inlines = _must_inline(statement, consumers, budget)
             else:
-                inlines = _gains(statement, [consumer for consumer, _ in own], finalisers)
+                inlines = _gains(statement, consumers, finalisers)
             if inlines and is_shared and len(own) > 1:
-                sharing.update([consumer.target for consumer, _ in own])
+                sharing.update([consumer.target for consumer in consumers])
             if inlines:
                 inlined[statement.target] = statement
                 continue
@@ -156,8 +192,8 @@ def _may_inline(statement: Define, uses: Sequence[tuple[Statement, Load | None]]
     if compiles and any([_is_convolution(each) for each in (statement, *[user for user, _ in uses])]):
         return False
     # A position is worked out twice, for its check and for its use, and kernels reduce nothing on the way.
-    if any(isinstance(node, Reduce) for node in walk(statement.body)) and any(
-        load in _in_subscripts(consumer) for consumer, load in uses
+    if any(isinstance(node, Reduce) for node in statement.nodes) and any(
+        load in in_subscripts(consumer) for consumer, load in uses
     ):
         return False
     return all(
@@ -170,10 +206,6 @@ def _is_convolution(statement: Statement) -> bool:
     return bool(as_own_product(statement)) and not as_matrix_product(statement)
 
 
-def _in_subscripts(statement: Statement) -> list[Load]:
-    return loads(*statement.subscripts, *[each for load in statement.loads for each in load.subscripts])
-
-
 def _must_inline(statement: Define, consumers: Sequence[Statement], budget: int) -> bool:
     """Whether a tensor that is too large to store can be recomputed at a bearable cost."""
     pairs = [pair for consumer in consumers if (pair := as_matrix_product(consumer))]
@@ -181,7 +213,7 @@ def _must_inline(statement: Define, consumers: Sequence[Statement], budget: int)
         return False  # the order of the product was chosen on the grounds that this is stored
     if any(pair.is_dense for pair in pairs) and size(statement.target) <= max(budget, _STORABLE_OPERAND):
         return False
-    return len(walk(statement.body)) <= _LONG and _depth(statement.body) <= 2
+    return len(statement.nodes) <= _LONG and _depth(statement.body) <= 2
 
 
 def _depth(expression: Expression) -> int:
@@ -193,8 +225,7 @@ def _depth(expression: Expression) -> int:
 
 def _gains(statement: Define, consumers: Sequence[Statement], finalisers: set[Tensor]) -> bool:
     """Whether inlining saves a pass through memory and repeats no work to speak of."""
-    nodes = walk(statement.body)
-    entries = size(statement.target)
+    nodes, entries = statement.nodes, size(statement.target)
     if len(nodes) > _SHORT or any(volume(space(consumer)) > entries for consumer in consumers):
         return False
     if any((pair := as_matrix_product(consumer)) and pair.is_dense for consumer in consumers):
@@ -214,17 +245,10 @@ def _gains(statement: Define, consumers: Sequence[Statement], finalisers: set[Te
 def with_shared_terms_stored(routine: Routine, readers: Sequence[Statement], least_cost: int) -> Routine:
     """Store each call of a costly function that several of the readers would make at all of their points."""
     counts = Counter([node for each in readers for node in each.nodes if len(node.free) >= len(space(each))])
-    block, done = Block.beside(routine), dict[Expression, Expression]()
-
-    def visit(node: Expression) -> Expression:
-        if isinstance(node, Call | Reduce) and node not in done:
-            is_costly = isinstance(node, Call) and FUNCTIONS[node.function].cost >= least_cost
-            is_shared = is_costly and counts[node] > 1
-            done[node] = block.store(node) if is_shared else rebuild(node, list(map(visit, node.children)))
-        return done.get(node, node)
-
+    block, targets = Block.beside(routine), {each.target for each in readers}
+    visit = storing(lambda node: counts[node] > 1 and is_costly(node, least_cost), block)
     for statement in routine.statements:
-        statement = statement.map(visit) if statement in readers else statement
+        statement = statement.map(visit) if statement.target in targets else statement
         block.statements.append(statement)
     return routine.with_statements(block.statements)
 
@@ -251,7 +275,6 @@ def hoist(routine: Routine, budget: int) -> Routine:
 
     for statement in routine.statements:
         if not (as_matrix_product(statement) or as_exclusive_product(statement.body)):
-            points = volume(statement.indices)
-            statement = statement.map(lambda body, points=points: visit(body, points, {}))  # type: ignore[misc]
+            statement = statement.map(partial(visit, points=volume(statement.indices), done={}))
         block.statements.append(statement)
     return routine.with_statements(block.statements)

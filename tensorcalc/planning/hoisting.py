@@ -7,23 +7,12 @@ from dataclasses import replace
 
 from tensorcalc.language.expressions import Call, Constant, Expression, Load, Tensor
 from tensorcalc.language.positions import linear, unwrapped
-from tensorcalc.language.rewriting import rebuild
 from tensorcalc.language.scans import Open, close, opened, rewrite_scans, with_bodies
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Factor,
-    Routine,
-    Scan,
-    Scatter,
-    Statement,
-    size,
-    volume,
-)
+from tensorcalc.language.statements import Block, Define, Factor, Routine, Scan, Statement, size, volume
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.checks import may_be_refused
-from tensorcalc.planning.fusion import ALWAYS_STORABLE, COSTLY, cost
+from tensorcalc.planning.fusion import ALWAYS_STORABLE, COSTLY, cost, storing
 from tensorcalc.planning.stacking import with_products_after, with_products_before
 
 #: A formula of more nodes is not searched for parts to move.
@@ -49,19 +38,14 @@ def _hoist(results: Sequence[Scan], block: Block) -> None:
 
 def _without_invariants(loop: Open, block: Block) -> Open:
     fixed, kept = set(loop.fixed), list[Statement]()
-    may_not_run, stored = loop.stepping.is_limited, dict[Expression, Expression]()
 
-    def visit(node: Expression) -> Expression:
-        if isinstance(node, Load) or not node.children:
-            return node
+    def is_worth_moving(node: Expression) -> bool:
         read = [load.tensor for load in loads(node)]
-        is_invariant = isinstance(node, Call) and node.dtype.kind in "fc" and read and fixed.issuperset(read)
-        is_worth_it = is_invariant and cost(node) >= COSTLY and _is_modest(volume(node.free), read)
-        if is_worth_it and not _may_fail(walk(node)):
-            stored[node] = stored.get(node) or block.store(node)
-            return stored[node]
-        return rebuild(node, [visit(child) for child in node.children])
+        if not (isinstance(node, Call) and node.dtype.kind in "fc" and read and fixed.issuperset(read)):
+            return False
+        return cost(node) >= COSTLY and _is_modest(volume(node.free), read) and not _may_fail(walk(node))
 
+    may_not_run, visit = loop.stepping.is_limited, storing(is_worth_moving, block)
     for statement in loop.statements:
         # A constant or a view costs nothing where it is used.
         is_free = isinstance(statement, Define) and isinstance(statement.body, Constant | Load)
@@ -74,8 +58,7 @@ def _without_invariants(loop: Open, block: Block) -> Open:
             block.statements.append(statement)
             fixed.add(statement.target)
         else:
-            is_formula = isinstance(statement, Define | Scatter) and len(statement.nodes) <= _LONGEST
-            kept.append(replace(statement, body=visit(statement.body)) if is_formula else statement)  # type: ignore[arg-type]
+            kept.append(statement.map(visit) if len(statement.nodes) <= _LONGEST else statement)
     return replace(loop, statements=kept)
 
 

@@ -8,8 +8,9 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.positions import Linear, is_padded, linear, tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite
-from tensorcalc.language.statements import Define, Routine, Scatter, covers, size
+from tensorcalc.language.statements import Define, Routine, Scatter, size
 from tensorcalc.language.traversal import walk
+from tensorcalc.planning.patterns import is_whole
 
 
 def lower_rotations(routine: Routine) -> Routine:
@@ -71,8 +72,7 @@ def as_correlation(statement: Scatter) -> tuple[Define, Tensor] | None:
     if statement.combine != "sum" or product.dtype.kind not in "fc" or not len(loads) == len(factors) == 2:
         return None
     weights, signal = loads
-    is_whole = covers(signal.tensor, signal.subscripts) and len(signal.free) == len(signal.subscripts)
-    solved = _solved(statement, signal, weights, summed) if is_whole else None
+    solved = _solved(statement, signal, weights, summed) if is_whole(signal) else None
     if solved is None or not set(summed).isdisjoint(statement.indices):
         return None
     entry, positions = solved

@@ -14,12 +14,18 @@ from tensorcalc.language.masks import idle_value, is_never_negative, renamed, so
 from tensorcalc.language.positions import linear, tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite, substitute
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement, size, whole_reads
-from tensorcalc.language.traversal import loads, walk
+from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import contested_tensors
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import may_be_refused
 from tensorcalc.planning.fusion import ALWAYS_STORABLE
-from tensorcalc.planning.patterns import as_exclusive_product, as_matrix_product, as_own_product
+from tensorcalc.planning.patterns import (
+    as_exclusive_product,
+    as_matrix_product,
+    as_own_product,
+    in_subscripts,
+    is_bare,
+)
 
 #: A band is worth following if its index is this many times as long as it is wide.
 _NARROW = 4
@@ -48,14 +54,9 @@ def _along_band(avoided: set[Tensor], node: Expression) -> Expression | None:
         rising, gap = solved_for(lower, index), linear(build.add(lower, upper))
         if not (rising and rising[0] == 1 and rising[1].free) or gap.terms:
             continue
-        if not (
-            gap.offset >= 0
-            and _NARROW * (gap.offset + 1) <= index.length
-            and _can_slide(node, index, avoided)
-        ):
+        if not (0 < _NARROW * (gap.offset + 1) <= index.length and _can_slide(node, index, avoided)):
             continue
-        nodes = walk(node)
-        taken = [*[each for each in nodes if isinstance(each, Index)], *node.indices]
+        taken = [*[each for each in walk(node) if isinstance(each, Index)], *node.indices]
         offset = fresh_index(Index(index.name, build.integer(gap.offset + 1)), taken)
         position = tidy(build.subtract(offset, rising[1]))
         term = rewrite(node.body, partial(unmasked, known=(lower, upper)))
@@ -129,15 +130,11 @@ def _masked(margins: Sequence[Expression], value: Expression) -> Expression:
     )
 
 
-def _is_bare(load: Load) -> bool:
-    return load.subscripts == load.free
-
-
 def _to_readers(statements: Sequence[Statement]) -> list[Statement]:
     zeros: dict[Tensor, tuple[Define, list[Expression]]] = {}
 
     def rule(node: Expression) -> Expression | None:
-        if not (isinstance(node, Load) and node.tensor in zeros and _is_bare(node)):
+        if not (isinstance(node, Load) and node.tensor in zeros and is_bare(node)):
             return None
         source, margins = zeros[node.tensor]
         renaming = dict(zip(source.indices, node.subscripts, strict=True))
@@ -173,16 +170,13 @@ def _to_producers(routine: Routine, statements: Sequence[Statement]) -> list[Sta
             own = _margins(statement)
         whole_ones.update(whole_reads(statement))
         # A position is checked at all points, and a local index may have the name of one that is masked.
-        nodes = statement.nodes
-        checked = loads(
-            *statement.subscripts, *[each for load in statement.loads for each in load.subscripts]
-        )
+        nodes, checked = statement.nodes, in_subscripts(statement)
         local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
         is_plain = len({*local, *statement.indices}) == len(local) + len(statement.indices)
         is_plain = is_plain and not any(map(may_be_refused, nodes))
         for load in statement.loads:
             if load.tensor in definitions:
-                is_masked = is_plain and _is_bare(load) and load not in checked
+                is_masked = is_plain and is_bare(load) and load not in checked
                 renaming = dict(zip(load.free, definitions[load.tensor].indices, strict=False))
                 margins = [each for each in own if is_masked and set(each.free) <= renaming.keys()]
                 wanted[load.tensor].append([renamed(each, renaming) for each in margins])

@@ -14,7 +14,7 @@ from tensorcalc.language.rewriting import fresh_indices, rebuild, rewrite, subst
 from tensorcalc.language.statements import Block, Define, Routine, volume
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.paths import THOROUGH, Optimize, Path, find_path
-from tensorcalc.planning.patterns import as_matrix_product, as_pair, is_strided
+from tensorcalc.planning.patterns import as_matrix_product, as_pair, is_bare, is_strided, with_factors
 
 #: A product with no sum and this few factors is as cheap in one loop as in any order.
 _FEW_FACTORS = 3
@@ -36,18 +36,10 @@ def store_operands(routine: Routine) -> Routine:
     """In a flat routine, compute the factors of each dense product first, so that BLAS can read them."""
     block = Block.beside(routine)
     for statement in routine.statements:
-        body = statement.body
-        pair = as_pair(body)
-        is_ready = as_matrix_product(statement)
-        if (
-            pair
-            and not is_ready
-            and isinstance(statement, Define)
-            and isinstance(body, Reduce)
-            and pair.is_dense
-        ):
+        pair = as_pair(statement.body) if isinstance(statement, Define) else None
+        if pair and not as_matrix_product(statement) and pair.is_dense:
             factors = [each if is_strided(each) else block.store(each) for each in (pair.left, pair.right)]
-            body = rebuild(body, [rebuild(body.body, factors)])
+            body = with_factors(statement.body, *factors)
             if len(body.free) < len(statement.indices):
                 body = block.store(body)
             statement = Define(statement.target, statement.indices, body)
@@ -212,7 +204,7 @@ def is_safe_to_split(total: Call) -> bool:
 def _splits(total: Call) -> bool:
     """Whether to sum each term on its own. Terms that may cancel stay together unless one needs BLAS."""
     points = volume(total.free)
-    read = [load for load in loads(total) if load.subscripts == load.free]
+    read = [load for load in loads(total) if is_bare(load)]
     turned = [
         one for one, two in combinations(read, 2) if one.tensor is two.tensor and {*one.free} == {*two.free}
     ]

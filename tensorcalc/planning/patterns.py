@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeGuard
@@ -10,8 +9,9 @@ from typing import TypeGuard
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Group, Index, Load, Reduce
 from tensorcalc.language.positions import is_padded, linear, unwrapped
-from tensorcalc.language.statements import Define, Scatter, Statement, volume
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.rewriting import rebuild
+from tensorcalc.language.statements import Define, Scatter, Statement, covers, volume
+from tensorcalc.language.traversal import loads, walk
 from tensorcalc.language.winners import is_contested
 
 #: With every side at least this long, a matrix product reuses its operands enough to be worth storing them.
@@ -39,11 +39,22 @@ class Pair:
     guarded: bool  # the product is `mul_no_nan`
 
     @property
+    def loads(self) -> tuple[Load, Load]:
+        """The factors, of a product whose operands are in memory."""
+        assert isinstance(self.left, Load)
+        assert isinstance(self.right, Load)
+        return self.left, self.right
+
+    @property
+    def points(self) -> int:
+        return volume((*self.batch, *self.rows, *self.inner, *self.columns))
+
+    @property
     def is_dense(self) -> bool:
-        sides = [volume(self.rows), volume(self.inner), volume(self.columns)]
-        return math.prod(sides) * volume(self.batch) >= _DENSE_POINTS and all(
-            [n >= _DENSE_SIDE for n in sides]
-        )
+        return self.points >= _DENSE_POINTS and self.has_sides_of(_DENSE_SIDE)
+
+    def has_sides_of(self, least: int) -> bool:
+        return all([volume(side) >= least for side in (self.rows, self.inner, self.columns)])
 
     @property
     def piece(self) -> int:
@@ -79,6 +90,11 @@ def as_pair(expression: Expression) -> Pair | None:
     )
 
 
+def with_factors(product: Expression, left: Expression, right: Expression) -> Expression:
+    """The summed product of two, with other factors."""
+    return rebuild(product, [rebuild(product.children[0], [left, right])])
+
+
 def as_matrix_product(statement: Statement) -> Pair | None:
     """The pair, if the statement is one matrix product of arrays that are in memory."""
     pair = as_pair(statement.body) if isinstance(statement, Define) else None
@@ -88,9 +104,8 @@ def as_matrix_product(statement: Statement) -> Pair | None:
 
 
 def suits_our_kernel(pair: Pair) -> bool:
-    points = volume((*pair.batch, *pair.rows, *pair.inner, *pair.columns))
     is_real = pair.left.dtype == pair.right.dtype and pair.left.dtype.char in "fd"
-    return is_real and points >= LEAST_OWN_POINTS and pair.is_dense
+    return is_real and pair.points >= LEAST_OWN_POINTS and pair.is_dense
 
 
 def as_own_product(statement: Statement) -> Pair | None:
@@ -103,10 +118,7 @@ def as_own_product(statement: Statement) -> Pair | None:
         statement.base or statement.combine != "sum" or set(place.free) != set(statement.indices)
     ):
         return None
-    loads = (place, pair.left, pair.right)
-    is_linear = all(
-        [is_window(each) and not any([isinstance(n, Boundary) for n in each.children]) for each in loads]
-    )
+    is_linear = all([is_window(each) and not has_boundary(each) for each in (place, pair.left, pair.right)])
     return pair if is_linear and all([tells_apart(place, index) for index in pair.batch]) else None
 
 
@@ -115,6 +127,25 @@ def is_window(expression: Expression) -> bool:
     return isinstance(expression, Load) and all(
         [isinstance(n, Index) or linear(unwrapped(n)).is_affine for n in expression.subscripts]
     )
+
+
+def has_boundary(load: Expression) -> bool:
+    return any([isinstance(each, Boundary) for each in load.children])
+
+
+def is_bare(load: Load) -> bool:
+    """Whether each subscript is an index, and none stands twice."""
+    return load.subscripts == load.free
+
+
+def is_whole(load: Load) -> bool:
+    """Whether it reads each entry of its tensor once."""
+    return is_bare(load) and covers(load.tensor, load.subscripts)
+
+
+def in_subscripts(statement: Statement) -> list[Load]:
+    """The loads that give positions."""
+    return loads(*statement.subscripts, *[each for load in statement.loads for each in load.subscripts])
 
 
 def tells_apart(place: Load, index: Index) -> bool:
@@ -139,9 +170,7 @@ def is_strided(expression: Expression) -> bool:
             len(subscript.free) < 2 and linear(subscript).is_affine
         ):
             return False
-    return count == len(expression.free) and all(
-        isinstance(subscript, Group) or len(subscript.free) < 2 for subscript in expression.subscripts
-    )
+    return count == len(expression.free)
 
 
 @dataclass(frozen=True, slots=True)

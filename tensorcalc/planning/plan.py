@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, TypeAlias
 
 from tensorcalc.language import build, verifier
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
-from tensorcalc.language.positions import linear
+from tensorcalc.language.positions import linear, unwrapped
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.statements import (
     Define,
@@ -29,6 +29,8 @@ from tensorcalc.planning.patterns import ExclusiveProduct, Pair
 PART = "#part"
 #: The distance, in entries, between neighbours along each axis.
 Strides: TypeAlias = tuple[int, ...]
+#: Indices as they lie in memory, outermost first.
+Order: TypeAlias = tuple[Index, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -262,12 +264,12 @@ def index_strides(load: Load, strides: Mapping[Tensor, Strides]) -> dict[Index, 
     """How far the load moves in memory with each step of an index, through its affine subscripts."""
     moves: dict[Index, int] = {}
     for subscript, stride in zip(load.subscripts, strides[load.tensor], strict=True):
-        terms = {subscript: 1} if isinstance(subscript, Index) else linear(_unbounded(subscript)).terms
+        terms = {subscript: 1} if isinstance(subscript, Index) else linear(unwrapped(subscript)).terms
         for term, scale in terms.items():
             if isinstance(term, Index):
                 moves[term] = moves.get(term, 0) + scale * stride
     return moves
 
 
-def _unbounded(subscript: Expression) -> Expression:
-    return getattr(subscript, "position", subscript)
+def outermost_first(indices: Sequence[Index], moves: Mapping[Index, int]) -> Order:
+    return tuple(sorted(indices, key=lambda index: -abs(moves.get(index, 0))))

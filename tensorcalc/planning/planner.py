@@ -7,9 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
-from tensorcalc.language.expressions import Call
 from tensorcalc.language.flatten import flatten
-from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.reusing import without_reuse
 from tensorcalc.language.scans import with_bodies
 from tensorcalc.language.simplify import simplify
@@ -21,7 +19,7 @@ from tensorcalc.planning.aligning import aligned
 from tensorcalc.planning.convolutions import with_convolutions
 from tensorcalc.planning.costs import is_large
 from tensorcalc.planning.factorising import factorised_in_bodies, factorised_once, with_subsets
-from tensorcalc.planning.fusion import COSTLY, fuse, hoist, with_shared_terms_stored
+from tensorcalc.planning.fusion import COSTLY, fuse, hoist, is_costly, with_shared_terms_stored
 from tensorcalc.planning.hoisting import hoisted_from_loops
 from tensorcalc.planning.inversion import lower_rotations
 from tensorcalc.planning.lowering import (
@@ -129,7 +127,7 @@ def with_small_terms_shared(routine: Routine) -> Routine:
         each
         for each in routine.statements
         if isinstance(each, Define)
-        and any([isinstance(node, Call) and FUNCTIONS[node.function].cost >= COSTLY for node in each.nodes])
+        and any(map(is_costly, each.nodes))
         and not (any(map(is_contested, each.nodes)) or is_large(each))
     ]
     return _through(routine, partial(with_shared_terms_stored, readers=small, least_cost=COSTLY))

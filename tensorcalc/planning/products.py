@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tensorcalc.language.expressions import Index, Load, Tensor
@@ -11,7 +11,15 @@ from tensorcalc.language.statements import Define, Scatter, size, volume
 from tensorcalc.planning import rates
 from tensorcalc.planning.machine import cores, own_cache_bytes
 from tensorcalc.planning.patterns import Pair, tells_apart
-from tensorcalc.planning.plan import OwnProduct, Parts, Strides, dense_strides, index_strides
+from tensorcalc.planning.plan import (
+    Order,
+    OwnProduct,
+    Parts,
+    Strides,
+    dense_strides,
+    index_strides,
+    outermost_first,
+)
 from tensorcalc.planning.target import Placing
 
 TILE_ROWS = 6
@@ -27,12 +35,9 @@ _LONGEST_SINGLE_SUM = 2**15
 _FOR_BALANCE = 0.003
 _MOST_TABLE_BYTES = 2**18
 
-_Order = tuple[Index, ...]
-_Moves = Mapping[Index, int]
-
 
 @dataclass(frozen=True, slots=True)
-class Arrangement:
+class _Arrangement:
     step: OwnProduct
     #: Of the target.
     strides: Strides
@@ -52,46 +57,36 @@ def most_room(is_shared: bool) -> int:
 
 def arranged(
     statement: Define | Scatter, pair: Pair, strides: Mapping[Tensor, Strides], pull: float, placing: Placing
-) -> Arrangement:
-    """`pull` is what it costs, for each entry, if the target does not lie as it is written."""
+) -> tuple[OwnProduct, Strides]:
+    """The step, and the target's strides. `pull` is the cost, for each entry, of any but C order."""
     target, rank = statement.target, len(statement.subscripts)
 
-    def cost(each: Arrangement) -> float:
+    def cost(each: _Arrangement) -> float:
         is_as_written = all(map(same, each.strides, dense_strides(target.lengths)))
         return sum(each.costs) + (0 if is_as_written else pull * typical(size(target)))
 
-    choices: list[Arrangement] = []
+    choices: list[_Arrangement] = []
+    read = {load.tensor: strides[load.tensor] for load in pair.loads}
     for turned in (pair, Pair(pair.right, pair.left, pair.batch, pair.columns, pair.inner, pair.rows, False)):
-        assert isinstance(turned.right, Load)
-        moves = index_strides(turned.right, strides)
+        moves = index_strides(turned.loads[1], strides)
         own = [n for n, each in enumerate(statement.subscripts) if each in turned.columns]
         # The columns go innermost: as they are written, or as the packed operand has them.
         by_operand = sorted(own, key=lambda n: -abs(moves[statement.subscripts[n].free[0]]))
         others = [n for n in range(rank) if n not in own]
         for axes in dict.fromkeys([tuple(range(rank)), (*others, *own), (*others, *by_operand)]):
-            choices += _in_layout(
-                statement,
-                turned,
-                {**strides, target: dense_strides(target.lengths, axes)},
-                placing.target.register_bytes,
-            )
+            trial = {**read, target: dense_strides(target.lengths, axes)}
+            choices += _in_layout(statement, turned, trial, placing.target.register_bytes)
     best = min(choices, key=cost)
-    return replace(best, step=replace(best.step, parts=_parts(best, not placing.is_tile)))
-
-
-def _outermost_first(indices: Sequence[Index], moves: _Moves) -> _Order:
-    return tuple(sorted(indices, key=lambda index: -abs(moves[index])))
+    return replace(best.step, parts=_parts(best, not placing.is_tile)), best.strides
 
 
 def _in_layout(
     statement: Define | Scatter, pair: Pair, strides: Mapping[Tensor, Strides], register: int
-) -> Iterator[Arrangement]:
-    assert isinstance(pair.left, Load)
-    assert isinstance(pair.right, Load)
+) -> Iterator[_Arrangement]:
     place, entry = Load(statement.target, statement.subscripts), statement.target.dtype.itemsize
-    out, left, right = (index_strides(each, strides) for each in (place, pair.left, pair.right))
-    columns, batch, lanes = _outermost_first(pair.columns, out), pair.batch, _REGISTER // entry
-    rows = _outermost_first(pair.rows, left)
+    out, left, right = (index_strides(each, strides) for each in (place, *pair.loads))
+    columns, batch, lanes = outermost_first(pair.columns, out), pair.batch, _REGISTER // entry
+    rows = outermost_first(pair.rows, left)
     if not all([tells_apart(place, index) for index in rows]):
         # Rows that overlap have to stay with one thread, so the others become a batch.
         batch += tuple([index for index in rows if tells_apart(place, index)])
@@ -104,21 +99,18 @@ def _in_layout(
     )
     arithmetic = count * padded * depth / (2 * lanes)
     storing = _per_entry(_share_in_runs(columns, out, lanes), 0) * (1 + depth / 384)
-    for terms in dict.fromkeys([_outermost_first(pair.inner, each) for each in (left, right)]):
+    for terms in dict.fromkeys([outermost_first(pair.inner, each) for each in (left, right)]):
         packing = _per_entry(_share_in_runs(columns, right, lanes), _share_in_runs(terms, right, lanes))
         is_far = abs(left[terms[-1]]) * entry > 2 * rates.CACHE_LINE
         reading = _IN_A_RUN if not is_far else _IN_A_SQUARE if abs(left[rows[-1]]) <= 2 else _ALONE
         own = Pair(pair.left, pair.right, batch, rows, terms, columns, False)
-        yield Arrangement(
-            OwnProduct(statement, own, packs_left=is_far and width > 8 * lanes),
-            strides[statement.target],
-            (
-                arithmetic,
-                count * height * width * storing,
-                count * height * depth * reading,
-                count * depth * width * packing,
-            ),
+        step = OwnProduct(statement, own, packs_left=is_far and width > 8 * lanes)
+        passes = (
+            count * height * width * storing,
+            count * height * depth * reading,
+            count * depth * width * packing,
         )
+        yield _Arrangement(step, strides[statement.target], (arithmetic, *passes))
 
 
 def _filled(usual: int, length: int, step: int) -> float:
@@ -129,7 +121,7 @@ def _filled(usual: int, length: int, step: int) -> float:
     return usual * steps * step / (steps * step if length == steps * step else (steps - 0.5) * step)
 
 
-def _share_in_runs(order: _Order, moves: _Moves, lanes: int) -> float:
+def _share_in_runs(order: Order, moves: Mapping[Index, int], lanes: int) -> float:
     """Of the registers along `order`, the share whose entries are neighbours."""
     run = 1
     for index in reversed(order):
@@ -143,7 +135,7 @@ def _per_entry(across: float, down: float) -> float:
     return across * _IN_A_RUN + (1 - across) * (down * _IN_A_SQUARE + (1 - down) * _ALONE)
 
 
-def _parts(arrangement: Arrangement, is_shared: bool) -> Parts:
+def _parts(arrangement: _Arrangement, is_shared: bool) -> Parts:
     """Halve the side that costs least to halve, until there are enough tasks."""
     step, (_, storing, reading, packing) = arrangement.step, arrangement.costs
     pair, target = step.pair, step.statement.target

@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Constant, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Constant, Expression, Index, Reduce, Tensor
 from tensorcalc.language.masks import margins
 from tensorcalc.language.positions import linear, tidy
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Block, Define, Routine, Statement, covers, size
 from tensorcalc.language.traversal import loads, walk
-from tensorcalc.planning.patterns import Pair
+from tensorcalc.planning.patterns import Pair, is_whole
 from tensorcalc.planning.plan import NeededRange, all_finite
 
 _LEAST_LENGTH = 128
@@ -59,12 +59,8 @@ def _what_counts(
     """Conditions without which a term does not matter, each with a tensor that then has to be finite."""
     if mask := _mask_of_reader(statement, routine):
         yield mask, None
-    for one, other in ((pair.left, pair.right), (pair.right, pair.left)):
-        if (
-            isinstance(one, Load)
-            and isinstance(other, Load)
-            and _may_be_masked(one.tensor, routine.statements)
-        ):
+    for one, other in (pair.loads, pair.loads[::-1]):
+        if _may_be_masked(one.tensor, routine.statements):
             yield build.call("not_equal", one, 0), other.tensor
 
 
@@ -110,7 +106,7 @@ def _mask_of_reader(statement: Statement, routine: Routine) -> Expression | None
     is_at_hand = all(
         [load.tensor in routine.inputs and covers(load.tensor, load.subscripts) for load in loads(condition)]
     )
-    if not (is_at_hand and covers(target, own[0].subscripts) and own[0].subscripts == own[0].free):
+    if not (is_at_hand and is_whole(own[0])):
         return None
     # A reduction within the branch may have an index of its own under the name of one of the mask's.
     local = [index for node in reader.nodes if isinstance(node, Reduce) for index in node.indices]

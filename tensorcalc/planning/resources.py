@@ -21,13 +21,13 @@ _DAY = 24 * 3600
 _MOST_DAYS = 30
 
 
-def rate() -> float:
+def _rate() -> float:
     return rates.CYCLES_PER_SECOND * rates.MULTIPLY_ADDS_PER_CYCLE * cores()
 
 
 def most_work() -> float:
     """The multiply-adds beyond which a plan is hopeless here."""
-    return rate() * _DAY * _MOST_DAYS
+    return _rate() * _DAY * _MOST_DAYS
 
 
 def check_shapes(routine: Routine) -> None:
@@ -75,7 +75,7 @@ def check_feasible(plan: Plan) -> None:
         work = Decimal(int(sum(map(flops, plan.steps))))
         cause = (
             f"the program takes {work:.1e} multiply-adds in the best order found, which is "
-            f"{work / Decimal(rate() * _DAY):.1e} days or more on this machine"
+            f"{work / Decimal(_rate() * _DAY):.1e} days or more on this machine"
         )
         raise LimitError(
             cause, advice="explain shows the cost of each step, and optimize= may find a better order."

@@ -32,8 +32,7 @@ def is_worth_a_call(rows: int, inner: int, columns: int) -> bool:
 
 def is_worth_halving(pair: Pair) -> bool:
     """Whether to compute only half the rows of a product whose other rows are their mirror images."""
-    sides = map(volume, (pair.rows, pair.inner, pair.columns))
-    return not pair.batch and all([side >= LEAST_HALVED_SIDE for side in sides])
+    return not pair.batch and pair.has_sides_of(LEAST_HALVED_SIDE)
 
 
 def wants_threads(statement: Statement, target: Target) -> bool:
@@ -49,39 +48,36 @@ def needs_blas(statement: Statement, swaps: Collection[Tensor], target: Target) 
     pair = as_matrix_product(statement)
     if not pair or pair.batch:
         return False
-    is_heavy = all([volume(side) >= _LEAST_HEAVY_SIDE for side in (pair.rows, pair.inner, pair.columns)])
     # A host's BLAS gains a tenth at best, and one heavy product would take all the others there.
-    is_heavy = is_heavy and not target.shares_threads
+    is_heavy = pair.has_sides_of(_LEAST_HEAVY_SIDE) and not target.shares_threads
     return is_heavy or (statement.target in swaps and is_worth_halving(pair))
 
 
 def prefers_our_kernel(pair: Pair, copied: int, is_halved: bool, placing: Placing) -> bool:
     """It is a little slower than BLAS, so it needs a reason: copies, a batch, or threads."""
-    points = volume((*pair.batch, *pair.rows, *pair.inner, *pair.columns))
     if placing.has_blas or not placing.has_room or (is_halved and volume(pair.rows) >= LEAST_HALVED_SIDE):
         return False
-    is_batch = bool(pair.batch) and points >= _LEAST_OWN_BATCH_POINTS
+    is_batch = bool(pair.batch) and pair.points >= _LEAST_OWN_BATCH_POINTS
     return placing.has_threads or is_batch or copied >= costs.LEAST_COMPILED_COPY
 
 
 def prefers_a_loop(pair: Pair, copied: int, is_symmetric: bool, placing: Placing) -> bool:
     """`copied` counts the entries that would be transposed for BLAS, before and after it."""
     batch, rows, inner, columns = map(volume, (pair.batch, pair.rows, pair.inner, pair.columns))
-    points, dtype = batch * rows * inner * columns, pair.left.dtype
+    points, dtype = pair.points, pair.left.dtype
     if dtype.kind in "iu":
         return points >= costs.LEAST_COMPILED_POINTS  # BLAS has no integers
-    if (
-        batch > 1
-        and 1 in (rows, columns)
-        and _LEAST_SHARED_POINTS * 4 <= points < batch * LEAST_LOOPED_POINTS
-    ):
-        return dtype.char not in "gG"  # BLAS would read one matrix after another, with one thread
-    if placing.has_threads and not placing.has_blas and 1 in (rows, columns) and dtype.char not in "gG":
+    if dtype.char in "gG":
+        return False  # kernels have no extended precision
+    is_thin = 1 in (rows, columns)
+    if is_thin and batch > 1 and _LEAST_SHARED_POINTS * 4 <= points < batch * LEAST_LOOPED_POINTS:
+        return True  # BLAS would read one matrix after another, with one thread
+    if is_thin and placing.has_threads and not placing.has_blas:
         return points >= costs.LEAST_COMPILED_POINTS  # BLAS would wake its own threads for one pass
     # BLAS and one general copy serve all shapes, so a kernel has to save much time, or scarce memory.
     if not placing.is_tight and copied < costs.LEAST_COMPILED_COPY and batch < _LEAST_BATCH:
         return False
-    if points < costs.LEAST_COMPILED_POINTS or dtype.char in "gG":
+    if points < costs.LEAST_COMPILED_POINTS:
         return False
     is_short = inner <= _SHORT_SUM or not pair.is_dense
     points, batch, inner, copied = map(typical, (points, batch, inner, copied))

@@ -11,23 +11,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
-from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import linear, whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Open, Stack, copy_to
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Scatter,
-    Statement,
-    covers,
-    size,
-    volume,
-    whole_reads,
-)
+from tensorcalc.language.statements import Block, Define, Scatter, Statement, covers, volume, whole_reads
 from tensorcalc.language.traversal import loads, walk
-from tensorcalc.planning.fusion import COSTLY
+from tensorcalc.planning.costs import bytes_of
+from tensorcalc.planning.fusion import is_costly, with_formulas
 
 #: A product of fewer points a step runs about as fast within the loop.
 _LEAST_POINTS = 2**8
@@ -69,44 +60,31 @@ class _AllSteps:
 
     def has_room_for(self, *tensors: Tensor) -> bool:
         """Whether stacks of these fit. If so, their room is taken."""
-        needed = self._steps * sum([size(each) * each.dtype.itemsize for each in tensors])
+        needed = self._steps * sum(map(bytes_of, tensors))
         fits = needed <= self._room
         self._room -= needed if fits else 0
         return bool(fits)
 
     def formula(self, expression: Expression) -> Expression:
-        def sliced(node: Expression) -> Expression | None:
-            return (
-                self._slices[node.tensor].at(node.subscripts)
-                if isinstance(node, Load) and node.tensor in self._slices
-                else None
-            )
-
         def indexed(node: Expression) -> Expression | None:
             if isinstance(node, Load) and node.tensor in self.stacks:
                 return Load(self.stacks[node.tensor], (self.index, *node.subscripts))
             return self.index if node is self._step else None
 
-        return rewrite(rewrite(expression, sliced), indexed)
+        return rewrite(with_formulas(expression, self._slices), indexed)
 
 
 def with_products_before(loop: Open, block: Block) -> Open:
     """The loop without the products of a fixed matrix and a slice, which are written into `block`."""
     steps, statements = _AllSteps(loop), list(loop.statements)
     for place, statement in enumerate(() if loop.stepping.is_limited else statements):
-        factors = (
-            _factors(statement.body)
-            if isinstance(statement, Define) and isinstance(statement.body, Reduce)
-            else ()
-        )
-        if not (factors and all(map(steps.is_known, factors))):
+        is_summed = isinstance(statement, Define) and isinstance(statement.body, Reduce)
+        if not (is_summed and all(map(steps.is_known, factors := _factors(statement.body)))):
             continue
-        if sum([steps.index in steps.formula(each).free for each in factors]) == 1 and steps.has_room_for(
-            statement.target
-        ):
+        moving = [each for each in factors if steps.index in steps.formula(each).free]
+        if len(moving) == 1 and steps.has_room_for(statement.target):
             # The slice's own indices come first, so that one step's part of the product lies in one piece.
-            (moving,) = [each for each in factors if steps.index in steps.formula(each).free]
-            order = sorted(statement.indices, key=lambda index: index not in moving.free)
+            order = sorted(statement.indices, key=lambda index: index not in moving[0].free)
             stack = block.define(statement.target.name, (steps.index, *order), steps.formula(statement.body))
             entry = Load(stack, (Load(loop.step), *order))
             statements[place] = Define(statement.target, statement.indices, entry)
@@ -133,29 +111,23 @@ def with_products_after(loop: Open, block: Block) -> Open:
         is_outer = all([len(each.free) < len(term.free) for each in factors])
         if not ((factors and (is_outer or isinstance(term, Reduce))) or _is_costly_scalar(term, steps)):
             return None
-        new = [
-            each.tensor
-            for each in loads(term)
-            if not steps.is_known(each) and each.tensor not in steps.stacks
-        ]
-        if not steps.has_room_for(*dict.fromkeys(new)):
+        varying = dict.fromkeys([each.tensor for each in loads(term) if not steps.is_known(each)])
+        new = [each for each in varying if each not in steps.stacks]
+        if not steps.has_room_for(*new):
             return None
-        steps.stacks.update(
-            {
-                each: block.tensor(f"{each.name}_at", (steps.index.extent, *each.shape), each.dtype)
-                for each in new
-            }
-        )
+        for each in new:
+            steps.stacks[each] = block.tensor(
+                f"{each.name}_at", (steps.index.extent, *each.shape), each.dtype
+            )
         return steps.formula(term)
 
     for place, carry in enumerate(carries):
         line = _additions(carry.before, carry.after, definitions, readers) if carry.result else []
         later = []
         for statement in line:
+            parts = statement.body.children
             first, terms = (
-                (statement.body.children[:1], statement.body.children[1:])
-                if isinstance(statement, Define)
-                else ((), [statement.body])
+                (parts[:1], parts[1:]) if isinstance(statement, Define) else ((), (statement.body,))
             )
             found = {term: product for term in terms if (product := moved(term))}
             rest = [*first, *[term for term in terms if term not in found]]
@@ -190,7 +162,7 @@ def _is_costly_scalar(term: Expression, steps: _AllSteps) -> bool:
     return (
         term.dtype.kind in "fc"
         and not any([node.free or isinstance(node, Reduce) for node in nodes])
-        and any([isinstance(node, Call) and FUNCTIONS[node.function].cost >= COSTLY for node in nodes])
+        and any(map(is_costly, nodes))
         and all([steps.is_known(load) or not load.subscripts for load in loads(term)])
         and all([linear(each).is_checked for load in loads(term) for each in load.subscripts])
     )

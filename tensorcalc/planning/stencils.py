@@ -13,19 +13,11 @@ from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import linear, tidy, unwrapped
 from tensorcalc.language.rewriting import rebuild, substitute
 from tensorcalc.language.scans import with_bodies
-from tensorcalc.language.statements import (
-    Define,
-    Routine,
-    Scatter,
-    Statement,
-    axis_indices,
-    size,
-    volume,
-)
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement, axis_indices, size, volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.costs import is_large
-from tensorcalc.planning.fusion import with_shared_terms_stored
+from tensorcalc.planning.fusion import reader_counts, with_shared_terms_stored
 
 #: A longer statement would compile slowly, and read more rows at once than a core can follow.
 _MOST_NODES = 300
@@ -51,7 +43,7 @@ def with_shifts_gathered(routine: Routine) -> Routine:
     # In one pass, a costly term that several of the parts hold would be computed at each of their shifts.
     parts = [each for each in routine.statements if each.target in bases or shifts.get(each.target)]
     routine = with_shared_terms_stored(routine, list(filter(_is_entrywise, parts)), _COSTLY)
-    readers = Counter([*routine.outputs, *[tensor for each in routine.statements for tensor in each.reads]])
+    readers = reader_counts(routine)
     sums: dict[Tensor | None, Define] = {}
     statements: list[Statement] = []
     for statement in routine.statements:

@@ -5,16 +5,16 @@ A tensor times itself is symmetric, and so is a product of such tensors whose sy
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import substitute
-from tensorcalc.language.statements import Block, Define, Routine, Statement, covers
+from tensorcalc.language.statements import Block, Define, Routine, Statement
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.patterns import as_matrix_product
+from tensorcalc.planning.fusion import reader_counts
+from tensorcalc.planning.patterns import as_matrix_product, is_whole, with_factors
 
 #: For each axis, the one that it changes places with.
 Swap: TypeAlias = tuple[int, ...]
@@ -30,7 +30,7 @@ def symmetries(statements: Iterable[Statement]) -> dict[Tensor, Swap]:
 
 def _symmetry(statement: Define, known: Mapping[Tensor, Swap]) -> Swap | None:
     loads, indices = statement.loads, statement.indices
-    if len(indices) < 2 or not 0 < len(loads) <= 2 or not all(map(_is_whole, loads)):
+    if len(indices) < 2 or not 0 < len(loads) <= 2 or not all(map(is_whole, loads)):
         return None
     for images in _images(statement, known):
         renaming = _matching(loads, images)
@@ -38,10 +38,6 @@ def _symmetry(statement: Define, known: Mapping[Tensor, Swap]) -> Swap | None:
         if set(moved) == set(indices) and tuple(moved) != indices:
             return tuple(map(indices.index, moved))
     return None
-
-
-def _is_whole(load: Load) -> bool:
-    return covers(load.tensor, load.subscripts) and len(load.free) == len(load.subscripts)
 
 
 def _images(statement: Define, known: Mapping[Tensor, Swap]) -> Iterator[Sequence[Load]]:
@@ -92,7 +88,7 @@ def symmetrise_factors(routine: Routine) -> Routine:
     known = symmetries(routine.statements)
     if not known:
         return routine
-    reads = Counter([*routine.outputs, *[tensor for each in routine.statements for tensor in each.reads]])
+    reads = reader_counts(routine)
     products = {
         statement.target: statement
         for statement in routine.statements
@@ -105,8 +101,8 @@ def symmetrise_factors(routine: Routine) -> Routine:
         is_sum = build.is_call(statement.body, "add") and statement.body.children == tuple(loads)
         if statement.target in known and is_sum and loads[0].tensor is loads[-1].tensor in products:
             one, two = (products[load.tensor].at(load.subscripts) for load in loads)
-            joined = _joined(one, two, known, block) or statement.body
-            statement = statement.map(lambda body, joined=joined: joined)  # type: ignore[misc]
+            if joined := _joined(one, two, known, block):
+                statement = Define(statement.target, statement.indices, joined)
         block.statements.append(statement)
     return routine.with_statements(block.statements)
 
@@ -117,19 +113,14 @@ def _joined(
     """The sum of two products as one, if they share a factor up to its symmetry."""
     assert isinstance(one, Reduce)
     assert isinstance(two, Reduce)
-    assert isinstance(one.body, Call)
     for place in (0, 1):
         shared, twin = one.body.children[place], two.body.children[place]
         if not (isinstance(shared, Load) and isinstance(twin, Load) and twin.tensor in known):
             continue
-        renaming = _matching([_swapped(twin, known)], [shared]) if _is_whole(twin) else None
+        renaming = _matching([_swapped(twin, known)], [shared]) if is_whole(twin) else None
         if renaming and all(
             new in one.indices if old in two.indices else new is old for old, new in renaming.items()
         ):
             first, second = one.body.children[1 - place], substitute(two.body.children[1 - place], renaming)
-            return build.reduce(
-                "sum",
-                one.indices,
-                build.call(one.body.function, shared, block.store(build.add(first, second))),
-            )
+            return with_factors(one, shared, block.store(build.add(first, second)))
     return None

@@ -10,6 +10,7 @@ from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.language.tables import sees_its_own_update, updated_by
 from tensorcalc.language.traversal import loads
+from tensorcalc.planning.patterns import in_subscripts
 from tensorcalc.planning.plan import (
     Compiled,
     InPlace,
@@ -55,22 +56,15 @@ def _taking(step: Step, dying: Collection[Tensor], plan: Plan) -> Step:
     if isinstance(step, Stepped):
         initial = step.operands[len(step.operands) - step.recurrence.carried :]
         pairs = zip(step.results, initial, strict=False)
-        return replace(
-            step,
-            takeovers={
-                new: old for new, old in pairs if can_take(new, old) and step.operands.count(old) == 1
-            },
-        )
+        taken = {new: old for new, old in pairs if can_take(new, old) and step.operands.count(old) == 1}
+        return replace(step, takeovers=taken)
     if type(step) is Pointwise and isinstance(statement := step.statements[0], Scatter):
         # In place, many terms that meet in one entry would not be added in double precision.
         is_single_sum = statement.combine == "sum" and statement.target.dtype.char in "fF"
         if is_single_sum and not plan.is_inlined and not set(statement.indices) <= set(statement.subscripts):
             return step
-        return (
-            InPlace(step.statements)
-            if can_take(statement.target, statement.base) and not sees_its_own_update(statement)
-            else step
-        )
+        is_free = can_take(statement.target, statement.base) and not sees_its_own_update(statement)
+        return InPlace(step.statements) if is_free else step
     if type(step) is Pointwise and plan.is_inlined:
         operand = entrywise_operand(step.statements[0], dying, plan.strides)
         return Overwriting(step.statements, operand.tensor) if operand else step
@@ -84,14 +78,13 @@ def entrywise_operand(
     target = statement.target
     if not isinstance(statement, Define) or target.dtype.kind not in "fc":
         return None
-    in_subscripts = loads(*[each for load in statement.loads for each in load.subscripts])
     reduced = loads(*[node for node in statement.nodes if isinstance(node, Reduce)])
     for tensor in dying:
         own = Load(tensor, statement.indices)
         if (
             (tensor.shape, tensor.dtype) == (target.shape, target.dtype)
             and {load for load in statement.loads if load.tensor is tensor} == {own}
-            and own not in (*in_subscripts, *reduced)
+            and own not in (*in_subscripts(statement), *reduced)
             and all(map(same, strides[tensor], strides[target]))
         ):
             return own

@@ -7,15 +7,14 @@ each in a lane of its own. The triangles at both ends of a strip, and the rows l
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import TypeAlias
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Call, Expression, Index, Load, Reduce, Tensor
-from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import STEP, linear, tidy, whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Carry, Open, close, opened, rewrite_scans, with_bodies
@@ -32,7 +31,7 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.language.tables import unset, versions_of
 from tensorcalc.planning.checks import checks_for
-from tensorcalc.planning.fusion import COSTLY
+from tensorcalc.planning.fusion import is_costly, with_formulas
 
 #: The rows of a strip.
 ROWS = 16
@@ -86,13 +85,11 @@ def _cell_of(outer: Open, block: Block) -> _Cell | None:
         and not any([check for each in (*rows, *inner.statements) for check in checks_for(each)])
     ):
         return None
-    formulas = {each.target: each for each in rows if isinstance(each, Define)}
-
-    def inlined(node: Expression) -> Expression | None:
-        if isinstance(node, Load) and node.tensor in formulas:
-            return rewrite(formulas[node.tensor].at(node.subscripts), inlined)
-        return None
-
+    formulas: dict[Tensor, Define] = {}
+    inlined = partial(with_formulas, formulas=formulas)
+    for row in rows:
+        if isinstance(row, Define):
+            formulas[row.target] = row.map(inlined)
     loads = [load for each in (*rows, *inner.statements) for load in each.loads if load.tensor in formulas]
     if not all([linear(each).is_checked for load in loads for each in load.subscripts]):
         return None
@@ -103,8 +100,7 @@ def _cell_of(outer: Open, block: Block) -> _Cell | None:
         entry = entries[stack.entry]
         before.append(body.tensor(entry.name, (outer.stepping.length, inner.stepping.length), entry.dtype))
         after.append(body.scatter(entry.name, before[-1], place, (), Load(entry), "set"))
-    statements = [each.map(partial(rewrite, rule=inlined)) for each in body.statements]
-    plain = [each for each in statements if isinstance(each, Define | Scatter)]
+    plain = [each.map(inlined) for each in body.statements if isinstance(each, Define | Scatter)]
     return _Cell((outer, inner), plain, before, after)
 
 
@@ -142,9 +138,8 @@ def _lag(cell: _Cell) -> int | None:
 def _is_worth_it(cell: _Cell, lag: int) -> bool:
     """Lanes have to gather their entries one by one, which only a costly function pays for."""
     rows, columns = (whole(each.stepping.length) for each in cell.loops)
-    calls = [node for each in cell.statements for node in each.nodes if isinstance(node, Call)]
-    is_costly = any([FUNCTIONS[node.function].cost >= COSTLY for node in calls])
-    return is_costly and rows >= ROWS and columns >= 2 * max(1, lag) * ROWS
+    is_dear = any([is_costly(node) for each in cell.statements for node in each.nodes])
+    return is_dear and rows >= ROWS and columns >= 2 * max(1, lag) * ROWS
 
 
 def _write_strips(cell: _Cell, lag: int, block: Block) -> None:
@@ -193,11 +188,7 @@ def _write_strips(cell: _Cell, lag: int, block: Block) -> None:
     tables = loop(block, tables, rows // ROWS, strip)
     tables = loop(block, tables, rows % ROWS, left_over) if rows % ROWS else tables
     results = [*[each.result for each in outer.carries], *[each.result for each in outer.stacks]]
-    _rename(block, {table: result for table, result in zip(tables, results, strict=True) if result})
-
-
-def _rename(block: Block, names: Mapping[Tensor, Tensor]) -> None:
-    """Give results of the last recurrence other names."""
+    names = {table: result for table, result in zip(tables, results, strict=True) if result}
     block.statements[:] = [
         replace(each, target=names.get(each.target, each.target)) for each in block.statements
     ]
@@ -214,10 +205,8 @@ def _loop(
 ) -> _Tables:
     """A recurrence that carries the tables, for `count` steps if that is given."""
     body = block.within()
-    step, own = (
-        body.tensor(STEP + "wave", (), INTEGER),
-        [body.tensor(t.name, t.shape, t.dtype) for t in tables],
-    )
+    step = body.tensor(STEP + "wave", (), INTEGER)
+    own = [body.tensor(each.name, each.shape, each.dtype) for each in tables]
     carries = list(map(Carry, tables, own, write(body, Load(step), own)))
     if is_limited := count is not None and bool(linear(count).terms):
         limit = body.tensor("steps", (), INTEGER)

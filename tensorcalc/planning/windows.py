@@ -17,6 +17,7 @@ from tensorcalc.language.positions import Linear, is_padded, linear, tidy
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import (
     Block,
+    Define,
     Opaque,
     Scatter,
     Statement,
@@ -106,12 +107,8 @@ def with_windows(statements: Sequence[Statement], names: Block) -> list[Statemen
             block.statements.append(statement)
             continue
         statement = replace(statement, body=rewrite(statement.body, rule))
-        box = (
-            isinstance(statement, Scatter)
-            and statement.base
-            and _box_of(Load(statement.base, statement.subscripts))
-        )
-        if not (box and isinstance(statement, Scatter)):
+        base = statement.base if isinstance(statement, Scatter) else None
+        if isinstance(statement, Define) or not (base and (box := _box_of(Load(base, statement.subscripts)))):
             block.statements.append(statement)
             continue
         name, body = statement.target.name, statement.body
@@ -126,14 +123,8 @@ def with_windows(statements: Sequence[Statement], names: Block) -> list[Statemen
             part = block.scatter(
                 name, cut(box).tensor, box.subscripts, statement.indices, body, statement.combine
             )
-        block.statements.append(
-            Scatter(
-                statement.target,
-                statement.base,
-                box.place.subscripts,
-                box.entry,
-                Load(part, box.entry),
-                "set",
-            )
+        pasted = Scatter(
+            statement.target, base, box.place.subscripts, box.entry, Load(part, box.entry), "set"
         )
+        block.statements.append(pasted)
     return block.statements

@@ -55,7 +55,7 @@ def _blocks(family, kind):
         most = max(placing.block, size(statement.target))
         return type(statement).__name__ == kind and volume(widest(statement)) > most
 
-    return Route(family, "planning.layouts.in_blocks", is_cut)
+    return Route(family, "planning.steps.in_blocks", is_cut)
 
 
 def _redone(family, condition):

@@ -208,7 +208,7 @@ def test_an_operand_whose_indices_were_merged_keeps_its_layout(machine, monkeypa
 @pytest.mark.parametrize("seed", seeds(18, family=13))
 def test_batches_of_small_matrices_from_panels(seed, monkeypatch):
     monkeypatch.setattr(scheduling, "host", lambda: MACHINES[seed % 3])
-    monkeypatch.setattr("tensorcalc.planning.layouts.prefers_a_loop", lambda *_: True)
+    monkeypatch.setattr("tensorcalc.planning.steps.prefers_a_loop", lambda *_: True)
     monkeypatch.setattr("tensorcalc.planning.patterns.LEAST_OWN_POINTS", 2**62)
     every_tiling, filled = tiling.tilings, []
 
@@ -239,7 +239,7 @@ def test_rows_of_three_in_one_register(dtype):
 
 
 def test_a_guarded_product_runs_as_a_plain_loop_and_is_mended(monkeypatch):
-    monkeypatch.setattr("tensorcalc.planning.layouts.prefers_a_loop", lambda *_: True)
+    monkeypatch.setattr("tensorcalc.planning.steps.prefers_a_loop", lambda *_: True)
     text, A, B = "C[k,i] := mul_no_nan(A[i,j], B[j,k])", np.eye(9)[:, ::-1], np.arange(90.0).reshape(9, 10)
     assert "mul_no_nan" not in str(tc.explain(text, A, B))
     for entry in (1.0, np.inf, np.nan):

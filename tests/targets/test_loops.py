@@ -8,8 +8,8 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, REAL, Index, Load, Tensor
 from tensorcalc.language.statements import Block, Iteration, Port, Routine, loop_statements
 from tensorcalc.language.verifier import verified
-from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.plan import dense_strides
+from tensorcalc.planning.steps import lay_out
 from tensorcalc.planning.target import Placing
 from tensorcalc.targets.arrays.library import NUMPY, Library
 from tensorcalc.targets.cpu.target import CPU

@@ -12,12 +12,12 @@ from tensorcalc.language.retyping import retyped
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.verifier import verified
 from tensorcalc.planning.costs import bytes_of, is_copy, peak_bytes
-from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.memory.preparation import as_schedule, with_operands_stored
 from tensorcalc.planning.memory.search import fitted
 from tensorcalc.planning.plan import Plan, Strides, statements_of
 from tensorcalc.planning.products import most_room
 from tensorcalc.planning.resources import free_memory, is_possible, most_work, surely_fits
+from tensorcalc.planning.steps import lay_out
 from tensorcalc.planning.target import Placing
 
 #: The search counts only the routine's own tensors. Copies and temporaries may need the rest of the limit.

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
-from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.statements import (
@@ -20,6 +18,7 @@ from tensorcalc.language.statements import (
 )
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import contested_tensors, is_rounded, upstream
+from tensorcalc.planning.cutting import with_base_added_last
 from tensorcalc.planning.memory.schedules import Item, Schedule
 from tensorcalc.planning.patterns import as_matrix_product, inner_reductions
 
@@ -54,12 +53,11 @@ def with_operands_stored(routine: Routine, tensors: Collection[Tensor]) -> Routi
 
 def _with_sum_apart(statement: Statement, block: Block) -> Statement:
     """A finaliser or a base has to wait until the sums of all the slices have been added up."""
-    target, body = statement.target, statement.body
+    body = statement.body
     if isinstance(statement, Scatter) and statement.base and statement.combine == "sum":
-        entry = axis_indices(target.shape)
-        terms = block.tensor(target.name, target.shape, target.dtype)
-        block.statements.append(replace(statement, target=terms, base=None))
-        return Define(target, entry, build.add(Load(statement.base, entry), Load(terms, entry)))
+        terms, whole = with_base_added_last(statement, statement.base, block)
+        block.statements.append(terms)
+        return whole
     inner = inner_reductions(body)
     outer = [node for node in walk(body) if isinstance(node, Reduce) and node not in inner]
     if isinstance(statement, Define) and len(outer) == 1 and outer[0] is not body:

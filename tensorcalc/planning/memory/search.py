@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from tensorcalc.language.expressions import Tensor
@@ -80,17 +80,14 @@ def _slicings(
                 ):
                     continue
                 chunk = _chunk(slicing, live, limit)
-                gain = math.log(before / _bulk(list(slicing.sizes(chunk))))
+                gain = math.log(before / _bulk(slicing.sizes(chunk)))
                 if gain > 0:
                     overhead = math.log(max(1, slicing.work(chunk) / schedule.work))
-                    yield (
-                        min(gain, 2 * math.log(schedule.peak / limit) + 1) / (overhead + 0.02),
-                        slicing,
-                        chunk,
-                    )
+                    merit = min(gain, 2 * math.log(schedule.peak / limit) + 1) / (overhead + 0.02)
+                    yield merit, slicing, chunk
 
 
-def _bulk(sizes: list[float] | list[int]) -> float:
+def _bulk(sizes: Iterable[float]) -> float:
     """A smooth stand-in for the peak, which also falls when only some of the largest tensors shrink."""
     return sum([float(size) ** 2 for size in sizes])
 

@@ -23,6 +23,19 @@ class Sweep:
     #: Those whose targets are needed after the loop.
     results: Sequence[Version]
 
+    @property
+    def reads(self) -> list[Port]:
+        return [
+            Port(load.tensor, axis_along(load, version.index))
+            for version, operands in self.versions.items()
+            for load in version.statement.loads
+            if load not in operands
+        ]
+
+    @property
+    def writes(self) -> list[Port]:
+        return [Port(version.statement.target, version.axis, version.combine) for version in self.results]
+
 
 @dataclass(frozen=True)
 class Slicing:
@@ -67,14 +80,7 @@ class Slicing:
     @property
     def crossing(self) -> list[Tensor]:
         """The tensors that go into a loop or come out of one, and so can never be sliced further."""
-        read = [
-            load.tensor
-            for each in self.passes
-            for version, operands in each.versions.items()
-            for load in version.statement.loads
-            if load not in operands
-        ]
-        return [*read, *[version.statement.target for each in self.passes for version in each.results]]
+        return [port.tensor for each in self.passes for port in (*each.reads, *each.writes)]
 
     def work(self, chunk: int) -> int:
         count = -(-self.length // chunk)
@@ -86,9 +92,8 @@ class Slicing:
     def sizes(self, chunk: int) -> Iterable[float]:
         """The bytes of every tensor that is stored."""
         stored = [tensor for item in self.outside for tensor in written_by(item)]
-        yield from map(
-            bytes_of, [*stored, *[each.statement.target for own in self.passes for each in own.results]]
-        )
+        stored += [each.statement.target for own in self.passes for each in own.results]
+        yield from map(bytes_of, stored)
         for target, is_whole in dict.fromkeys(
             [(each.statement.target, each.axis is None) for each in self.versions]
         ):
@@ -139,14 +144,6 @@ def _in_order(items: Sequence[Item], original: Schedule) -> tuple[Item, ...]:
 
 
 def _loop(one_pass: Sweep, length: int, chunk: int) -> Iteration[Schedule]:
-    reads = [
-        Port(load.tensor, axis_along(load, version.index))
-        for version, operands in one_pass.versions.items()
-        for load in version.statement.loads
-        if load not in operands
-    ]
-    writes = [Port(version.statement.target, version.axis, version.combine) for version in one_pass.results]
-
     def write_body(block: Block, pieces: Mapping[Port, Port], count: int, start: Expression) -> list[Tensor]:
         made: dict[Version, Port] = {}
         for version, operands in one_pass.versions.items():
@@ -161,4 +158,4 @@ def _loop(one_pass: Sweep, length: int, chunk: int) -> Iteration[Schedule]:
             block.statements.append(over_a_slice(statement, index, made[version], sources, count, start))
         return [made[version].tensor for version in one_pass.results]
 
-    return iteration_of(length, chunk, reads, writes, write_body).with_bodies(Schedule.of)
+    return iteration_of(length, chunk, one_pass.reads, one_pass.writes, write_body).with_bodies(Schedule.of)

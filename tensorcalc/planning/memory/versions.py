@@ -14,9 +14,9 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import padding
 from tensorcalc.language.statements import Define, Scatter
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import loads
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.cutting import axis_along, can_slice, index_over
+from tensorcalc.planning.cutting import axis_along, can_slice, index_over, port_of
 from tensorcalc.planning.memory.schedules import Schedule, read_by, written_by
 
 #: How far back a slice along another axis is traced, before whole tensors are computed for it.
@@ -50,9 +50,7 @@ def _is_plain(statement: Define | Scatter) -> bool:
 
 def _is_linear(node: Expression, partial: Collection[Tensor]) -> bool:
     """Whether `node` is a sum of terms that each have one factor among the `partial` tensors."""
-    varying = [
-        any(load.tensor in partial for load in walk(each) if isinstance(load, Load)) for each in node.children
-    ]
+    varying = [any(load.tensor in partial for load in loads(each)) for each in node.children]
     if isinstance(node, Load):
         return node.tensor in partial and not any(varying) and not padding(node.subscripts)
     if build.is_call(node, "add"):
@@ -115,7 +113,7 @@ class Spread:
             if statement.target in indices or index is None or not can_slice(statement, index):
                 continue
             indices[statement.target] = index
-            own = axis_along(Load(statement.target, statement.subscripts), index)
+            own = port_of(statement, index).axis
             if own is not None:
                 pending += [(each, index_over(load, own)) for each, load in readers.get(statement.target, ())]
             for load in statement.loads:
@@ -140,10 +138,7 @@ class Spread:
             if operand:
                 operands[load] = operand
             phase = max(phase, operand.phase if operand else self._complete_from.get(tensor, 0))
-        combine = None
-        if taken or (index and axis_along(Load(statement.target, statement.subscripts), index) is None):
-            body = statement.body
-            combine = body.reduction if isinstance(body, Reduce) and index in body.indices else "sum"
+        combine = "sum" if taken else port_of(statement, index).combine if index else None
         return Version(statement, index, operands, phase, combine)
 
     def _operand(self, tensor: Tensor, axis: int | None, depth: int) -> Version | None:
@@ -166,9 +161,7 @@ class Spread:
             and own.combine == "sum"
             and (self.passes_all or self.is_large(tensor))
         }
-        in_subscripts = any(
-            node.tensor in partial for node in walk(*statement.subscripts) if isinstance(node, Load)
-        )
+        in_subscripts = any(load.tensor in partial for load in loads(*statement.subscripts))
         if not partial or in_subscripts or not _is_linear(statement.body, partial):
             return None
         version = self._version(statement, None, 0, partial)

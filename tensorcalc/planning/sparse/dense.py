@@ -9,21 +9,9 @@ from tensorcalc.language.expressions import Boundary, Expression, Index, Load, R
 from tensorcalc.language.positions import linear, padding, unwrapped, whole
 from tensorcalc.language.rewriting import fresh_index, rewrite, substitute
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    axis_indices,
-    size,
-    volume,
-)
+from tensorcalc.language.statements import Block, Define, axis_indices, size, volume
 from tensorcalc.language.traversal import walk
-from tensorcalc.planning.sparse.patterns import (
-    OnPattern,
-    Pattern,
-    block_start,
-    looked_up,
-    made_dense,
-)
+from tensorcalc.planning.sparse.patterns import OnPattern, Pattern, block_start, looked_up, made_dense
 
 #: A larger array is made dense by blocks, of about the second number of entries.
 LARGEST_WHOLE, _BLOCK = 2**22, 2**20

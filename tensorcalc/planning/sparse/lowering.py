@@ -38,10 +38,7 @@ from tensorcalc.language.statements import (
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.ordering import factors_of, order_products
 from tensorcalc.planning.sparse.dense import LARGEST_WHOLE, DenseReader
-from tensorcalc.planning.sparse.patterns import (
-    OnPattern,
-    Pattern,
-)
+from tensorcalc.planning.sparse.patterns import OnPattern, Pattern
 from tensorcalc.planning.sparse.sampling import Sample, is_factor, is_linear, samples
 from tensorcalc.planning.sparse.turning import add_by_rows, with_rows_first
 

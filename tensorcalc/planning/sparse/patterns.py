@@ -64,9 +64,8 @@ def made_dense(
         entry, shape = [rows[0], *entry], [rows[0].extent, *shape]
     body = Load(stored.values, (pattern.entry, *others))
     points = (*(rows or ())[:1], *body.free)
-    if body.dtype.kind == "b":
-        return block.scatter(f"{tensor.name}_dense", shape, entry, points, body, "any")
-    return block.scatter(f"{tensor.name}_dense", shape, entry, points, body)
+    combine = "any" if body.dtype.kind == "b" else "sum"
+    return block.scatter(f"{tensor.name}_dense", shape, entry, points, body, combine)
 
 
 def block_start(rows: tuple[Index, Index], length: Expression) -> Expression:

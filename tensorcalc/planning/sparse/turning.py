@@ -6,17 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Scatter,
-    axis_indices,
-    size,
-    volume,
-)
-from tensorcalc.planning.sparse.patterns import (
-    OnPattern,
-)
+from tensorcalc.language.statements import Block, Define, Scatter, axis_indices, size, volume
+from tensorcalc.planning.sparse.patterns import OnPattern
 from tensorcalc.planning.sparse.sampling import Sample
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tensorcalc.language.expressions import Call, Load, Reduce, Tensor
-from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Routine, Statement, size, volume
 from tensorcalc.planning.costs import points
+from tensorcalc.planning.fusion import own_cost
 from tensorcalc.planning.machine import own_cache_bytes
 from tensorcalc.planning.patterns import as_own_product
 from tensorcalc.planning.plan import Strides
@@ -41,14 +41,11 @@ def rough_bytes(tensor: Tensor) -> int:
 def _arithmetic(statements: Sequence[Statement]) -> float:
     """Statements that compute the same terms share a pass, so each term counts once."""
     products = [each for each in statements if as_own_product(each)]
+    others = [each for each in statements if not as_own_product(each)]
     total = sum([typical(points(each)) * each.target.dtype.itemsize / 4 for each in products]) / 32
-    for node in {node: None for each in statements if each not in products for node in each.nodes}:
+    for node in {node: None for each in others for node in each.nodes}:
         if isinstance(node, Call | Reduce):
-            cost = (
-                FUNCTIONS[node.function].cost * max(1, len(node.children) - 1)
-                if isinstance(node, Call)
-                else 1
-            )
+            cost = own_cost(node) if isinstance(node, Call) else 1
             count = typical(volume((*node.free, *(node.indices if isinstance(node, Reduce) else ()))))
             total += cost * count * max(4, node.dtype.itemsize) / 80
     return total
@@ -96,6 +93,9 @@ def in_tiles(
     has_products, arithmetic = any(map(as_own_product, routine.statements)), _arithmetic(routine.statements)
     # Under a mask, a tile's products leave out what none of its rows needs.
     spared = any([is_mask(node) for each in routine.statements for node in each.nodes]) / 2
+    ends = [each for each in (*routine.inputs, *routine.outputs) if each in axes]
+    # Unless it is one stretch of the result, a piece is made apart and then copied.
+    copied = sum([rough_bytes(t) for t in routine.outputs if math.prod(t.lengths[: axes.get(t, 0)]) != 1])
 
     def choices() -> Iterator[TileLength]:
         for chunk in [2**power for power in range(length.bit_length() - 1)]:
@@ -107,20 +107,9 @@ def in_tiles(
                 min(chunk * sum(pieces), own_cache_bytes()) if is_cut_again else chunk * sum(pieces) + shared
             )
             crossing = sum(
-                [
-                    rough_bytes(each) * (_FAR * _slowness(each, axes[each], chunk, strides) - rate)
-                    for each in (*routine.inputs, *routine.outputs)
-                    if each in axes
-                ]
+                [rough_bytes(t) * (_FAR * _slowness(t, axes[t], chunk, strides) - rate) for t in ends]
             )
-            # Unless it is one stretch of the result, a piece is made apart and then copied.
-            crossing += _FAR * sum(
-                [
-                    rough_bytes(each)
-                    for each in routine.outputs
-                    if math.prod(each.lengths[: axes.get(each, 0)]) != 1
-                ]
-            )
+            crossing += _FAR * copied
             # A product with few rows leaves registers idle, and packs its other operand for little use.
             idle = (
                 arithmetic * (48 / tensors[0].dtype.itemsize / chunk - spared * (1 - chunk / length))

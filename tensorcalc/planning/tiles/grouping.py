@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from tensorcalc.language.expressions import Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Index, Load, Tensor
 from tensorcalc.language.statements import Define, Port, Routine, Scatter, Statement
-from tensorcalc.planning.cutting import axis_along, can_slice, index_over
+from tensorcalc.planning.cutting import axis_along, can_slice, index_over, port_of
 from tensorcalc.planning.patterns import as_matrix_product
 
 
@@ -39,14 +39,6 @@ class TiledGroup:
         made = [port_of(*each) for each in self.inside.items()]
         whole = {port.tensor for port in self.reads if port.axis is None}
         return {t: axis for t, axis, _ in (*self.reads, *made) if axis is not None and t not in whole}
-
-
-def port_of(statement: Define | Scatter, index: Index) -> Port:
-    """The target's axis that is cut; or else how the tiles' results are joined."""
-    axis, body = axis_along(Load(statement.target, statement.subscripts), index), statement.body
-    is_reduced = isinstance(body, Reduce) and index in body.indices
-    combine = body.reduction if isinstance(body, Reduce) and is_reduced else "sum"
-    return Port(statement.target, axis, combine if axis is None else None)
 
 
 def ports_read(statement: Define | Scatter, index: Index) -> list[Port]:

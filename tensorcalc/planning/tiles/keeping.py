@@ -6,7 +6,7 @@ from functools import partial
 
 from tensorcalc.binding.along import finite_or_zero
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.sizes import same
@@ -14,6 +14,7 @@ from tensorcalc.language.statements import Block, Define, Routine, Scatter, Stat
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.costs import points
+from tensorcalc.planning.fusion import is_costly
 
 #: In the table of functions, what an exponential costs.
 _COSTLY = FUNCTIONS["exp"].cost
@@ -34,7 +35,7 @@ def with_costly_terms_kept(routine: Routine) -> Routine:
         }
         if isinstance(statement, Define | Scatter) and not any(map(is_contested, statement.nodes)):
             statement = statement.map(partial(rewrite, rule=partial(_with_weights, defined)))
-            for node in filter(_is_costly, walk(statement.body)):
+            for node in filter(_is_worth_keeping, walk(statement.body)):
                 if not (same(volume(node.free), points(statement)) and volume(node.free) <= largest):
                     continue
                 first = firsts.setdefault(node, statement.target)
@@ -47,9 +48,8 @@ def with_costly_terms_kept(routine: Routine) -> Routine:
     return routine.with_statements(ordered) if kept else routine
 
 
-def _is_costly(node: Expression) -> bool:
-    is_dear = isinstance(node, Call) and FUNCTIONS[node.function].cost >= _COSTLY
-    return is_dear and not any([isinstance(each, Reduce) for each in walk(node)])
+def _is_worth_keeping(node: Expression) -> bool:
+    return is_costly(node, _COSTLY) and not any([isinstance(each, Reduce) for each in walk(node)])
 
 
 def _with_weights(defined: dict[Tensor, Define], node: Expression) -> Expression | None:

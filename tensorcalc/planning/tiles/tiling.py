@@ -13,7 +13,7 @@ from tensorcalc.language.statements import Block, Iteration, Port, Routine, Scat
 from tensorcalc.language.verifier import verified
 from tensorcalc.planning.convolutions import with_convolutions
 from tensorcalc.planning.costs import bytes_of
-from tensorcalc.planning.cutting import iteration_of, over_a_slice, piece_of
+from tensorcalc.planning.cutting import iteration_of, over_a_slice, piece_of, port_of
 from tensorcalc.planning.machine import cores, own_cache_bytes
 from tensorcalc.planning.patterns import as_matrix_product
 from tensorcalc.planning.plan import Strides
@@ -22,7 +22,7 @@ from tensorcalc.planning.routes import is_worth_halving
 from tensorcalc.planning.symmetry import symmetries
 from tensorcalc.planning.target import Target
 from tensorcalc.planning.tiles.estimates import as_a_whole, in_tiles, rough_bytes
-from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, port_of, ports_read
+from tensorcalc.planning.tiles.grouping import TiledGroup, group_along, ports_read
 from tensorcalc.planning.tiles.keeping import with_costly_terms_kept
 
 #: The estimates are rough, so tiles have to promise this share of the time; or the next, if they save memory.
@@ -54,9 +54,8 @@ class _Tiler:
         tried: set[Tensor] = set()
         for _ in range(min(_MOST_SEEDS, 1 + _MOST_VISITS // len(routine.statements))):
             large = _large(routine)
-            if not (
-                seed := max([each for each in large if each not in tried], key=rough_bytes, default=None)
-            ):
+            seed = max([each for each in large if each not in tried], key=rough_bytes, default=None)
+            if not seed:
                 break
             tried.add(seed)
             groups = list(_groups(routine, seed, large, strides))
@@ -68,9 +67,8 @@ class _Tiler:
             spared = [each.target for each in whole.statements if each.target not in whole.outputs]
             is_too_large = any([rough_bytes(each) > 8 * typical(self.budget) for each in spared])
             # Within a tile, every thread holds such tensors at once.
-            if cycles < as_a_whole(whole) * (
-                _BEARABLE if is_too_large or (spared and not is_shared) else _WORTH
-            ):
+            share = _BEARABLE if is_too_large or (spared and not is_shared) else _WORTH
+            if cycles < share * as_a_whole(whole):
                 loop = loop_statements(self._loop(group, chunk, strides, is_shared))
                 routine = routine.with_statements([*group.before, *loop, *group.after])
             else:
@@ -123,25 +121,20 @@ def _groups(
     routine: Routine, seed: Tensor, large: list[Tensor], strides: Mapping[Tensor, Strides]
 ) -> Iterator[TiledGroup]:
     # As a whole, a product that equals a transpose of itself takes half the work.
-    swaps, pairs = (
-        symmetries(routine.statements),
-        {s.target: as_matrix_product(s) for s in routine.statements},
-    )
-    halved = [each for each in swaps if (pair := pairs.get(each)) and is_worth_halving(pair)]
+    swaps = symmetries(routine.statements)
+    pairs = {each.target: as_matrix_product(each) for each in routine.statements if each.target in swaps}
+    halved = [target for target, pair in pairs.items() if pair and is_worth_halving(pair)]
     for axis, length in enumerate(seed.lengths):
         group = group_along(routine, Port(seed, axis), large, halved) if length > 1 else None
         if group and len(group.inside) > 1 and group.writes:
             yield group
             # A statement is better left out if each tile would go through more of it than its own piece.
             share, axes = in_tiles(group.routine, group, strides).chunk / max(1, typical(length)), group.axes
-            barred = [
-                each.target
-                for each in group.inside
-                if sum(
-                    [rough_bytes(t) * (-4 * share if t in axes else 1) for t in (each.target, *each.reads)]
-                )
-                > 0
-            ]
+            barred = []
+            for each in group.inside:
+                tensors = (each.target, *each.reads)
+                if sum([rough_bytes(t) * (-4 * share if t in axes else 1) for t in tensors]) > 0:
+                    barred.append(each.target)
             smaller = group_along(routine, Port(seed, axis), large, halved + barred) if barred else None
             if smaller and len(smaller.inside) > 1 and smaller.writes:
                 yield smaller

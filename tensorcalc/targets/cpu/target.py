@@ -11,8 +11,8 @@ from tensorcalc.forks import LOADING
 from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.sizes import Sizes, at_sizes, current_sizes
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement
-from tensorcalc.planning.layouts import lay_out
 from tensorcalc.planning.plan import Plan, Pointwise, Strides
+from tensorcalc.planning.steps import lay_out
 from tensorcalc.planning.target import Array, Layout, Placing, Runner, Target, strides_of
 from tensorcalc.targets.arrays.library import NUMPY
 from tensorcalc.targets.cpu.assembly import assemble
