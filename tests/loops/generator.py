@@ -42,6 +42,9 @@ _SMOOTH = [
     "s := s/2 + mean[i]({a}[i]*{b}[i])/({t} + 1)",
     "s += sin(X[{t},0])*0.5^{t}",
     "s := cos(s*H[{r},0])",
+    "s := s + sin(s*X[{t},0])/3",
+    "M[i,j] := M[i,j] - M[i,j]/9 + X[{t},i]*{b}[j]",
+    "M[i,j] += X[{t},i]*{a}[j]",
     "M[i,j] := (M[j,i] + {a}[i]*{b}[j])/2",
     "M[i,k] := sin(sum[j](M[i,j]*A[{t},j,k])/n)",
     "{a}[i] := mean[j](M[i,j]*{b}[j])",
@@ -79,6 +82,7 @@ _REAL = [
     "best := argmax[i](X[{t},i]); s := {a}[$best]/2",
     "(max) H[{t},i] ^= X[{r},i]*{a}[i]",
     "s := prod[i](1 + sin({a}[i])/n)/2",
+    "p := prod[k](cos(X[{t},0])) (k in range(3)); s += p",
     "G[i,j] := (i == j)*i + sin({a}[i]*{a}[j])/n/4; w[k], U[i,k] := eigh(G[i,j]); {b}[i] := U[i,k]^2*w[k]/n",
 ]
 _RANGES = [

@@ -6,7 +6,7 @@ from functools import partial
 
 from tensorcalc.binding.along import finite_or_zero
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Expression, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.sizes import same
@@ -14,6 +14,7 @@ from tensorcalc.language.statements import Block, Define, Routine, Scatter, Stat
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.costs import bytes_of, is_large, points
+from tensorcalc.planning.fusion import is_costly
 from tensorcalc.planning.machine import own_cache_bytes
 
 #: In the table of functions, what an exponential costs.
@@ -22,7 +23,9 @@ _COSTLY = FUNCTIONS["exp"].cost
 
 def with_costly_terms_kept_in_cache(routine: Routine) -> Routine:
     """A routine whose tensors stay in the cache is as good as one tile."""
-    costly = [each for each in routine.statements if any(map(_is_costly, each.nodes)) and is_large(each)]
+    costly = [
+        each for each in routine.statements if any(map(_is_worth_keeping, each.nodes)) and is_large(each)
+    ]
     if len(costly) < 2 or any([2 * bytes_of(each) > own_cache_bytes() for each in routine.tensors]):
         return routine
     return with_costly_terms_kept(routine)
@@ -43,7 +46,7 @@ def with_costly_terms_kept(routine: Routine) -> Routine:
         }
         if isinstance(statement, Define | Scatter) and not any(map(is_contested, statement.nodes)):
             statement = statement.map(partial(rewrite, rule=partial(_with_weights, defined)))
-            for node in filter(_is_costly, walk(statement.body)):
+            for node in filter(_is_worth_keeping, walk(statement.body)):
                 if not (same(volume(node.free), points(statement)) and volume(node.free) <= largest):
                     continue
                 first = firsts.setdefault(node, statement.target)
@@ -56,9 +59,8 @@ def with_costly_terms_kept(routine: Routine) -> Routine:
     return routine.with_statements(ordered) if kept else routine
 
 
-def _is_costly(node: Expression) -> bool:
-    is_dear = isinstance(node, Call) and FUNCTIONS[node.function].cost >= _COSTLY
-    return is_dear and not any([isinstance(each, Reduce) for each in walk(node)])
+def _is_worth_keeping(node: Expression) -> bool:
+    return is_costly(node, _COSTLY) and not any([isinstance(each, Reduce) for each in walk(node)])
 
 
 def _with_weights(defined: dict[Tensor, Define], node: Expression) -> Expression | None:
