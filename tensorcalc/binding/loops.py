@@ -24,6 +24,7 @@ from tensorcalc.binding.carrying import (
 )
 from tensorcalc.binding.environment import Environment, Variable
 from tensorcalc.binding.overflow import check_reach
+from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.steps import Level, Varies, at_step, bounds, depends_on_steps, highest, longer
 from tensorcalc.binding.tables import grown, with_room
 from tensorcalc.binding.values import Typer
@@ -162,6 +163,14 @@ def _new_step(environment: Environment, name: str, count: Expression) -> Load:
     step = Load(environment.block.tensor(STEP + name, (), INTEGER))
     environment.known[step.tensor], environment.levels = step, (*environment.levels, Level(step, count))
     return step
+
+
+def _after(count: Expression, step: Load, value: Expression, initial: Expression | None) -> Expression | None:
+    """What a scalar that each step sets to `value` is in the end, if the loop may take no step."""
+    if at_step(value, step, build.integer(-1)) is initial:
+        return at_step(value, step, build.subtract(Range(ZERO, count).extent, 1))
+    runs, last = build.call("greater", count, 0), at_step(value, step, build.subtract(count, 1))
+    return last if build.is_constant(runs, True) else initial and build.where(runs, last, initial)
 
 
 @dataclass(frozen=True, slots=True)
@@ -344,7 +353,7 @@ class _LoopBinder:
         environment.block.statements += outer.block.statements
         environment.equal += inner.equal
         environment.assumed += inner.assumed
-        self._close(environment, inner, step, steps, period, entering, before, surely_runs)
+        self._close(environment, outer, inner, step, steps, period, entering, before, surely_runs)
         return True
 
     def _as_floats(self, outer: Environment, steps: _Steps, names: Sequence[str]) -> dict[str, Variable]:
@@ -363,6 +372,7 @@ class _LoopBinder:
     def _close(
         self,
         environment: Environment,
+        outer: Environment,
         inner: Environment,
         step: Load,
         steps: _Steps,
@@ -422,7 +432,11 @@ class _LoopBinder:
             if inner.updates.get(name) is not environment.updates.get(name):
                 environment.updates[name] = result
             if surely_runs and not is_stoppable and (known := inner.known.get(last.tensor)):
-                environment.known[result] = at_step(known, step, build.subtract(steps.count, 1))
+                if name in entering and environment.symbolic:
+                    known = _after(steps.count, step, known, outer.known.get(entering[name].tensor))
+                else:
+                    known = at_step(known, step, build.subtract(steps.count, 1))
+                environment.known.update({result: known} if known else {})
         for name in self.outline.assigned:
             if name not in names:
                 variables.pop(name, None)

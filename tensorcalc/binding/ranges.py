@@ -10,8 +10,9 @@ from tensorcalc.binding.steps import Level, bounds
 from tensorcalc.errors import Location, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.build import ONE, ZERO
-from tensorcalc.language.expressions import Boundary, Call, Constant, Expression, Group, Index, Load, Size
-from tensorcalc.language.positions import linear, tidy, whole
+from tensorcalc.language.expressions import Boundary, Constant, Expression, Group, Index, Load, Size
+from tensorcalc.language.positions import is_step, linear, tidy, whole
+from tensorcalc.language.statements import is_ellipsis_extent
 from tensorcalc.notation import format_expression
 
 #: Stands for "no bound" where a coefficient that is not yet known may be 0. Sums of it stay within the limit.
@@ -22,7 +23,9 @@ def _is_length(value: Expression) -> bool:
     """Whether its form shows that it is not negative."""
     if build.is_call(value, "min", "max"):
         return (any if build.is_call(value, "max") else all)(map(_is_length, value.children))
-    return isinstance(value, Size) or (isinstance(value, Constant) and whole(value) >= 0)
+    if isinstance(value, Constant):
+        return whole(value) >= 0
+    return isinstance(value, Size) or is_step(value) or is_ellipsis_extent(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +35,8 @@ class Range:
 
     @property
     def extent(self) -> Expression:
-        if self.start is ZERO and (not isinstance(self.stop, Call) or _is_length(self.stop)):
-            return ZERO if isinstance(self.stop, Constant) and whole(self.stop) < 0 else self.stop
+        if self.start is ZERO and _is_length(self.stop):
+            return self.stop
         return build.call("max", tidy(build.subtract(self.stop, self.start)), 0)
 
     def __str__(self) -> str:

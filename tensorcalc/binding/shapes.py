@@ -349,7 +349,7 @@ def _counts_down_from_zero(use: Use) -> bool:
     """Whether the subscript is written like `-i` or `-1-i`."""
     if use.form is None or not use.indices or isinstance(use.subscript, Boundary):
         return False
-    if any(isinstance(node, Load) for node in walk(use.subscript)):
+    if any(isinstance(node, Load | Size) for node in walk(use.subscript)):
         return False
     return whole(use.form.offset) <= 0 and all(whole(each) < 0 for each in use.form.coefficients.values())
 

@@ -151,25 +151,28 @@ def outgrows_integers(formula: Expression, in_floats: Expression, levels: Sequen
 
 
 def highest(expression: Expression, levels: Sequence[Level], symbolic: bool) -> Expression:
-    """The greatest value at any step. With unknown shapes, it is taken to be at a first or last one."""
+    """The greatest value at any step. With unknown shapes, it is taken to be at a first or last one.
+
+    If that guess is too low, the derived program leaves a table or a tape, and is refused when it runs. But
+    a guess of 0 would drop a loop, so it has to be certain.
+    """
     if not symbolic:
         return build.integer(bounds(simplified(expression, levels), levels)[1])
     for step, count in reversed(levels):
-        if any(
-            [
-                build.is_call(node, "remainder", "where", "abs") and step in walk(node)
-                for node in walk(expression)
-            ]
+        if not (moving := [node for node in walk(expression) if step in walk(node)]):
+            continue
+        terms = linear(unclamped(expression)).terms
+        is_linear = all([term is step or term not in moving for term in terms])
+        first, last = (at_step(expression, step, each) for each in (build.ZERO, build.subtract(count, 1)))
+        expression = (
+            (last if terms.get(step, 0) > 0 else first) if is_linear else build.call("max", first, last)
+        )
+        is_nothing = isinstance(expression, Constant) and whole(expression) <= 0
+        if (is_nothing and not is_linear) or any(
+            [build.is_call(n, "remainder", "where", "abs") for n in moving]
         ):
-            advice = "Use contract_grad, which knows the shapes."
-            raise InputError(
-                "derive cannot write a loop in which a range or a length rises and falls with the steps",
-                advice=advice,
-            )
-        if step in walk(expression):
-            first, last = (at_step(expression, step, each) for each in (build.ZERO, build.subtract(count, 1)))
-            slope = linear(unclamped(expression)).terms.get(step, 0)
-            expression = last if slope > 0 else first if slope < 0 else build.call("max", first, last)
+            cause = "derive cannot write a loop in which a range or a length rises and falls with the steps"
+            raise InputError(cause, advice="Use contract_grad, which knows the shapes.")
     return expression
 
 

@@ -524,7 +524,9 @@ class Typer:
         if (value := self._misfit(typed, dtype)) is not None:
             cause = f"the integer {value} does not fit the {dtype} array that it meets"
             raise InputError(cause, self.statement.location, "Convert the array to a wider type first.")
-        meets_floats = typed.weak and typed.dtype == INTEGER and dtype.kind in "fc"
+        # `derive` knows no types, so it writes `(m[i]*1.0)^9` as `m[i]^9`, which must not wrap.
+        may_grow = typed.weak or (self.environment.is_gradient and _has_power(typed.value))
+        meets_floats = may_grow and typed.value.dtype == INTEGER and dtype.kind in "fc"
         return build.cast(in_floats(typed.value) if meets_floats else typed.value, working_type(dtype))
 
     def _misfit(self, typed: Typed, dtype: DType) -> float | None:
@@ -565,6 +567,10 @@ class Typer:
 
 def count_axes(count: int) -> str:
     return "1 axis" if count == 1 else f"{count} axes"
+
+
+def _has_power(expression: Expression) -> bool:
+    return any([build.is_call(node, "power") for node in walk(expression)])
 
 
 def _is_negated(expression: Expression) -> bool:

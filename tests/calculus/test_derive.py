@@ -239,3 +239,32 @@ def test_the_count_of_a_scattered_mean_stays_an_integer():
     means = np.array([x[::2].mean(), x[1::2].mean()])
     gradient = tc.derive(source, wrt="x", complex=True)(z, x, 1.0)
     np.testing.assert_allclose(gradient, np.tile(2 * means.conj() / 300, 300))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("s := sum[i](c) (i in range(n))", [0, 0, 3]),
+        ("a[i] := i (i in range(n)); s := c*size(a, 0)", [0, 0, 3]),
+        ("k := 1\nfor t in range(n): k := 4\ns := sum[i](c) (i in range(k))", [1, 1, 4]),
+        ("k := 1\nfor t in range(n): k := k + 2\ns := sum[i](c) (i in range(k))", [1, 1, 7]),
+        ("s := 0.0\nfor t in range(3):\n    for u in range(n*t - t): s := s + c", [0, 0, 6]),
+        ("s := 0.0*n\nfor t in range(4):\n    for u in range(t*(3 - t)): s := s + c", [4, 4, 4]),
+    ],
+)
+def test_ranges_and_loops_that_may_be_empty_are_counted_as_they_run(text, expected):
+    derived = tc.derive(text, wrt="c")
+    assert [derived(c=2.0, n=n, ds=1.0) for n in (-2, 0, 3)] == expected
+
+
+@pytest.mark.parametrize("x", [[3.0], [1.0, 2.0, 5.0]])
+def test_a_position_may_count_down_from_a_size(x):
+    text = "y[i] := x[size(x,0)-1-i]"
+    assert tc.contract(text, x).tolist() == tc.derive(text)(x, x).tolist() == x[::-1]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("text", ["s := x[i]*(m[i]*1.0)^9", "s := x[i]*((m[i] + 0.0)^9 + 1)"])
+def test_a_power_of_converted_integers_does_not_wrap(text, dtype):
+    gradient = tc.derive(text, wrt="x")(x=np.ones(2), m=np.array([1000, -2000], dtype), ds=1.0)
+    np.testing.assert_allclose(gradient, [1e27, -512e27], rtol=1e-14)
