@@ -21,16 +21,9 @@ from tensorcalc.language.expressions import (
     Tensor,
 )
 from tensorcalc.language.positions import linear
-from tensorcalc.language.statements import Block, Statement, axis_lengths
+from tensorcalc.language.statements import Block, Statement, axis_lengths, indices_of
 from tensorcalc.language.syntax import Assignment, Clause, SourceStatement
 from tensorcalc.language.traversal import walk
-
-
-def indices_of(statement: Statement) -> list[Index]:
-    """The statement's indices, local ones too."""
-    nodes = walk(statement.body)
-    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
-    return list(dict.fromkeys([*statement.indices, *local]))
 
 
 @dataclass(slots=True)
@@ -46,6 +39,12 @@ class Spelling:
 
     def name(self, tensor: Tensor) -> str:
         return self.names.get(tensor.name, tensor.name)
+
+    def whole_number(self, node: Expression) -> Expression:
+        return self.without_indices().whole_number(node)
+
+    def without_indices(self) -> Speller:
+        return Speller(self, {}, (), build.ZERO)
 
     def scope(
         self, statement: Statement, outer: Sequence[Index], body: Expression, target: Load | None
@@ -178,8 +177,9 @@ class Speller:
                 return Reduce(reduction, tuple(map(self.index, indices)), self.value(_spanning(dots, body)))
             case Call("cast", (argument,)):
                 return self.value(argument)
-            case Call("negative", (Call("multiply", (first, *rest)),)):
-                return Call("multiply", (Call("negative", (self.value(first),)), *map(self.value, rest)))
+            case Call("negative", (Call("multiply" | "divide" as function, (first, *rest)),)):
+                # The sign goes on the first factor, which spares a bracket.
+                return Call(function, (self.value(Call("negative", (first,))), *map(self.value, rest)))
         assert isinstance(node, Call)
         return Call(node.function, tuple([self._operand(node, argument) for argument in node.arguments]))
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from tensorcalc.binding.spelling import Speller, Spelling, indices_of
+from tensorcalc.binding.naming import tensor_names, with_written_letters, written_letters
+from tensorcalc.binding.spelling import Spelling
 from tensorcalc.binding.steps import depends_on_steps
 from tensorcalc.binding.unfolding import Entry, Repetition, Unfolding, base_and_rest, statements_in
 from tensorcalc.language import build
 from tensorcalc.language.along import Along
 from tensorcalc.language.expressions import (
+    ELLIPSIS,
     Boundary,
     Constant,
     Expression,
@@ -23,7 +24,6 @@ from tensorcalc.language.expressions import (
     Tensor,
 )
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
-from tensorcalc.language.positions import STEP
 from tensorcalc.language.statements import (
     Block,
     Define,
@@ -34,8 +34,10 @@ from tensorcalc.language.statements import (
     Statement,
     axis_indices,
     axis_lengths,
+    covers,
     ellipsis_place,
     factors_by_call,
+    indices_of,
     is_ellipsis_extent,
     lines_up,
 )
@@ -64,84 +66,59 @@ def unbind(
     output_names: Sequence[str],
     real: bool,
     known: Collection[str],
+    indices: Sequence[Index],
     assumed: Sequence[tuple[Expression, Expression]],
 ) -> Source:
-    """The program of `routine`, whose inputs keep their names. The user chose the `known` names.
+    """The program of `routine`, whose inputs keep their names. The user chose `known` and `indices`.
 
     It refuses inputs for which the `assumed` pairs of lengths differ.
     """
-    routine = _with_own_outputs(routine)
+    routine = with_written_letters(_with_own_outputs(routine), indices)
     unfolding = Unfolding(Block.beside(routine))
     entries = unfolding.entries(routine.statements, {*routine.inputs, *routine.outputs})
     statements = list(statements_in(entries))
     input_names = [tensor.name for tensor in routine.inputs]
-    block = Block([*input_names, *output_names])
-    names = {name: name for name in input_names}
-    names.update(
-        {unfolding.first(each).name: name for each, name in zip(routine.outputs, output_names, strict=True)}
-    )
+    outputs = {
+        unfolding.first(each).name: name for each, name in zip(routine.outputs, output_names, strict=True)
+    }
     index_names = {index.name for statement in statements for index in indices_of(statement)}
-    for step, outer in unfolding.steps.items():
-        # Loops that follow one another may share their variable.
-        taken = Block(
-            [
-                *input_names,
-                *output_names,
-                *index_names,
-                *[
-                    names[each.name]
-                    for each in unfolding.steps
-                    if each.name in names and (each in outer or step in unfolding.steps[each])
-                ],
-            ]
-        )
-        names[step.name] = taken.name(_stem(step.name.lstrip(STEP), known))
-    block.reserve(Block(names.values()))
-    # Tensors that share a name go by that of the first, unless an output is among them.
-    targets = [*[statement.target for statement in statements], *unfolding.earlier]
-    for target in targets if unfolding.steps else reversed(targets[: len(statements)]):
-        if (first := unfolding.first(target).name) not in names:
-            names[first] = block.name(_stem(first, known) if unfolding.steps else first)
-        names[target.name] = names[first]
+    names = tensor_names(
+        {name: name for name in input_names} | outputs, statements, unfolding, index_names, known
+    )
+    tensors = (*routine.inputs, *[each.target for each in statements], *unfolding.earlier, *unfolding.steps)
+    scalars = {names[tensor.name] for tensor in tensors if not tensor.shape}
+    read = [load for each in statements for load in each.loads if set(load.free).issubset(indices)]
     writer = _Unbinder(
-        Spelling(
-            names,
-            scalars={
-                names[tensor.name]
-                for tensor in (*routine.inputs, *targets, *unfolding.steps)
-                if not tensor.shape
-            },
-            inputs=set(input_names),
-            spare_names=Block([*names.values(), *index_names]),
-        ),
+        Spelling(names, scalars, set(input_names), Block([*names.values(), *index_names])),
         {tensor.shape: tensor for tensor in reversed(routine.inputs) if tensor.dtype.kind in "fc"},
         unfolding,
-        {load.tensor: load.free for each in statements for load in each.loads if _has_plain_letters(load)},
+        indices,
+        {
+            load.tensor: load.free
+            for load in read
+            if load.free == load.subscripts and covers(load.tensor, load.free)
+        },
+        _transposes(statements, unfolding),
     )
     writer.write_all(entries)
     written = _needed(writer.spelling.statements, output_names)
     if gaps := [build.call("abs", build.subtract(*pair)) for pair in dict.fromkeys(assumed)]:
         # No length may be negative.
-        length = Speller(writer.spelling, {}, (), build.ZERO).whole_number(build.negative(build.add(*gaps)))
+        length = writer.spelling.whole_number(build.negative(build.add(*gaps)))
         written = (Zeros(writer.spelling.spare_names.name("loops_keep_their_shapes"), (length,)), *written)
     return Source(written, tuple(input_names), tuple(output_names), "real" if real else "any")
 
 
-def _has_plain_letters(load: Load) -> bool:
-    is_whole = load.free == load.subscripts and len(load.free) == len(load.tensor.shape)
-    return is_whole and all([index.name.isalpha() for index in load.free])
-
-
-def _stem(name: str, known: Collection[str]) -> str:
-    """The name without the numbers that told its many versions apart: `h_at` for `h3_2_at`."""
-    name, is_tape, _ = name.partition("_at") if name not in known else (name, "", "")
-    while (
-        name not in known
-        and name.lstrip("d") not in known
-        and (shorter := re.sub(r"(?<=.)_?\d+$", "", name)) != name
-    ):
-        name = shorter
-    return name + is_tape
+def _transposes(statements: Sequence[Statement], unfolding: Unfolding) -> dict[Tensor, Define]:
+    """The tensors that only reorder the axes of another, whose name keeps its meaning to the end."""
+    return {
+        each.target: each
+        for each in (() if unfolding.steps else statements)
+        if isinstance(each, Define) and isinstance(each.body, Load)
+        if covers(each.body.tensor, each.body.subscripts)
+        and each.body.tensor not in unfolding.earlier.values()
+        if len(each.body.subscripts) == len(each.body.free) == len(each.indices)
+    }
 
 
 def _with_own_outputs(routine: Routine) -> Routine:
@@ -162,8 +139,10 @@ class _Unbinder:
     #: For each shape, an input that has it.
     models: dict[tuple[Expression, ...], Tensor]
     unfolding: Unfolding
-    #: The indices with which a tensor is last read, where those are plain.
+    #: The user's indices, and for some tensors, those of them with which it is last read.
+    indices: Sequence[Index]
     letters: dict[Tensor, tuple[Index, ...]]
+    transposes: dict[Tensor, Define]
 
     def write_all(self, entries: Sequence[Entry]) -> None:
         calls = factors_by_call([each for each in entries if isinstance(each, Factor)])
@@ -179,7 +158,7 @@ class _Unbinder:
 
     def _write_loop(self, loop: Repetition) -> None:
         spelling = self.spelling
-        bound = Speller(spelling, {}, (), loop.count).bound(loop.count)
+        bound = spelling.without_indices().bound(loop.count)
         outer, offsets = spelling.statements, spelling.offsets
         spelling.statements, spelling.offsets = [], dict(offsets)
         self.write_all(loop.body)
@@ -223,6 +202,7 @@ class _Unbinder:
         spelling, axis = self.spelling, first.axis
         names = Block(spelling.scalars)
         own = self.letters.get(first.target) or axis_indices(first.target.shape)
+        own = tuple([written_letters(own, self.indices).get(each, each) for each in own])
         entry = [Index(i.name if i.is_ellipsis else names.name(i.name)) for i in own]
         values = tuple([Load(Tensor(spelling.name(each)), tuple(entry)) for each in first.operands])
         if first.function != "sort":
@@ -236,33 +216,57 @@ class _Unbinder:
         count = first.target.shape[axis]
         is_whole = count is first.operands[0].shape[axis] and not first.is_reversed
         selection = None if is_whole else "highest" if first.is_reversed else "lowest"
-        kept = None if is_whole else Speller(spelling, {}, (), build.ZERO).whole_number(count)
+        kept = None if is_whole else spelling.whole_number(count)
         function = "argsort" if first.part else "sort"
         spelling.statements.append(Rearrangement(function, targets, values, new, selection, kept))
 
     def write_decomposition(self, factors: Sequence[Factor]) -> None:
-        function, operands = factors[0].function, factors[0].operands
-        spelling, lengths = self.spelling, operands[0].shape[:-2]
-        batch = ["..." if is_ellipsis_extent(each) else f"b{n}" for n, each in enumerate(lengths)]
-        names = {factor.part: spelling.name(factor.target) for factor in factors}
+        function, operands, spelling = factors[0].function, factors[0].operands, self.spelling
+        row, targets = MATRIX_FUNCTIONS[function], {factor.part: factor.target for factor in factors}
+        # With a vector for its second operand, `solve` has no axis k.
+        has_k = len(operands[-1].shape) == len(operands[0].shape)
+        axes = [own if has_k else own.strip("k") for own in ("ij", "ik", *row.factors.values())]
+        roles = [*zip(operands, axes, strict=False), *[(each, axes[2 + n]) for n, each in targets.items()]]
+        batch, letters = self._letters_by_role(roles)
 
-        def load(name: str, indices: str) -> Load:
-            return Load(
-                Tensor(name), tuple([Index(unused_name(n, spelling.scalars)) for n in (*batch, *indices)])
-            )
+        def load(tensor: Tensor | None, own: str) -> Load:
+            name = spelling.name(tensor) if tensor else spelling.spare_names.name("unused")
+            return Load(Tensor(name), (*batch, *[letters[each] for each in own]))
 
-        targets = [
-            load(names.get(part) or spelling.spare_names.name("unused"), indices)
-            for part, indices in enumerate(MATRIX_FUNCTIONS[function].factors.values())
-        ]
-        arguments = [
-            load(spelling.name(each), own) for each, own in zip(operands, ("ij", "ik"), strict=False)
-        ]
-        if MATRIX_FUNCTIONS[function].gives_entries:
-            body, axes = Along(function, arguments[0].free[-2:], arguments).call, map(Axis, targets[0].free)
-            spelling.statements.append(Assignment(targets[0].tensor.name, tuple(axes), ":=", body))
+        results = [load(targets.get(part), own) for part, own in enumerate(axes[2:])]
+        arguments = [load(*role) for role in roles[: len(operands)]]
+        # Such functions tell the rows by their letter, so they can read a transpose as it lies.
+        is_named = row.arity == 2 or row.gives_entries
+        for place, operand in enumerate(operands):
+            if (copy := self.transposes.get(operand)) and isinstance(copy.body, Load) and is_named:
+                order = dict(zip(copy.subscripts, arguments[place].subscripts, strict=True))
+                name = spelling.name(copy.body.tensor)
+                arguments[place] = Load(Tensor(name), tuple([order[each] for each in copy.body.subscripts]))
+        if row.gives_entries:
+            body, entry = Along(function, results[0].free[-2:], arguments).call, map(Axis, results[0].free)
+            spelling.statements.append(Assignment(results[0].tensor.name, tuple(entry), ":=", body))
         else:
-            spelling.statements.append(Decomposition(function, tuple(targets), tuple(arguments)))
+            spelling.statements.append(Decomposition(function, tuple(results), tuple(arguments)))
+
+    def _letters_by_role(self, roles: Sequence[tuple[Tensor, str]]) -> tuple[list[Index], dict[str, Index]]:
+        """The indices of the batch and those for the axes i, j and k: the user's, if possible."""
+        batch = {f"b{n}": length for n, length in enumerate(roles[0][0].shape[:-2])}
+        extents, chosen = dict[str, Expression](), dict[str, str]()
+        for tensor, own in reversed(roles):
+            extents.update(zip([*batch, *own], tensor.shape, strict=True))
+            for role, index in zip([*batch, *own], self.letters.get(tensor, ()), strict=False):
+                if index.name not in (*chosen.values(), *self.spelling.scalars):
+                    chosen.setdefault(role, index.name)
+        for role in [each for each in (*batch, *"ijk") if each not in chosen]:
+            alike = [index.name for index in self.indices if index.extent is extents.get(role)]
+            taken = {*chosen.values(), *self.spelling.scalars}
+            chosen[role] = unused_name(
+                next((n for n in (*alike, role, *"ijk") if n not in taken), role), taken
+            )
+        leading = [
+            ELLIPSIS if is_ellipsis_extent(each) else Index(chosen[role]) for role, each in batch.items()
+        ]
+        return leading, {role: Index(chosen[role]) for role in "ijk"}
 
     def _define(self, statement: Define) -> None:
         if build.is_constant(statement.body, 0):
@@ -282,7 +286,6 @@ class _Unbinder:
             and not any(map(is_ellipsis_extent, target.shape))
         ):
             # A range may end below its start, but a length may not be negative.
-            speller = Speller(self.spelling, {}, (), build.ZERO)
             lengths = [
                 each
                 if isinstance(each, Size | Constant) or build.is_call(each, "max")
@@ -290,7 +293,7 @@ class _Unbinder:
                 for each in target.shape
             ]
             self.spelling.statements.append(
-                Zeros(self.spelling.name(target), tuple(map(speller.whole_number, lengths)))
+                Zeros(self.spelling.name(target), tuple(map(self.spelling.whole_number, lengths)))
             )
         else:
             self._assign(Define(target, axis_indices(target.shape), build.constant(0, target.dtype)), ":=")

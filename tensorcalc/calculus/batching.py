@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Constant, Expression, Group, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import INTEGER, Constant, Expression, Group, Index, Load, Tensor
 from tensorcalc.language.positions import STEP, ungroup
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Open, Stack, close, result_types
@@ -18,25 +18,18 @@ from tensorcalc.language.statements import (
     Routine,
     Scan,
     Scatter,
-    Statement,
     Stepping,
     all_statements,
     axis_indices,
+    indices_of,
     scans_by_call,
     whole_reads,
 )
-from tensorcalc.language.traversal import walk
 
 
 def batch_indices(routine: Routine, shape: Sequence[Expression]) -> tuple[Index, ...]:
     """Indices over `shape` whose names no statement of `routine` uses. No text can spell them."""
-    statements = all_statements(routine.statements)
-    nodes = walk(*[statement.body for statement in statements])
-    binders: list[Statement | Reduce] = [
-        *statements,
-        *[node for node in nodes if isinstance(node, Reduce)],
-    ]
-    taken = {index.name for binder in binders for index in binder.indices}
+    taken = {index.name for each in all_statements(routine.statements) for index in indices_of(each)}
     names = (f"#{number}" for number in range(len(taken) + len(shape)))
     return tuple(
         Index(name, extent) for name, extent in zip((n for n in names if n not in taken), shape, strict=False)

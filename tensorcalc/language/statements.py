@@ -24,6 +24,7 @@ from tensorcalc.language.expressions import (
     Index,
     Load,
     Number,
+    Reduce,
     Size,
     Tensor,
     free_indices,
@@ -304,6 +305,12 @@ def piece_shape(port: Port, count: int) -> tuple[Expression, ...]:
     return tuple(
         [build.integer(count) if n == port.axis else each for n, each in enumerate(port.tensor.shape)]
     )
+
+
+def indices_of(statement: Statement) -> list[Index]:
+    """The statement's indices, local ones too."""
+    local = [index for node in walk(statement.body) if isinstance(node, Reduce) for index in node.indices]
+    return list(dict.fromkeys([*statement.indices, *local]))
 
 
 def whole_reads(statement: Statement) -> tuple[Tensor, ...]:

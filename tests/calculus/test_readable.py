@@ -1,10 +1,13 @@
 """Derived programs read like the textbook's, and give its values."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.special import softmax
 
 import tensorcalc as tc
+from tests.reference import differences
 from tests.support import assert_close, sample
 
 x, g = sample(3, 4), sample(3, 4, seed=1)
@@ -23,7 +26,7 @@ NORM = (
             NORM,
             g,
             (g - g.mean(1, keepdims=True) - c * (g * c).mean(1, keepdims=True) / s**2) / s,
-            "mean[",
+            "root[n] := sqrt(",
             11,
         ),
     ],
@@ -65,3 +68,53 @@ def test_it_does_inside_a_loop_too():
     terms = " - ".join(f"{n}*weights[i]*x[i]^{n}" for n in range(2, 9))
     program = tc.compile(f"for t in range(2):\n    x[i] := {terms}\n    x[i] := x[i] + 1")
     assert "\n        - 3 * weights" in str(program) and tc.compile(str(program)) == program
+
+
+def test_solve_keeps_its_vectors_and_reads_its_transpose_in_place():
+    assert str(tc.derive("x[j] := solve(A[i,j], b[i])")).splitlines()[1:-1] == [
+        "x[j] := solve(A[i,j], b[i])",
+        "db[i] := solve(A[i,j], dx[j])",
+        "dA[i,j] := -db[i] * x[j]",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("P[n,c] := softmax[c](x[n,c])", "dx[n,c] := P[n,c] * (dP[n,c] - average[n])"),
+        ("y[n,t] := cumsum[t](x[n,t])", "dx[n,t] := cumsum[t](dy[n,t], reverse=True)"),
+        ("y[n,d] := x[n,d]/sqrt(mean[e](x[n,e]^2) + 1e-6)", "t[n] := mean[e](x[n,e]^2)"),
+        ("H := -x[i]*log(x[i])", "dx[i] := -dH * log(x[i]) - x[i] * dH / x[i]"),
+        ("y[i] := exp(-x[i]/3)", "y[i] := exp(-x[i] / 3)"),
+    ],
+)
+def test_a_line_reads_as_a_person_would_write_it(text, line):
+    assert line in str(tc.derive(text)).splitlines()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y[b,c] := solve(A[b,r,c], x[b,r], lower=True); s := y[b,c]^3 + y[b,0]*y[b,c]",
+        "y[...,r] := solve(A[...,r,c], x[...,c]); s := sin(y[...,r])",
+        "B[b,j,i] := A[b,i,j]; A[b,i,j] *= 2; y[b,j] := solve(B[b,i,j], x[b,i])\ns := y[b,j]*A[b,j,j]",
+        "for t in range(2): x[b,c] := solve(A[b,r,c], x[b,r])\ns := x[b,c]^2",
+        "s := expm[i,j](A[b,j,i]/4)*x[b,i]*cos(j)",
+        "s := x[b,k']*softmax[k](A[b,k,k']*x[b,k])*A[b,k',k]",
+        "y[b,i] := x[b,i]/sqrt(mean[j](A[b,i,j]^2) + 0.1); s := mean[b,i](y[b,i]/sqrt(sum[j](y[b,j]^2)))",
+    ],
+)
+def test_tidying_keeps_the_gradient(text):
+    inputs = {"A": sample(2, 3, 3) + 4 * np.eye(3), "x": sample(2, 3, seed=1)}
+    gradients = tc.contract(str(tc.derive(text, wrt=["A", "x"])), **inputs, ds=1.0)
+    for name, gradient in zip(inputs, gradients, strict=True):
+        expected = differences.gradient(partial(tc.contract, text), inputs, name)
+        assert_close(gradient, expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "text", ["s := -x[i]*log(x[i])", "s := -mean[i](log(1 - sigmoid(x[i])))", "s := sin(x[i]/sqrt(x[i] + 1))"]
+)
+def test_tidying_keeps_what_is_not_finite(text):
+    x = np.array([0, 1, -1, 50, 1e250, np.inf, -np.inf, np.nan])
+    np.testing.assert_allclose(tc.derive(text)(x, 1.0), tc.contract_grad(text, x)["x"], rtol=1e-12)
