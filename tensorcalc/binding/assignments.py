@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tensorcalc.binding.along import finite_or_zero
 from tensorcalc.binding.dependent import bind_dependent
-from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.environment import Environment, Variable, plain_name
 from tensorcalc.binding.overflow import check_reach
 from tensorcalc.binding.promotion import Typed, common_type
 from tensorcalc.binding.ranges import Range
@@ -65,10 +66,11 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
     check_reach(environment, statement, settled.ranges)
     indices = _bound_indices(settled.ranges)
     # `s := (x[i] - y[i])^2` widens uint8, so its derivative `2*ds*(x[i] - y[i])` must not wrap either.
-    exact = (environment.real or environment.is_gradient) and _reads_floats(environment, statement)
+    exact = environment.real or environment.is_gradient
+    exact = exact and any(each.tensor.dtype.kind in "fc" for each in _read(environment, statement))
     # All statements of a gradient promote alike, or a maximum would not equal the term that it came from.
     widens = not exact if environment.is_gradient else _widens(statement)
-    typer = Typer(environment, statement, widens, indices, exact)
+    typer = Typer(environment, statement, widens, exact, indices=indices)
     dependent = [clause for clause in statement.clauses if clause.needs]
     ranges = {**settled.ranges, **bind_dependent(typer, dependent, settled.axes)}
     subscripts = tuple(
@@ -76,7 +78,7 @@ def bind_assignment(environment: Environment, written: Assignment) -> dict[str, 
         for axis, length in zip(statement.axes, settled.shape, strict=True)
     )
     spanning = tuple([indices[index][0] for index in free_indices(statement.subscripts)])
-    target = _Target(statement.target.lstrip("#").partition(" ")[0], settled.shape, subscripts, spanning)
+    target = _Target(plain_name(statement.target), settled.shape, subscripts, spanning)
     if old is None:
         variable = _create(typer, target)
     else:
@@ -135,9 +137,12 @@ def _widens(statement: Assignment) -> bool:
     return False
 
 
-def _reads_floats(environment: Environment, statement: Assignment) -> bool:
-    read = [environment.variables.get(load.tensor.name) for load in loads(statement.body)]
-    return any(each and each.tensor.dtype.kind in "fc" for each in read)
+def _read(environment: Environment, statement: Assignment) -> list[Variable]:
+    return [each for load in loads(statement.body) if (each := environment.variables.get(load.tensor.name))]
+
+
+def _reads_only_weak(typer: Typer) -> bool:
+    return all(each.weak for each in _read(typer.environment, typer.statement))
 
 
 def _collides(typer: Typer, target: _Target) -> bool:
@@ -181,11 +186,6 @@ def _create(typer: Typer, target: _Target) -> Variable:
     return Variable(tensor, value.weak and _reads_only_weak(typer), is_uniform=is_uniform)
 
 
-def _reads_only_weak(typer: Typer) -> bool:
-    read = [typer.environment.variables.get(load.tensor.name) for load in loads(typer.statement.body)]
-    return all(each is None or each.weak for each in read)
-
-
 def _combined(typer: Typer, target: _Target) -> Typed:
     """The right side with colliding points combined, at the `axis_indices` of the target."""
     block, statement = typer.environment.block, typer.statement
@@ -206,14 +206,11 @@ def _combined(typer: Typer, target: _Target) -> Typed:
 
     value: Expression
     if reduction == "mean":
-        count = scatter("sum", build.ONE)
-        value = build.call(
-            "divide", scatter("sum", terms.value), build.cast(build.call("max", count, 1), dtype)
-        )
+        count = build.cast(build.call("max", scatter("sum", build.ONE), 1), dtype)
+        value = build.call("divide", scatter("sum", terms.value), count)
     elif reduction == "logsumexp":
         peak = scatter("max", build.call("stop_gradient", terms.value))
-        finite = build.call("less", build.call("abs", peak), math.inf)
-        shift = block.define("t", entry, build.where(finite, peak, 0))
+        shift = block.define("t", entry, finite_or_zero(peak))
         total = scatter("sum", build.call("exp", build.subtract(terms.value, Load(shift, target.subscripts))))
         logarithm = build.where(build.call("equal", total, 0), -math.inf, build.call("log", total))
         value = build.add(logarithm, Load(shift, entry))
@@ -305,8 +302,9 @@ def _check_cast(typer: Typer, value: Typed, dtype: DType) -> None:
     if np.can_cast(value.dtype, dtype, "same_kind"):
         return
     # Unsigned inputs are widened to int64 for a sum, which is no reason to refuse the result.
-    read = [typer.environment.variables.get(load.tensor.name) for load in loads(statement.body)]
-    unsigned = all(each is None or each.weak or each.tensor.dtype.kind in "ub" for each in read)
+    unsigned = all(
+        each.weak or each.tensor.dtype.kind in "ub" for each in _read(typer.environment, statement)
+    )
     if not (dtype.kind == "u" and value.dtype.kind == "i" and unsigned and typer.widens):
         cause = f"{statement.target} holds {dtype}, so it cannot be updated with {value.dtype}"
         raise InputError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tensorcalc.binding.environment import Environment, Variable
+from tensorcalc.binding.environment import Environment, Variable, plain_name
 from tensorcalc.binding.promotion import Typed, common_type, extremes
 from tensorcalc.binding.steps import unclamped
 from tensorcalc.binding.tables import grown, is_within
@@ -17,7 +17,6 @@ from tensorcalc.errors import Location, ShapeError, TensorCalcError
 from tensorcalc.language import build
 from tensorcalc.language.expressions import (
     INTEGER,
-    REAL,
     Constant,
     DType,
     Expression,
@@ -73,10 +72,9 @@ def outline_of(body: Sequence[SourceStatement]) -> Outline:
         live |= seen - replaced
         replaced |= new
     assigned = tuple(dict.fromkeys(target_names(*body)))
-    tables = {each.target for each in outlined(*body) if isinstance(each, Assignment) and each.keeps}
-    overwritten = {
-        each.target for each in outlined(*body) if isinstance(each, Assignment) and each.operator == "="
-    }
+    assignments = [each for each in outlined(*body) if isinstance(each, Assignment)]
+    tables = {each.target for each in assignments if each.keeps}
+    overwritten = {each.target for each in assignments if each.operator == "="}
     return Outline(
         assigned,
         tuple([name for name in assigned if name in live]),
@@ -94,7 +92,7 @@ def _replaces(statement: Assignment | ZerosLike) -> bool:
 def carry(inner: Environment, name: str, variable: Variable, outline: Outline) -> Variable:
     """Give the name, within a body, the value that the step before left."""
     old = variable.tensor
-    own = inner.block.tensor(name.lstrip("#").partition(" ")[0], old.shape, old.dtype)
+    own = inner.block.tensor(plain_name(name), old.shape, old.dtype)
     # `zeros` that are only updated take their type from the first update. The body is then bound again.
     is_blank = variable.is_uniform and variable.weak and bool(old.shape) and name not in outline.replaced
     inner.variables[name] = Variable(own, variable.weak, variable.callers, is_uniform=is_blank)
@@ -104,39 +102,26 @@ def carry(inner: Environment, name: str, variable: Variable, outline: Outline) -
 def rising_by(environment: Environment, loop: For, outline: Outline) -> dict[str, Expression]:
     """The counters, as in `k := k + 2`, whose values are known before the run; and what a step adds."""
     rises, assignments = dict[str, Expression](), target_names(*loop.body)
-    for statement in loop.body:
-        if (
-            not isinstance(statement, Assignment)
-            or statement.axes
-            or statement.reduced
-            or statement.finaliser
-        ):
-            continue
+    steady = environment.variables.keys() - {loop.variable, *assignments}
+    for statement in [each for each in loop.body if isinstance(each, Assignment)]:
         name, variable = statement.target, environment.variables.get(statement.target)
-        others = set(names_read(statement)) - {name}
-        if not (
-            variable
-            and variable.tensor in environment.known
-            and variable.tensor.dtype == INTEGER
-            and name in outline.live
-        ):
+        if statement.axes or statement.reduced or statement.finaliser or statement.operator in ("*=", "^="):
+            continue
+        if not (variable and variable.tensor in environment.known and variable.tensor.dtype == INTEGER):
             continue
         if (
-            assignments.count(name) > 1
-            or others - environment.variables.keys()
-            or others & {loop.variable, *assignments}
+            name not in outline.live
+            or assignments.count(name) > 1
+            or set(names_read(statement)) - {name} - steady
         ):
             continue
-        probe = environment.branch(environment.block)
+        probe = environment.branch()
         probe.known[variable.tensor] = old = Load(variable.tensor)
         with suppress(TensorCalcError):
             if not statement.body.free and (value := Typer(probe, statement).static(statement.body)):
-                new = {
-                    "+=": build.add(old, value),
-                    "-=": build.subtract(old, value),
-                    "*=": old,
-                    "^=": old,
-                }.get(statement.operator, value)
+                new = {"+=": build.add(old, value), "-=": build.subtract(old, value)}.get(
+                    statement.operator, value
+                )
                 if new is not old and linear(new).terms == {old: 1}:
                     rises[name] = build.integer(linear(new).offset)
     return rises
@@ -184,10 +169,6 @@ def _is_safely_modular(formula: Expression, environment: Environment) -> bool:
     below = Index("#residue", build.integer(abs(int(whole(modulus)))))
     ends = extremes(rewrite(dividend, lambda node: below if isinstance(node, Load) else None))
     return ends is not None and max(map(abs, ends)) < 2**63 - 1
-
-
-def in_floats(environment: Environment, names: Sequence[str]) -> dict[str, Variable]:
-    return {name: _converted(environment, environment.variables[name], REAL, True) for name in names}
 
 
 def have_one_type(one: Variable, two: Variable, environment: Environment) -> bool:
@@ -289,20 +270,20 @@ def adapted(
         )
         is_blank = old.is_uniform and old.weak and bool(old.tensor.shape)
         if old.is_uniform and is_harmless and (is_blank or np.can_cast(old.tensor.dtype, dtype, "same_kind")):
-            changes[name] = _converted(outer, old, dtype, new.weak)
+            changes[name] = converted(outer, old, dtype, new.weak)
         elif promotes:
             both = [Typed(Load(each.tensor), each.tensor.dtype, each.weak) for each in (old, new)]
             wider = common_type(both, counting=False)
             if wider != (old.tensor.dtype, old.weak):
-                changes[name] = _converted(outer, old, *wider)
+                changes[name] = converted(outer, old, *wider)
             else:
-                inner.variables[name] = _converted(inner, new, *wider)
+                inner.variables[name] = converted(inner, new, *wider)
         else:
             return None
     return changes
 
 
-def _converted(environment: Environment, variable: Variable, dtype: DType, weak: bool) -> Variable:
+def converted(environment: Environment, variable: Variable, dtype: DType, weak: bool) -> Variable:
     old, entry = variable.tensor, axis_indices(variable.tensor.shape)
     tensor = environment.block.define(old.name, entry, value := build.cast(Load(old, entry), dtype))
     if not entry:

@@ -176,12 +176,13 @@ def _kept(
     def at(position: Expression) -> list[Expression]:
         return _entries(row, factors, batch, position_of(rows), position_of(columns), position)
 
-    first, last = at(new), at(tidy(build.add(new, build.subtract(available, count))))
+    from_the_end = tidy(build.add(new, build.subtract(available, count)))
+    first, last = at(new), at(from_the_end)
     if not row.is_hermitian or written.selection == "lowest" or count is available:
         return (new,), first
     if written.selection == "highest":
         return (new,), last
     # Eigenvalues rise, so those of largest magnitude are some of the first, and then some of the last.
     is_low = build.call("less", build.add(first[0], last[0]), 0)
-    position = build.where(is_low, new, tidy(build.add(new, build.subtract(available, count))))
+    position = build.where(is_low, new, from_the_end)
     return (new,), at(Load(environment.block.define("kept", (*batch, new), position), (*batch, new)))

@@ -7,12 +7,11 @@ slides with the other indices where that makes it shorter: a band needs only its
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import reduce
 from graphlib import TopologicalSorter
 from itertools import product
 from typing import TypeAlias
 
-from tensorcalc.binding.environment import Environment
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.scopes import written_name
 from tensorcalc.binding.steps import Varies
@@ -25,7 +24,8 @@ from tensorcalc.language.positions import linear, tidy, whole
 from tensorcalc.language.syntax import Clause
 
 _Ends: TypeAlias = tuple[Expression, Expression]
-_Test: TypeAlias = Callable[[Expression], bool]
+#: None for a number that is not known before the run.
+_Test: TypeAlias = Callable[[Expression], Expression | None]
 
 
 def bind_dependent(
@@ -43,7 +43,7 @@ def bind_dependent(
 def _bind(typer: Typer, written: Index, span: Range, axis: Expression | None) -> None:
     # `range(max(0, i-2), min(n, i+3))` has two starts and two stops, and a point has to respect them all.
     starts, stops = _operands("max", span.start), _operands("min", span.stop)
-    is_known = partial(_is_known, typer.environment)
+    is_known = typer.environment.before_the_run
     first, last = _tightest("max", starts, 0, is_known), _tightest("min", stops, 1, is_known)
     fixed = Range(first, last) if first and last else None
     if band := _band(starts, stops, fixed, is_known):
@@ -97,10 +97,6 @@ def _band(
             if not (fixed and are_numbers and whole(fixed.extent) <= whole(band.extent)):
                 return band
     return None
-
-
-def _is_known(environment: Environment, number: Expression) -> bool:
-    return environment.before_the_run(number) is not None
 
 
 def _tightest(

@@ -17,6 +17,11 @@ from tensorcalc.language.traversal import walk
 ANY = -1
 
 
+def plain_name(name: str) -> str:
+    """The name for a tensor of a variable, which may be one that no text can spell, like `#stopped t`."""
+    return name.lstrip("#").partition(" ")[0]
+
+
 class Storage(NamedTuple):
     """How a sparse input is stored."""
 
@@ -84,11 +89,11 @@ class Environment:
     #: How many statements have been bound for single steps of loops. Trials share the list.
     unrolled: list[int] = field(default_factory=lambda: [0])
 
-    def branch(self, block: Block) -> Environment:
-        """A copy, in which names can change their meanings without effect on this one."""
+    def branch(self) -> Environment:
+        """A copy with an empty block, in which names can change their meanings without effect on this one."""
         return replace(
             self,
-            block=block,
+            block=self.block.apart(),
             variables=dict(self.variables),
             known=dict(self.known),
             updates=dict(self.updates),

@@ -16,8 +16,8 @@ from tensorcalc.binding.carrying import (
     Outline,
     adapted,
     carry,
+    converted,
     have_one_type,
-    in_floats,
     outgrowing_integers,
     outline_of,
     rising_by,
@@ -31,7 +31,16 @@ from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, LimitError, TensorCalcError, add_context
 from tensorcalc.language import build
 from tensorcalc.language.build import ONE, ZERO
-from tensorcalc.language.expressions import BOOLEAN, ELLIPSIS, INTEGER, Constant, Expression, Load, Tensor
+from tensorcalc.language.expressions import (
+    BOOLEAN,
+    ELLIPSIS,
+    INTEGER,
+    REAL,
+    Constant,
+    Expression,
+    Load,
+    Tensor,
+)
 from tensorcalc.language.positions import STEP, tidy, whole
 from tensorcalc.language.scans import Carry, Open, close, copy_to
 from tensorcalc.language.sizes import present
@@ -116,7 +125,7 @@ def _reserve(environment: Environment, loop: For, outline: Outline) -> None:
     room = {name: dict(lengths) for name, lengths in environment.room.items()}
 
     def visit(outer: Environment, loop: For) -> None:
-        steps, inner = _steps_of(outer, loop), outer.branch(outer.block.apart())
+        steps, inner = _steps_of(outer, loop), outer.branch()
         most = highest(steps.count, outer.levels, outer.symbolic)
         if isinstance(most, Constant) and whole(most) <= 0:
             return
@@ -153,9 +162,8 @@ def _reserve(environment: Environment, loop: For, outline: Outline) -> None:
         visit(environment, loop)
     environment.room = {**room}
     for name in outline.tables:
-        if (old := environment.variables.get(name)) and (
-            shape := with_room(old.tensor.shape, room.get(name, {}))
-        ) != old.tensor.shape:
+        old = environment.variables.get(name)
+        if old and (shape := with_room(old.tensor.shape, room.get(name, {}))) != old.tensor.shape:
             environment.variables[name] = replace(grown(environment.block, old, shape), callers=False)
 
 
@@ -203,13 +211,11 @@ class _LoopBinder:
 
     def _period(self, history: Sequence[dict[str, Variable]], environment: Environment) -> int:
         """After how many steps the types have come round again, as those of a transposed matrix do; or 0."""
-        names = [name for name in self.outline.live if name in history[-1]]
+        now = history[-1]
+        names = [name for name in self.outline.live if name in now]
         for period, earlier in enumerate(reversed(history[:-1]), 1):
             if all(
-                [
-                    name in earlier and have_one_type(earlier[name], history[-1][name], environment)
-                    for name in names
-                ]
+                each in earlier and have_one_type(earlier[each], now[each], environment) for each in names
             ):
                 return 0 if self.outline.breaks else period
         return 0
@@ -229,10 +235,7 @@ class _LoopBinder:
         """Bind up to `most` passes, of `period` steps each, that can share a body. Returns how many."""
 
         def works(count: int, keeps: bool) -> bool:
-            trial, counted = (
-                environment if keeps else environment.branch(environment.block.apart()),
-                environment.unrolled[0],
-            )
+            trial, counted = environment if keeps else environment.branch(), environment.unrolled[0]
             with suppress(TensorCalcError, Varies):
                 if self._recur(trial, replace(run, count=build.integer(count)), period):
                     environment.unrolled[0] = environment.unrolled[0] if keeps else counted
@@ -308,9 +311,9 @@ class _LoopBinder:
         surely_runs = not may_stop and (symbolic or not is_moving or bounds(steps.count, levels)[0] > 0)
         may_be_empty = not surely_runs or (symbolic and not isinstance(steps.count, Constant))
         names = [*[self.stopped] * is_stoppable, *outline.assigned]
-        outer = environment.branch(environment.block.apart())
+        outer = environment.branch()
         for _ in range(_MOST_ATTEMPTS):
-            inner = outer.branch(outer.block.apart())
+            inner = outer.branch()
             step = _new_step(inner, self.loop.variable, steps.count)
             entering = {
                 name: outer.variables[name]
@@ -333,7 +336,7 @@ class _LoopBinder:
                     continue
             if symbolic:
                 # Lengths that have to agree in a second step are those that stay as they are.
-                again = inner.branch(inner.block.apart())
+                again = inner.branch()
                 if any(
                     [inner.variables[name].tensor.shape != each.tensor.shape for name, each in before.items()]
                 ):
@@ -358,8 +361,8 @@ class _LoopBinder:
 
     def _as_floats(self, outer: Environment, steps: _Steps, names: Sequence[str]) -> dict[str, Variable]:
         """In a loop that may stop, these are floats from the start, unless they serve as positions."""
-        floats = in_floats(outer, names)
-        trial = outer.branch(outer.block.apart())
+        floats = {name: converted(outer, outer.variables[name], REAL, True) for name in names}
+        trial = outer.branch()
         trial.variables.update(floats)
         step = _new_step(trial, self.loop.variable, steps.count)
         for name in {*self.outline.live, self.stopped}.intersection(trial.variables):

@@ -36,10 +36,8 @@ def position_of(indices: _Indices) -> Expression:
 
 def merged(block: Block, entry: Expression, batch: _Indices, sides: tuple[_Indices, _Indices]) -> Tensor:
     """A batch of matrices with that entry. Errors call it by the tensor that it is made from."""
-    indices, source = (
-        (*batch, *sides[0], *sides[1]),
-        entry.children[0] if build.is_call(entry, "cast") else entry,
-    )
+    indices = (*batch, *sides[0], *sides[1])
+    source = entry.children[0] if build.is_call(entry, "cast") else entry
     name = source.tensor.name if isinstance(source, Load) else "matrix"
     if len(sides[0]) == len(sides[1]) == 1:
         return block.define(name, indices, entry)

@@ -64,11 +64,8 @@ def _entry(indices: Sequence[Index], bound: _Bound) -> tuple[Index, ...]:
 
 
 def _sort(environment: Environment, written: Rearrangement) -> _Bound:
-    block, (value,), shared = (
-        environment.block,
-        written.arguments,
-        set(written.targets[0].free) - {written.new},
-    )
+    block, (value,) = environment.block, written.arguments
+    shared = set(written.targets[0].free) - {written.new}
     keys, bound = _argument(environment, written, value)
     if keys.dtype.kind == "c" and not environment.symbolic:
         cause = f"{written.function} is not defined for complex numbers, but got {keys.dtype}"

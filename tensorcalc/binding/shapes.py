@@ -417,10 +417,8 @@ def _new_length(typer: Typer, axis: Axis, ranges: Mapping[Index, Range]) -> Expr
     if axis.length:
         return Range(ZERO, typer.bound(axis.length)).extent
     if isinstance(subscript, Index | Group):
-        extents = [
-            ranges[index].extent
-            for index in (subscript.indices if isinstance(subscript, Group) else [subscript])
-        ]
+        parts = subscript.indices if isinstance(subscript, Group) else [subscript]
+        extents = [ranges[index].extent for index in parts]
         return extents[0] if len(extents) == 1 else build.multiply(*extents)
     form = _form(typer, subscript)
     if form is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tensorcalc.binding.assignments import bind_assignment
@@ -88,7 +88,8 @@ def _bind_application(environment: Environment, use: Application) -> None:
         environment, variables=dict(zip(definition.parameters, arguments, strict=True)), missing={}, room={}
     )
     try:
-        _bind_all(inner, definition.body)
+        for statement in definition.body:
+            bind_statement(inner, statement)
         check_assigned(inner, definition.results, None)
     except TensorCalcError as error:
         add_context(error, f"That is in `{definition.name}`, as it is used here:", use.location)
@@ -96,8 +97,3 @@ def _bind_application(environment: Environment, use: Application) -> None:
     environment.variables.update(
         zip(use.targets, map(inner.variables.__getitem__, definition.results), strict=True)
     )
-
-
-def _bind_all(environment: Environment, statements: Sequence[SourceStatement]) -> None:
-    for statement in statements:
-        bind_statement(environment, statement)

@@ -117,14 +117,6 @@ def steady(expression: Expression, levels: Sequence[Level]) -> Expression:
     return build.integer(lowest)
 
 
-def holds_throughout(condition: Expression, levels: Sequence[Level]) -> bool:
-    """Whether the condition holds at every step, or else at none."""
-    lowest, highest = bounds(condition, levels)
-    if lowest != highest:
-        raise Varies
-    return bool(lowest)
-
-
 def over_indices(expression: Expression, levels: Sequence[Level]) -> Expression:
     """The expression with an index for each step, which runs at least as far as that does."""
     indices: dict[Expression, Expression] = {
@@ -147,7 +139,10 @@ def outgrows_integers(formula: Expression, in_floats: Expression, levels: Sequen
         if abs(at_first) < 2.0**61:
             raise Varies
         return True
-    return not holds_throughout(build.call("less", build.call("abs", in_floats), 2.0**63), levels)
+    fits_always, fits_ever = bounds(build.call("less", build.call("abs", in_floats), 2.0**63), levels)
+    if fits_always != fits_ever:
+        raise Varies
+    return not fits_always
 
 
 def highest(expression: Expression, levels: Sequence[Level], symbolic: bool) -> Expression:

@@ -1,8 +1,8 @@
-"""Types the expressions of one statement."""
+"""Binds the formulas and subscripts of one statement."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -12,28 +12,24 @@ from tensorcalc.binding.along import is_one_axis, running, softmax, stacked, who
 from tensorcalc.binding.chains import (
     Part,
     as_scalars,
-    in_floats,
     is_long_integer,
     is_weak_scalar,
     joined,
     with_own_type,
 )
 from tensorcalc.binding.confinement import confined
-from tensorcalc.binding.environment import Environment
 from tensorcalc.binding.matrices import common_matrix_type, in_a_formula
 from tensorcalc.binding.promotion import (
     UNSIGNED,
     Typed,
     common_type,
-    extremes,
-    inexact_type,
     number,
     rounded,
     widened_type,
     working_type,
 )
-from tensorcalc.binding.scopes import written_name
-from tensorcalc.binding.steps import Varies, bounds, outgrows_integers, over_indices, steady
+from tensorcalc.binding.reductions import Reducer
+from tensorcalc.binding.steps import bounds, steady
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.along import RUNNING, Along, as_along
@@ -51,9 +47,8 @@ from tensorcalc.language.expressions import (
     Load,
     Reduce,
     Size,
-    free_indices,
+    Tensor,
 )
-from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.matrix_functions import DETERMINANTS, ENTRY_FUNCTIONS
 from tensorcalc.language.positions import (
     disguised,
@@ -67,10 +62,9 @@ from tensorcalc.language.positions import (
     without_fill,
 )
 from tensorcalc.language.retyping import exactly
-from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.sizes import is_symbolic
 from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
-from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, tells_ranges
+from tensorcalc.language.syntax import REDUCED_VALUE, tells_ranges
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.notation import format_expression
 
@@ -78,19 +72,10 @@ _ON_WHOLE_NUMBERS = ("add", "negative", "multiply", "floor_divide", "remainder",
 
 
 @dataclass(slots=True)
-class Typer:
-    environment: Environment
-    statement: Assignment
-    widens: bool = False
-    #: For each written index: the bound index, which counts from 0, and the start of its range.
-    indices: dict[Index, tuple[Index, Expression]] = field(default_factory=dict)
-    #: Small integers are computed in 64 bits, though they promote as what they are.
-    exact: bool = False
+class Typer(Reducer):
+    """Walks a written formula, and looks its names up."""
+
     reduced_value: Typed | None = None
-    #: For each bound index whose range depends on others: the conditions that its points meet.
-    masks: dict[Index, tuple[Expression, ...]] = field(default_factory=dict)
-    #: The indices whose ranges are checked against an axis on every call.
-    checked_ranges: set[Index] = field(default_factory=set)
     _done: dict[Expression, Typed] = field(default_factory=dict)
 
     def value(self, node: Expression) -> Typed:
@@ -134,7 +119,7 @@ class Typer:
         if function == "int":
             # Those of uint64 that do not fit are refused as floats are.
             fits = build.call("less", value, 2**63) if dtype == UNSIGNED else None
-            value = build.call("stop_gradient", self._inside_masks(value, 0))
+            value = build.call("stop_gradient", self._inside_masks(value))
             if fits:
                 excess = build.cast(build.where(fits, 0, build.cast(value, REAL)), INTEGER)
                 value = build.where(fits, build.cast(value, INTEGER), excess)
@@ -164,11 +149,8 @@ class Typer:
         )
 
     def _along(self, along: Along) -> Typed:
-        function, block, operands = (
-            along.function,
-            self.environment.block,
-            list(map(self.value, along.values)),
-        )
+        function, block = along.function, self.environment.block
+        operands = list(map(self.value, along.values))
         indices = [self.indices[index][0] for index in along.indices]
         if function == "stack":
             dtype, weak = self._common_type(operands, counting=False)
@@ -191,21 +173,6 @@ class Typer:
         if reduction in ("max", "min") and operands[0].dtype == BOOLEAN:
             return Typed(build.cast(value, BOOLEAN), BOOLEAN)
         return Typed(value, dtype, weak)
-
-    def mask_of(self, indices: Sequence[Index]) -> list[Expression]:
-        return list(dict.fromkeys([each for index in indices for each in self.masks.get(index, ())]))
-
-    def masked(self, reduction: str, indices: Sequence[Index], term: Expression) -> Expression:
-        """`term` where `indices` are in their ranges, and elsewhere what does nothing to `reduction`."""
-        mask = self.mask_of(indices)
-        if not mask:
-            return term
-        idle = build.identity(reduction.removeprefix("arg"), term.dtype)
-        return build.where(build.conjunction(mask), term, idle)
-
-    def _inside_masks(self, value: Expression, otherwise: int) -> Expression:
-        """For an operand that is checked: the points outside the ranges must not be refused."""
-        return build.where(build.conjunction(self.mask_of(value.free)), value, otherwise)
 
     def static(self, node: Expression, may_be_boolean: bool = False) -> Expression | None:
         """A whole number that is known before the run; None if it depends on an array's contents."""
@@ -278,9 +245,8 @@ class Typer:
         if build.is_call(node, "add", "multiply", "negative"):
             return build.call(node.function, *[self.position(each, True) for each in node.arguments])
         is_formula = isinstance(node, Call | Reduce)
-        typed = (replace(self, widens=True, _done=self._known_parts(node)) if is_formula else self).value(
-            node
-        )
+        typer = replace(self, widens=True, _done=self._known_parts(node)) if is_formula else self
+        typed = typer.value(node)
         self._require_whole(typed, node, may_be_boolean)
         return build.cast(typed.value, INTEGER)
 
@@ -313,7 +279,7 @@ class Typer:
         shape = tensor.shape
         passed = shape[: node.axis + 1] if node.axis >= 0 else shape[node.axis :]
         if any(map(is_ellipsis_extent, passed)):
-            return Size(type(tensor)(tensor.name), node.axis)
+            return Size(Tensor(tensor.name), node.axis)
         if not -len(shape) <= node.axis < len(shape):
             cause = f"{node.tensor.name} has {count_axes(len(shape))}, so it has no axis {node.axis}"
             raise ShapeError(cause, self.statement.locate(node))
@@ -370,218 +336,16 @@ class Typer:
         return self._without_overflow(chain.at, dtype, weak, chain.leaves)
 
     def _as_integers(self, part: Part, dtype: DType) -> Expression:
-        return self._without_overflow(
-            part.at, INTEGER, all([each.weak for each in part.leaves]), part.leaves
-        ).value
+        weak = all([each.weak for each in part.leaves])
+        return self._without_overflow(part.at, INTEGER, weak, part.leaves).value
 
     def _is_weak_integer(self, node: Expression) -> bool:
         typed = self.value(node)
         return typed.dtype == BOOLEAN or (typed.weak and typed.dtype == INTEGER)
 
-    def _without_overflow(
-        self, assemble: Callable[[DType], Expression], dtype: DType, weak: bool, operands: Sequence[Typed]
-    ) -> Typed:
-        """Scalars such as `10^20` become floats where Python would give an integer beyond 64 bits."""
-        if weak and dtype == INTEGER and not any(each.value.free for each in operands):
-            # A formula in the sizes is made only where it fits.
-            rough = assemble(REAL)
-            known = self.environment.before_the_run(rough)
-            if known and not isinstance(known, Constant):
-                formula = self.environment.before_the_run(assemble(dtype))
-                if formula and self.environment.moves(known):
-                    is_beyond = outgrows_integers(formula, known, self.environment.levels)
-                    return Typed(rough, REAL, weak) if is_beyond else Typed(assemble(dtype), dtype, weak)
-                known = (
-                    None if isinstance(formula, Constant) and is_symbolic(formula.value) else exactly(known)
-                )
-            if isinstance(known, Constant) and not abs(known.value) < 2**63:
-                return Typed(rough, REAL, weak)
-        return Typed(assemble(self.computed_in(dtype)), dtype, weak)
-
-    def computed_in(self, dtype: DType) -> DType:
-        return widened_type(dtype) if self.exact else dtype
-
-    def call(self, function: str, *operands: Typed) -> Typed:
-        row = FUNCTIONS[function]
-        if function == "where":
-            dtype, weak = self._common_type(operands[1:], counting=False)
-            branches = [self.convert(operand, self.computed_in(dtype)) for operand in operands[1:]]
-            return Typed(build.where(operands[0].value, *branches), dtype, weak)
-        if row.typing == "logical":
-            self._require_boolean("& | ~ work", operands)
-            value = build.call(function, *[build.cast(operand.value, BOOLEAN) for operand in operands])
-            return Typed(value, BOOLEAN, all(operand.weak for operand in operands))
-        promote = common_type if row.typing == "comparison" else self._common_type
-        dtype, weak = promote(operands, counting=row.typing not in ("selection", "comparison"))
-        if row.real_only:
-            dtype = self._require_real(function.replace("_", " "), dtype)
-        if row.typing == "comparison":
-            return Typed(self._compare(function, operands, dtype), BOOLEAN, weak)
-        if function == "power" and dtype.kind in "iu" and self._is_negative(operands[1], weak):
-            dtype = REAL
-        if function == "power" and dtype.kind in "iu" and self.masks:
-            operands = (operands[0], replace(operands[1], value=self._inside_masks(operands[1].value, 0)))
-        if row.typing == "inexact":
-            dtype = inexact_type(self.computed_in(dtype))
-        result = self._without_overflow(
-            lambda common: build.call(function, *[self.convert(operand, common) for operand in operands]),
-            dtype,
-            weak,
-            operands,
-        )
-        if row.typing == "magnitude":
-            return Typed(result.value, build.real_type(result.dtype), weak)
-        return result
-
-    def _is_negative(self, exponent: Typed, weak: bool) -> bool:
-        """Whether a power of integers is a float: with a minus sign, or as in Python among scalars."""
-        known = self.environment.before_the_run(exponent.value) if weak else None
-        if known and self.environment.moves(known) and not _is_negated(exponent.value):
-            lowest, highest = bounds(known, self.environment.levels)
-            if lowest < 0 <= highest:
-                raise Varies
-            return lowest < 0
-        return _is_negated(known if isinstance(known, Constant) else exponent.value)
-
-    def _compare(self, function: str, operands: Sequence[Typed], dtype: DType) -> Expression:
-        values = [operand.value for operand in operands]
-        if any(each.dtype == UNSIGNED for each in values) and all(each.dtype.kind in "iu" for each in values):
-            # No type holds both uint64 and a negative number, so the signs decide first.
-            result = build.call(function, *[build.cast(value, UNSIGNED) for value in values])
-            for value in values:
-                if value.dtype.kind == "i":
-                    outcome = build.call(function, *[0 if each is value else 1 for each in values])
-                    result = build.where(build.call("less", value, 0), outcome, result)
-            return result
-        # A small unsigned array may be compared with -1 or 300. A float16 that was stored has been rounded,
-        # and equals the formula that it came from only if that is rounded too.
-        dtype = widened_type(dtype)
-        return build.call(function, *[rounded(self.convert(operand, dtype), dtype) for operand in operands])
-
-    def reduce(self, reduction: str, written: Sequence[Index], body: Typed) -> Typed:
-        reduction, body = self.reducible(reduction, body)
-        indices = [self.indices[index][0] for index in written]
-        # The gradient of a logsumexp takes a maximum, although the logsumexp of nothing is fine.
-        if reduction in ("min", "argmax", "argmin") or (
-            reduction == "max" and not self.environment.is_gradient
-        ):
-            for index, name in zip(indices, written, strict=True):
-                if index.extent is build.ZERO and index not in self.masks:
-                    cause = f"index {written_name(name)} has an empty range, and so no {reduction}"
-                    raise ShapeError(cause, self.statement.location)
-        if reduction in ("argmax", "argmin"):
-            return Typed(self._winner(reduction, written[0], body.value), INTEGER)
-        value = self.reduced("sum" if reduction == "mean" else reduction, indices, body.value)
-        if reduction == "mean":
-            value = build.call("divide", value, self.reduced("sum", indices, build.constant(1, value.dtype)))
-        return Typed(value, body.dtype, body.weak)
-
-    def reduced(self, reduction: str, indices: Sequence[Index], term: Expression) -> Expression:
-        masking = free_indices(self.mask_of(indices))
-        if masking and reduction == "sum" and len(build.split_coefficient(term)[2]) > 2:
-            # Inside the mask, the planner can still choose the order of a long product.
-            term = build.reduce("sum", [index for index in indices if index not in masking], term)
-            indices = [index for index in indices if index in masking]
-        value = build.reduce(reduction, indices, self.masked(reduction, indices, term))
-        for index in [each for each in indices if each in self.checked_ranges and each.extent is build.ZERO]:
-            # On an empty axis, a range with points is refused when its ends are read. This reads them.
-            has_points = substitute(build.conjunction(self.masks[index]), {index: build.ZERO})
-            others = [each for each in indices if each in has_points.free]
-            value = build.where(
-                build.reduce("any", others, has_points), build.constant(1, value.dtype), value
-            )
-        return value
-
-    def _winner(self, search: str, written: Index, term: Expression) -> Expression:
-        index, start = self.indices[written]
-        if index not in self.masks:
-            return build.add(build.reduce(search, [index], term), start)
-        if index.extent is build.ZERO:
-            return build.integer(-1)
-        # If no term beats the points outside the range, its first point wins. A range with none gives -1.
-        inside = build.conjunction(self.masks[index])
-        first = build.reduce("min", [index], build.where(inside, index, index.extent))
-        winner = build.call("max", self.reduced(search, [index], term), first)
-        return build.where(build.call("less", first, index.extent), build.add(winner, start), -1)
-
-    def reducible(self, reduction: str, body: Typed) -> tuple[str, Typed]:
-        """The reduction to use on `body`, and `body` in the type that it needs."""
-        if reduction in ("max", "min") and body.dtype == BOOLEAN:
-            return "any" if reduction == "max" else "all", body
-        if reduction in ("any", "all"):
-            self._require_boolean(f"{reduction} works", [body])
-            return reduction, Typed(build.cast(body.value, BOOLEAN), BOOLEAN)
-        dtype, weak = common_type([body], counting=True)
-        dtype = self.computed_in(dtype) if self.environment.is_gradient else dtype
-        if reduction not in ("sum", "prod", "mean"):
-            dtype = self._require_real(reduction, dtype)
-        if reduction in ("mean", "logsumexp") and dtype.kind in "iu":
-            dtype = REAL
-        return reduction, Typed(self.convert(body, dtype), dtype, weak)
-
-    def convert(self, typed: Typed, dtype: DType) -> Expression:
-        """`typed` in the working type of `dtype`."""
-        if (value := self._misfit(typed, dtype)) is not None:
-            cause = f"the integer {value} does not fit the {dtype} array that it meets"
-            raise InputError(cause, self.statement.location, "Convert the array to a wider type first.")
-        # `derive` knows no types, so it writes `(m[i]*1.0)^9` as `m[i]^9`, which must not wrap.
-        may_grow = typed.weak or (self.environment.is_gradient and _has_power(typed.value))
-        meets_floats = may_grow and typed.value.dtype == INTEGER and dtype.kind in "fc"
-        return build.cast(in_floats(typed.value) if meets_floats else typed.value, working_type(dtype))
-
-    def _misfit(self, typed: Typed, dtype: DType) -> float | None:
-        """A value that a weak integer may take, and that `dtype` cannot hold."""
-        if not (typed.weak and dtype.kind in "iu" and dtype != INTEGER):
-            return None
-        value = self.environment.with_known_scalars(typed.value)
-        ends = (
-            extremes(over_indices(value, self.environment.levels) if self.environment.moves(value) else value)
-            or ()
-        )
-        if self.environment.moves(value) and not all(
-            np.iinfo(dtype).min <= end <= np.iinfo(dtype).max for end in ends
-        ):
-            raise Varies
-        return next((end for end in ends if not np.iinfo(dtype).min <= end <= np.iinfo(dtype).max), None)
-
-    def _common_type(self, operands: Sequence[Typed], counting: bool) -> tuple[DType, bool]:
-        """Weak integers that vary, such as `-b[i]` of booleans, count as int64 where they may not fit."""
-        dtype, weak = common_type(operands, counting)
-        misfits = [each.value for each in operands if self._misfit(each, dtype) is not None]
-        if not all(isinstance(self.environment.before_the_run(each), Constant) for each in misfits):
-            return np.result_type(dtype, INTEGER), weak
-        return dtype, weak
-
-    def _require_boolean(self, what: str, operands: Sequence[Typed]) -> None:
-        for operand in operands:
-            if operand.dtype != BOOLEAN and not self.environment.symbolic:
-                cause = f"{what} on booleans only, but got {operand.dtype}{_origin(operand)}"
-                raise InputError(cause, self.statement.location, "Write a comparison, such as (x[i] != 0).")
-
-    def _require_real(self, what: str, dtype: DType) -> DType:
-        if dtype.kind == "c" and not self.environment.symbolic:
-            cause = f"{what} is not defined for complex numbers, but got {dtype}"
-            raise InputError(cause, self.statement.location, "Apply real, imag or abs first.")
-        return build.real_type(dtype)
-
 
 def count_axes(count: int) -> str:
     return "1 axis" if count == 1 else f"{count} axes"
-
-
-def _has_power(expression: Expression) -> bool:
-    return any([build.is_call(node, "power") for node in walk(expression)])
-
-
-def _is_negated(expression: Expression) -> bool:
-    if isinstance(expression, Constant):
-        return expression.value.real < 0
-    return build.is_call(expression, "negative")
-
-
-def _origin(typed: Typed) -> str:
-    names = dict.fromkeys(load.tensor.name for load in loads(typed.value))
-    return f" from {', '.join(names)}" if names else ""
 
 
 def _with_fill(subscripts: Sequence[Expression], fill: Expression) -> tuple[Expression, ...]:

@@ -44,10 +44,8 @@ def _activity(
     recurrence: Recurrence[Routine], places: frozenset[int]
 ) -> tuple[frozenset[Tensor], frozenset[int]]:
     body = flatten(recurrence.body)
-    inputs, carried = (
-        {body.inputs[1 + place] for place in places},
-        body.inputs[len(body.inputs) - recurrence.carried :],
-    )
+    inputs = {body.inputs[1 + place] for place in places}
+    carried = body.inputs[len(body.inputs) - recurrence.carried :]
     while True:
         active = active_tensors(body.statements, inputs)
         reached = {

@@ -168,10 +168,8 @@ def _batched_scan(
             made[old] = target = _widened(old, batch)
         if part in parts and part >= count:
             # The steps come first in a stack.
-            target, (step, *entry) = (
-                block.tensor(old.name, *result_types(many)[part]),
-                axis_indices(old.shape),
-            )
+            target = block.tensor(old.name, *result_types(many)[part])
+            step, *entry = axis_indices(old.shape)
             turned.append(Define(made[old], (*batch, step, *entry), Load(target, (step, *batch, *entry))))
         block.statements.append(Scan(target, part, many, operands))
     block.statements += turned
@@ -190,14 +188,8 @@ def _one_by_one(
         sources[each] = inner.define(each.name, entry, Load(widened[each], (Load(step), *entry)))
     own = [inner.tensor(each.target.name, each.target.shape, each.target.dtype) for each in results]
     if batch[1:]:
-        own = list(
-            _one_by_one(
-                [replace(each, target=target) for each, target in zip(results, own, strict=True)],
-                batch[1:],
-                sources,
-                inner,
-            ).values()
-        )
+        members = [replace(each, target=target) for each, target in zip(results, own, strict=True)]
+        own = list(_one_by_one(members, batch[1:], sources, inner).values())
     else:
         given = tuple([sources.get(each, each) for each in operands])
         inner.statements += [

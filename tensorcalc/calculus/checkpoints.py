@@ -75,12 +75,8 @@ def nested(results: Sequence[Scan], stretch: int, state: int, block: Block) -> N
             "steps", (), here(Load(carries[0]) if stepping.is_limited else build.integer(length))
         )
         own = inner.tensor("steps", (), INTEGER)
-        inner_carries.insert(
-            0,
-            Carry(
-                first, own, inner.define("steps", (), here(Load(loop.carries[0].after))) if changes else own
-            ),
-        )
+        following = inner.define("steps", (), here(Load(loop.carries[0].after))) if changes else own
+        inner_carries.insert(0, Carry(first, own, following))
     origin, spare = stepping.origin._replace(first=None), max(0, (stepping.most_saved or 0) - count * state)
     steps = replace(
         stepping, length=build.integer(stretch), origin=origin, is_limited=is_limited, most_saved=spare
@@ -91,13 +87,9 @@ def nested(results: Sequence[Scan], stretch: int, state: int, block: Block) -> N
         for each, own, after in zip(loop.carries, carries, afters, strict=True)
     ]
     if stepping.is_limited:
-        own, first = (
-            outer.tensor("stretches", (), INTEGER),
-            block.define("stretches", (), stretches(Load(loop.carries[0].initial))),
-        )
-        outer_carries.insert(
-            0,
-            Carry(first, own, outer.define("stretches", (), stretches(Load(afters[0]))) if changes else own),
-        )
+        own = outer.tensor("stretches", (), INTEGER)
+        first = block.define("stretches", (), stretches(Load(loop.carries[0].initial)))
+        following = outer.define("stretches", (), stretches(Load(afters[0]))) if changes else own
+        outer_carries.insert(0, Carry(first, own, following))
     whole_loop = replace(stepping, length=build.integer(count), origin=origin, recomputes=True)
     close(Open(whole_loop, number.tensor, outer_carries, outer.statements), block)

@@ -89,13 +89,12 @@ def with_sorts_as_gathers(routine: Routine) -> Routine:
     If few are kept, they are computed again from the formulas of the argument. Its cotangent, which would be
     as large as it is and nearly all zeros, is then never made.
     """
-    if not any([_is_sorted_values(each) for each in routine.statements]):
+    sorts = [each for each in routine.statements if isinstance(each, Lengthwise) and each.function == "sort"]
+    if all([each.part for each in sorts]):
         return routine
     block = Block.beside(routine)
     formulas = {each.target: each for each in routine.statements if isinstance(each, Define)}
-    orders = {
-        each.call: each.target for each in routine.statements if isinstance(each, Lengthwise) and each.part
-    }
+    orders = {each.call: each.target for each in sorts if each.part}
     for statement in routine.statements:
         if not isinstance(statement, Lengthwise) or statement.function != "sort":
             block.statements.append(statement)
@@ -113,10 +112,6 @@ def with_sorts_as_gathers(routine: Routine) -> Routine:
             body = _from_formulas(value, picked, formulas if is_few else {}, block, {})
             block.statements.append(Define(statement.target, entry, body))
     return routine.with_statements(block.statements)
-
-
-def _is_sorted_values(statement: object) -> bool:
-    return isinstance(statement, Lengthwise) and statement.function == "sort" and statement.part == 0
 
 
 def _from_formulas(

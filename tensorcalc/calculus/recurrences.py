@@ -138,28 +138,21 @@ def _checkpoints(recurrence: Recurrence[Routine], taping: Recurrence[Routine]) -
     if stepping.most_saved is None or stepping.recomputes or len(recurrence.body.outputs) > count:
         return None
     assert isinstance(stepping.length, Constant)
-    tape = sum([size(each) * each.dtype.itemsize for each in outputs[count:]])
+    tape = _bytes(outputs[count:])
     if whole(stepping.length) * tape <= stepping.most_saved:
         return None
     # Only the carried values that the tapes are made from have to be kept.
     stacks = [Tensor(f"#{part}", *kind) for part, kind in enumerate(result_types(taping))]
     scans = [Scan(stack, part, taping, taping.body.inputs[1:]) for part, stack in enumerate(stacks)]
     live = without_dead_statements(Routine((), tuple(scans), tuple(stacks[count:]))).statements[0]
-    state = (
-        int(
-            sum(
-                [
-                    size(each) * each.dtype.itemsize
-                    for each in taping.body.inputs[-count:]
-                    if each in live.reads
-                ]
-            )
-        )
-        if count
-        else 0
-    )
+    carried = taping.body.inputs[len(taping.body.inputs) - count :]
+    state = int(_bytes([each for each in carried if each in live.reads]))
     stretch = stretch_for(int(whole(stepping.length)), state, int(tape), int(stepping.most_saved))
     return (stretch, state) if stretch else None
+
+
+def _bytes(tensors: Sequence[Tensor]) -> int:
+    return sum([size(each) * each.dtype.itemsize for each in tensors])
 
 
 class _Step(NamedTuple):
@@ -262,10 +255,8 @@ def _derived_step(
 
     block, tapes = Block.beside(joint), {}
     for each in saved:
-        tape, entry = (
-            block.tensor(f"{each.name}_at", (stepping.length, *each.shape), each.dtype),
-            axis_indices(each.shape),
-        )
+        tape = block.tensor(f"{each.name}_at", (stepping.length, *each.shape), each.dtype)
+        entry = axis_indices(each.shape)
         tapes[tape] = outputs.index(each, count)
         block.statements.append(Define(each, entry, Load(tape, (Load(step), *entry))))
     limit = [block.tensor("steps", (), step.dtype)] if stepping.is_limited else []

@@ -132,14 +132,10 @@ def _with_all_factors(routine: Routine) -> Routine:
 
 
 def _gradient(tensor: Tensor, total: Tensor | None, block: Block) -> Tensor:
-    entry, dtype = axis_indices(tensor.shape), gradient_type(tensor.dtype)
+    name, entry, dtype = f"d{tensor.name}", axis_indices(tensor.shape), gradient_type(tensor.dtype)
     if total is None:
-        return block.full(f"d{tensor.name}", tensor.shape, 0, dtype)
-    return (
-        total
-        if total.dtype == dtype
-        else block.define(f"d{tensor.name}", entry, build.cast(Load(total, entry), dtype))
-    )
+        return block.full(name, tensor.shape, 0, dtype)
+    return total if total.dtype == dtype else block.define(name, entry, build.cast(Load(total, entry), dtype))
 
 
 def cotangents_for(routine: Routine) -> tuple[Tensor, ...]:
@@ -234,21 +230,15 @@ class _Sweep:
             cotangents = [cotangent_of_scores(self.block, statement, total, statement.target in self.guarded)]
         else:
             cotangents = cotangents_of_operands(self.block, statement, total)
-        is_guarded = statement.target in self.guarded or statement.function in (
-            "cummax",
-            "cummin",
-            *SOFTMAXES,
-        )
+        selects = statement.function in ("cummax", "cummin", *SOFTMAXES)
+        is_guarded = selects or statement.target in self.guarded
         for operand, value in zip(statement.operands, cotangents, strict=True):
             if operand in self.active:
                 self._add(operand, entry, [(Load(operand, entry), Cotangent(value, is_guarded))])
 
     def through_factors(self, statements: Sequence[Factor]) -> None:
-        function, operands, factors = (
-            statements[0].function,
-            statements[0].operands,
-            [each.target for each in statements],
-        )
+        function, operands = statements[0].function, statements[0].operands
+        factors = [each.target for each in statements]
         cotangents, is_guarded = list(map(self.sums.get, factors)), not self.guarded.isdisjoint(factors)
         if any(length is build.ZERO for operand in operands for length in operand.shape):
             return
@@ -309,9 +299,8 @@ class _Sweep:
                 # exp(term - result) would be off by the result's rounding, which grows with its size.
                 weight = shifted_terms(node, self.block, is_derived=True)[1]
                 total = self.block.store(build.reduce("sum", node.indices, weight), "total")
-                share = cotangent.times(
-                    build.call("divide", 1, build.where(build.call("equal", total, 0), 1, total))
-                )
+                divisor = build.where(build.call("equal", total, 0), 1, total)
+                share = cotangent.times(build.call("divide", 1, divisor))
                 shares = Load(self.block.define("share", statement.indices, share.value), statement.indices)
                 weighted = Cotangent(shares, share.guarded).times(
                     build.where(build.call("equal", term, -math.inf), 0, weight)

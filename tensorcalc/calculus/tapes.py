@@ -84,26 +84,17 @@ def choose_tapes(
     # A maximum has to equal one of its terms, a logsumexp holds fewer digits than its parts, and the planner
     # has to see that a variation is zero.
     never = {*compared_winners([*forward, *backward]), *log_sums(forward)}
-    never.update([each.target for each in forward if build.is_call(each.body, "variation")])
-    never.update(
-        [
-            each.target
-            for each in forward
-            if isinstance(each, Lengthwise) and each.function in ("cummax", "cummin")
-        ]
-    )
+    for each in forward:
+        is_extreme = isinstance(each, Lengthwise) and each.function in ("cummax", "cummin")
+        if is_extreme or build.is_call(each.body, "variation"):
+            never.add(each.target)
     saved = {*fleeting, *[tensor for tensor in stacked if tensor in varying and tensor not in never]}
     is_symbolic = not all([isinstance(length, Constant) for tensor in varying for length in tensor.shape])
     if not recomputes:
         # A recurrence may have changed a table, and the vectors of equal values could come out as other ones.
         saved.update([each.target for each in forward if isinstance(each, Scan) and each.target in moving])
-        saved.update(
-            [
-                each.target
-                for each in forward
-                if isinstance(each, Factor) and each.target in varying - never and not is_symbolic
-            ]
-        )
+        factors = {each.target for each in forward if isinstance(each, Factor) and not is_symbolic}
+        saved |= (factors & varying) - never
 
     def needed(saved: Collection[Tensor]) -> set[Tensor]:
         found = set(wanted)

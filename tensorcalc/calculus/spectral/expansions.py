@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tensorcalc.calculus.spectral.differences import (
-    Weight,
-)
+from tensorcalc.calculus.spectral.differences import Weight
 from tensorcalc.calculus.spectral.series import Series
 from tensorcalc.calculus.spectral.terms import (
     Irregular,

@@ -148,16 +148,8 @@ class Series:
             value = Load(values, (*self.batch, weight.position))
             formula = build.reduce("sum", weight.summed, rewrite(weight.formula, {weight.value: value}.get))  # type: ignore[arg-type]
             left, right = (self._factor(side, weight.position, is_frozen) for side in (0, 1))
-            products.append(
-                (
-                    weight.indices,
-                    [
-                        left,
-                        formula if isinstance(formula, Constant) else self.block.store(formula, "weight"),
-                        right,
-                    ],
-                )
-            )
+            middle = formula if isinstance(formula, Constant) else self.block.store(formula, "weight")
+            products.append((weight.indices, [left, middle, right]))
         return products
 
     def as_written(self) -> list[_Product]:
@@ -205,13 +197,8 @@ class Series:
         return products
 
     def quadratic(self) -> list[_Product]:
-        basis = self._basis
-        given = {
-            **self._tables("x"),
-            **_second(self._tables("y")),
-            "A": self._slopes("x")["D"],
-            "B": self._slopes("y")["D"],
-        }
+        basis, given = self._basis, self._tables("x") | _second(self._tables("y"))
+        given |= {"A": self._slopes("x")["D"], "B": self._slopes("y")["D"]}
         curvatures = written(self.block, CURVATURES, given, len(self.outer))["C"]
         k, m, n = self._indices(zero := basis["y"].shape[-1])
 
