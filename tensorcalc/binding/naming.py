@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tensorcalc.binding.unfolding import Unfolding
-from tensorcalc.language.expressions import Expression, Index, Load, Reduce
+from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import STEP
 from tensorcalc.language.rewriting import rewrite, substitute
 from tensorcalc.language.scans import with_bodies
@@ -25,7 +25,8 @@ from tensorcalc.language.statements import (
 
 def with_names_of_copies(routine: Routine, known: Collection[str]) -> Routine:
     """In `P[i,j] := p[i,j]` the copy will go, so `p` takes its name if the user chose that."""
-    made, swaps = {each.target for each in routine.statements if each.target.name not in known}, {}
+    made = {each.target for each in routine.statements if each.target.name not in known}
+    swaps: dict[Tensor, Tensor] = {}
     for each in routine.statements:
         if not (isinstance(each, Define) and each.target.name in known and isinstance(each.body, Load)):
             continue
