@@ -17,6 +17,7 @@ from tensorcalc.language.statements import (
     Routine,
     Scan,
     Statement,
+    indices_of,
     size,
     volume,
 )
@@ -89,7 +90,9 @@ def choose_tapes(
         if is_extreme or build.is_call(each.body, "variation"):
             never.add(each.target)
     saved = {*fleeting, *[tensor for tensor in stacked if tensor in varying and tensor not in never]}
-    is_symbolic = not all([isinstance(length, Constant) for tensor in varying for length in tensor.shape])
+    lengths = [length for tensor in varying for length in tensor.shape]
+    lengths += [index.extent for each in forward if each.target in varying for index in indices_of(each)]
+    is_symbolic = not all([isinstance(length, Constant) for length in lengths])
     if not recomputes:
         # A recurrence may have changed a table, and the vectors of equal values could come out as other ones.
         saved.update([each.target for each in forward if isinstance(each, Scan) and each.target in moving])

@@ -268,3 +268,8 @@ def test_a_position_may_count_down_from_a_size(x):
 def test_a_power_of_converted_integers_does_not_wrap(text, dtype):
     gradient = tc.derive(text, wrt="x")(x=np.ones(2), m=np.array([1000, -2000], dtype), ds=1.0)
     np.testing.assert_allclose(gradient, [1e27, -512e27], rtol=1e-14)
+
+
+def test_a_loop_of_scalars_may_reduce_over_unknown_lengths():
+    derived = tc.derive("for t in range(n): s := s*sum[i](X[t,i])", wrt="s")
+    assert derived(n=2, s=1.0, X=np.array([[1.0, 2.0], [3.0, 4.0]]), ds=1.0) == 21
