@@ -349,7 +349,7 @@ def _counts_down_from_zero(use: Use) -> bool:
     """Whether the subscript is written like `-i` or `-1-i`."""
     if use.form is None or not use.indices or isinstance(use.subscript, Boundary):
         return False
-    if any(isinstance(node, Load) for node in walk(use.subscript)):
+    if any(isinstance(node, Load | Size) for node in walk(use.subscript)):
         return False
     return whole(use.form.offset) <= 0 and all(whole(each) < 0 for each in use.form.coefficients.values())
 
@@ -417,10 +417,8 @@ def _new_length(typer: Typer, axis: Axis, ranges: Mapping[Index, Range]) -> Expr
     if axis.length:
         return Range(ZERO, typer.bound(axis.length)).extent
     if isinstance(subscript, Index | Group):
-        extents = [
-            ranges[index].extent
-            for index in (subscript.indices if isinstance(subscript, Group) else [subscript])
-        ]
+        parts = subscript.indices if isinstance(subscript, Group) else [subscript]
+        extents = [ranges[index].extent for index in parts]
         return extents[0] if len(extents) == 1 else build.multiply(*extents)
     form = _form(typer, subscript)
     if form is None:

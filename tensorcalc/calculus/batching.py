@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Constant, Expression, Group, Index, Load, Reduce, Tensor
+from tensorcalc.language.expressions import INTEGER, Constant, Expression, Group, Index, Load, Tensor
 from tensorcalc.language.positions import STEP, ungroup
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Open, Stack, close, result_types
@@ -18,25 +18,18 @@ from tensorcalc.language.statements import (
     Routine,
     Scan,
     Scatter,
-    Statement,
     Stepping,
     all_statements,
     axis_indices,
+    indices_of,
     scans_by_call,
     whole_reads,
 )
-from tensorcalc.language.traversal import walk
 
 
 def batch_indices(routine: Routine, shape: Sequence[Expression]) -> tuple[Index, ...]:
     """Indices over `shape` whose names no statement of `routine` uses. No text can spell them."""
-    statements = all_statements(routine.statements)
-    nodes = walk(*[statement.body for statement in statements])
-    binders: list[Statement | Reduce] = [
-        *statements,
-        *[node for node in nodes if isinstance(node, Reduce)],
-    ]
-    taken = {index.name for binder in binders for index in binder.indices}
+    taken = {index.name for each in all_statements(routine.statements) for index in indices_of(each)}
     names = (f"#{number}" for number in range(len(taken) + len(shape)))
     return tuple(
         Index(name, extent) for name, extent in zip((n for n in names if n not in taken), shape, strict=False)
@@ -175,10 +168,8 @@ def _batched_scan(
             made[old] = target = _widened(old, batch)
         if part in parts and part >= count:
             # The steps come first in a stack.
-            target, (step, *entry) = (
-                block.tensor(old.name, *result_types(many)[part]),
-                axis_indices(old.shape),
-            )
+            target = block.tensor(old.name, *result_types(many)[part])
+            step, *entry = axis_indices(old.shape)
             turned.append(Define(made[old], (*batch, step, *entry), Load(target, (step, *batch, *entry))))
         block.statements.append(Scan(target, part, many, operands))
     block.statements += turned
@@ -197,14 +188,8 @@ def _one_by_one(
         sources[each] = inner.define(each.name, entry, Load(widened[each], (Load(step), *entry)))
     own = [inner.tensor(each.target.name, each.target.shape, each.target.dtype) for each in results]
     if batch[1:]:
-        own = list(
-            _one_by_one(
-                [replace(each, target=target) for each, target in zip(results, own, strict=True)],
-                batch[1:],
-                sources,
-                inner,
-            ).values()
-        )
+        members = [replace(each, target=target) for each, target in zip(results, own, strict=True)]
+        own = list(_one_by_one(members, batch[1:], sources, inner).values())
     else:
         given = tuple([sources.get(each, each) for each in operands])
         inner.statements += [
