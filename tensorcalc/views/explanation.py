@@ -147,9 +147,9 @@ def _rows(step: Step, plan: Plan) -> Iterator[Row]:
     if isinstance(step, Iteration):
         yield from _repeated_rows(step)
     if isinstance(step, Compiled):
-        for row in _rows_of(step.plan):
-            is_loop = row.route == "steps"
-            yield replace(row, route="steps, compiled" if is_loop else "same code")
+        for number, row in enumerate(_rows_of(step.plan)):
+            plain = "same code" if number else "loop, compiled"
+            yield replace(row, route="steps, compiled" if row.route == "steps" else plain)
     if isinstance(step, Stepped):
         yield from _stepped_rows(step)
     if isinstance(step, Check):

@@ -95,6 +95,6 @@ def test_small_statements_are_not_compiled_beside_far_larger_ones(side, is_compi
     s = given["s"]
     for _ in range(40):
         s = np.cos(s) ** 2 + 1
-    assert ("same code" in str(tc.explain(text, given))) == is_compiled
+    assert ("loop, compiled" in str(tc.explain(text, given))) == is_compiled
     for found, expected in zip(tc.contract(text, given), (given["A"], s), strict=True):
         assert_close(found, expected, 1e-9)

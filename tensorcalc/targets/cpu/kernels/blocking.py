@@ -9,7 +9,6 @@ from tensorcalc.language.positions import linear
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import size
 from tensorcalc.planning import rates
-from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.machine import cores
 from tensorcalc.targets.cpu.kernels.estimates import Workload, is_contiguous
 from tensorcalc.targets.cpu.kernels.narrowing import limiting, mask_of
@@ -111,11 +110,7 @@ def _for_the_cache(work: Workload, tiling: Tiling) -> dict[Index, int]:
         if vector not in access.indices:
             continue
         across = [index for index in loops if access.moves.get(index) == 1]
-        if (
-            across
-            and not is_contiguous(access, vector)
-            and rough(bytes_of(access.load.tensor)) > rates.OWN_CACHE_BYTES
-        ):
+        if across and not is_contiguous(access, vector) and access.rough_bytes > rates.OWN_CACHE_BYTES:
             sizes.update(dict.fromkeys([vector, across[0]], _TRANSPOSED_BLOCK))
         # An array that an outer loop reads again and again should stay in the cache meanwhile.
         reusing = [index for index in loops[: loops.index(vector)] if index not in access.indices]

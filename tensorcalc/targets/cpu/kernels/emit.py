@@ -244,13 +244,13 @@ class _Nest:
         tiling, dtype = self.kernel.tiling, output.term.dtype
         inner = tiling.loops[tiling.level(output.place.free) :]
         terms = math.prod(tiling.lengths[index] // tiling.step(index) for index in inner)
-        terms *= math.prod(count for index, count in tiling.copies.items() if index in output.reduced)
+        terms *= tiling.copies_along(output.reduced)
         is_long_sum = bool(inner) and output.combine == "sum" and dtype.kind in "fc" and terms > SINGLE_TERMS
         return np.result_type(dtype, np.float64) if is_long_sum else dtype
 
     def _identities(self, output: Output, dtype: DType) -> list[Value]:
         tiling = self.kernel.tiling
-        entries = math.prod(count for index, count in tiling.copies.items() if index in output.place.free)
+        entries = tiling.copies_along(output.place.free)
         return [identity(self.frame, output.combine or "", dtype, (tiling.lanes, tiling.registers))] * entries
 
     def _loop(self, depth: int, bounds: _Bounds, tile: _Tile, totals: _Totals) -> _Totals:

@@ -44,6 +44,16 @@ class Access:
     def moves(self) -> dict[Index, int]:
         return {index: typical(move) for index, move in self.exact_moves.items()}
 
+    @cached_property
+    def rough_bytes(self) -> int:
+        return rough(bytes_of(self.load.tensor))
+
+    @cached_property
+    def packing_cost(self) -> float:
+        entries = rough(volume(self.load.free))
+        uncached = max(0, entries * self.load.dtype.itemsize - rates.SHARED_CACHE_BYTES)
+        return rates.PER_PACKED_ENTRY * entries + rates.PER_COPIED_BYTE * uncached + 10_000
+
 
 @dataclass(frozen=True, slots=True)
 class Workload:
@@ -120,10 +130,8 @@ class Workload:
 
 def executions(tiling: Tiling, indices: frozenset[Index], within: frozenset[Index] = frozenset()) -> float:
     """How many registers' worth of something that depends on `indices` is computed."""
-    count = float(tiling.registers if tiling.vector in indices else 1)
-    for index in tiling.loops[: tiling.level(indices | within)]:
-        count *= -(-tiling.rough[index] // tiling.step(index))
-    return count * math.prod([copies for index, copies in tiling.copies.items() if index in indices])
+    registers = tiling.registers if tiling.vector in indices else 1
+    return float(registers * tiling.passes[tiling.level(indices | within)] * tiling.copies_along(indices))
 
 
 def is_contiguous(access: Access, vector: Index) -> bool:
@@ -141,9 +149,7 @@ def is_square(access: Access, tiling: Tiling) -> bool:
 def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, list[Load]]:
     """The cycles that the nest takes, and the loads that are better packed first."""
     everything = frozenset(tiling.loops)
-    passes = executions(tiling, everything) / (
-        tiling.registers * math.prod([tiling.step(i) for i in everything if i is not tiling.vector])
-    )
+    passes = tiling.passes[-1]
     cycles = sum([cost * executions(tiling, indices) for indices, cost in work.arithmetic.items()])
     # A costly function is a long chain of dependent operations, which only other registers can overlap.
     chains = [(i, cost) for i, cost in work.code.items() if cost >= COSTLY and tiling.vector in i]
@@ -166,7 +172,7 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
         # What is read again and again along the vector axis mostly comes from the second cache.
         plain = 1.4 if tiling.vector in access.indices and not access.indices.issuperset(everything) else 1
         direct = count * plain * _access_cost(access, tiling) + _cache_misses(access, tiling)
-        packing = count * plain + _packing_cost(access.load)
+        packing = count * plain + access.packing_cost
         if packing < direct and _can_pack(access, tiling, count):
             packed.append(access.load)
             direct = packing
@@ -200,15 +206,12 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
             cycles += _filling_cost(access, tiling) if tiling.panels else 0
             cycles += _picking_cost(access, tiling, count) * is_gathered(access.load, tiling.vector)
         if level < len(tiling.loops):
-            entries = math.prod(
-                [copies for index, copies in tiling.copies.items() if index in access.indices]
-            )
+            entries = tiling.copies_along(access.indices)
             live += entries * tiling.registers * (2 if output.term.dtype.kind == "c" else 1)
     is_reducing = bool(live)
     # What the innermost loop does not change is kept in registers too, or else read from the stack each time.
     held = sum(
-        math.prod([copies for index, copies in tiling.copies.items() if index in access.indices])
-        * (tiling.registers if tiling.vector in access.indices else 1)
+        tiling.copies_along(access.indices) * (tiling.registers if tiling.vector in access.indices else 1)
         for access in work.reads
         if tiling.loops[-1] not in access.indices and access.repeats == 1
     )
@@ -216,14 +219,9 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
     # A running sum of several loads, and the next load, each take a row of registers.
     live = live or (2 * tiling.registers if len(work.reads) > 2 else 0)
     spills = 3 * max(0, live - room) + min(held, max(0, live + held - room))
-    entries_of_innermost = passes / -(-tiling.rough[tiling.loops[-1]] // tiling.step(tiling.loops[-1]))
+    entries_of_innermost = tiling.passes[-2]
     # Where a larger tile gains nothing, a smaller one compiles faster and reads fewer streams.
-    bulk = (
-        1
-        + 0.004 * tiling.registers
-        + (0 if tiling.panels else 0.015)
-        * math.prod([n for i, n in tiling.copies.items() if i in everything])
-    )
+    bulk = 1 + 0.004 * tiling.registers + (0 if tiling.panels else 0.015) * tiling.copies_along(everything)
     return bulk * max(
         cycles + passes * (1 + spills), passes * rates.LATENCY * is_reducing
     ) + 6 * entries_of_innermost, packed
@@ -232,17 +230,11 @@ def estimate(work: Workload, tiling: Tiling, machine: Machine) -> tuple[float, l
 def _picking_cost(access: Access, tiling: Tiling, count: float) -> float:
     """A row that an index array picks is found anew for each tile across it, as is the one to prefetch."""
     if is_gathered(access.load, tiling.vector):
-        is_far = rough(bytes_of(access.load.tensor)) > rates.OWN_CACHE_BYTES
+        is_far = access.rough_bytes > rates.OWN_CACHE_BYTES
         return rates.PER_FAR_ENTRY * count * tiling.lanes * is_far
     is_row = tiling.vector in access.indices and is_contiguous(access, tiling.vector)
     is_picked = is_row and is_gathered(access.load, tiling.loops[-1])
     return rates.PER_PICKED_ROW * count / tiling.registers if is_picked else 0
-
-
-def _packing_cost(load: Load) -> float:
-    entries = rough(volume(load.free))
-    uncached = max(0, entries * load.dtype.itemsize - rates.SHARED_CACHE_BYTES)
-    return rates.PER_PACKED_ENTRY * entries + rates.PER_COPIED_BYTE * uncached + 10_000
 
 
 def _filling_cost(access: Access, tiling: Tiling) -> float:
@@ -282,7 +274,7 @@ def _cache_misses(access: Access, tiling: Tiling) -> float:
     tensor = access.load.tensor
     if (
         not moving
-        or (rough(bytes_of(tensor)) <= rates.OWN_CACHE_BYTES and not access.is_far)
+        or (access.rough_bytes <= rates.OWN_CACHE_BYTES and not access.is_far)
         or not access.indices.issuperset(tiling.loops)
     ):
         return 0

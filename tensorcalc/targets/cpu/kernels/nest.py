@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
 from typing import ClassVar
 
 from tensorcalc.forks import cached_property
@@ -103,15 +106,26 @@ class Tiling:
         """The lengths, for estimates."""
         return {index: rough(length) for index, length in self.lengths.items()}
 
+    @cached_property
+    def passes(self) -> list[int]:
+        """Roughly how often the inside of the first so many loops runs."""
+        return [*accumulate([-(-self.rough[each] // self.step(each)) for each in self.loops], mul, initial=1)]
+
     def step(self, index: Index) -> int:
         return self.lanes * self.registers if index is self.vector else self.copies.get(index, 1)
+
+    def copies_along(self, indices: Collection[Index]) -> int:
+        return math.prod([count for index, count in self.copies.items() if index in indices])
 
     def starts_with(self, index: Index) -> bool:
         return self.loops[0] is index and self.step(index) == 1
 
     def level(self, indices: Collection[Index]) -> int:
         """The number of loops that must be open before `indices` all have values."""
-        return max([depth + 1 for depth, index in enumerate(self.loops) if index in indices], default=0)
+        level = len(self.loops)
+        while level and self.loops[level - 1] not in indices:
+            level -= 1
+        return level
 
 
 @dataclass(frozen=True, slots=True)

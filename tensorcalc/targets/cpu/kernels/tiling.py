@@ -12,7 +12,6 @@ from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning import rates
-from tensorcalc.planning.costs import bytes_of
 from tensorcalc.targets.cpu.kernels.across_tile import SHORT, is_affine, outer_nodes
 from tensorcalc.targets.cpu.kernels.estimates import COSTLY, Access, Workload, estimate, is_contiguous
 from tensorcalc.targets.cpu.kernels.nest import Tiling, rough
@@ -57,7 +56,7 @@ def tilings(work: Workload, machine: Machine) -> Iterator[Tiling]:
         yield Tiling((only,), only, 1, 1, {}, {**lengths, only: 1})
         return
     private = {index: int(length) for index, length in lengths.items() if length > 1 and index not in common}
-    ranked = sorted(accesses, key=lambda access: -rough(bytes_of(access.load.tensor)))
+    ranked = sorted(accesses, key=lambda access: -access.rough_bytes)
     # Outermost first, in the largest array that tells two indices apart.
     common.sort(key=lambda index: [-abs(access.moves.get(index, 0)) for access in ranked])
     nearest = [_nearest(access, common) for access in ranked]
@@ -126,12 +125,8 @@ def _nearest(access: Access, indices: Sequence[Index]) -> Index | None:
 def _orders(work: Workload, vector: Index, others: Sequence[Index]) -> list[tuple[Index, ...]]:
     """For each output, its reduced indices innermost; and the vector axis innermost."""
     accesses = [*work.writes, *work.reads]
-    most = max(rough(bytes_of(access.load.tensor)) for access in accesses)
-    large = [
-        access
-        for access in accesses
-        if rough(bytes_of(access.load.tensor)) > max(rates.OWN_CACHE_BYTES, most / 8)
-    ]
+    most = max(access.rough_bytes for access in accesses)
+    large = [access for access in accesses if access.rough_bytes > max(rates.OWN_CACHE_BYTES, most / 8)]
     orders = []
     for access in work.writes:
         kept = [index for index in others if index in access.indices]
