@@ -21,6 +21,7 @@ from tensorcalc.language.sizes import Sizes, at_sizes, current_sizes, symbol
 from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import Source
 from tensorcalc.language.verifier import verified
+from tensorcalc.language.winners import with_contests_marked
 from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import format_source, parse
 from tensorcalc.planning.constants import once_and_each_time, with_constants_together
@@ -211,9 +212,12 @@ def with_zero_inputs(work: Job, places: tuple[int, ...]) -> Job:
 
 
 @by_kind
-def folded(work: Job, places: tuple[int, ...]) -> tuple[Job, Job]:
-    """The job for the inputs at `places` alone, and the one that takes its results after all the inputs."""
-    routine = work.lowered
+def folded(work: Job, places: tuple[int, ...], is_derivable: bool) -> tuple[Job, Job]:
+    """The job for the inputs at `places` alone, and the one that takes its results after all the inputs.
+
+    Lowering finds more to do once, but it drops what a later derivative needs, such as `stop_gradient`.
+    """
+    routine = with_contests_marked(factorised_once(reordered(work.routine))) if is_derivable else work.lowered
     once, each_time = once_and_each_time(routine, [routine.inputs[place] for place in places], work.budget)
     lineage = work.lineage and work.lineage._replace(constants=places)
     return Job(once, work.budget, Options(c_order=True)), replace(work, routine=each_time, lineage=lineage)

@@ -12,7 +12,7 @@ import numpy as np
 from tensorcalc import pipeline
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks.detection import framework_of
-from tensorcalc.frameworks.framework import Framework
+from tensorcalc.frameworks.framework import PLAIN, Framework
 from tensorcalc.frameworks.sparse import SparseArray, entries_of, is_sparse, of_nonzeros
 from tensorcalc.language.expressions import Call
 from tensorcalc.language.sizes import current_sizes
@@ -143,7 +143,7 @@ def runner_with_constants(
     """The inputs at `places` are constant. None if nothing can be done once for these arrays."""
     if (local := framework.in_local_memory(arrays)) is None:
         return None
-    once, each_time = pipeline.folded(job, places)
+    once, each_time = pipeline.folded(job, places, framework is not PLAIN)
     exact = pipeline.exact(once, current_sizes()).routine
     if (results := program.results.get(key := (exact.statements, exact.outputs))) is None:
         if len(program.results) >= _MOST_KEPT:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorcalc import pipeline
 from tensorcalc.errors import InputError
+from tensorcalc.frameworks.framework import PLAIN
 from tensorcalc.interface.arguments import listed, sort_arguments
 from tensorcalc.interface.entry import entry_point
 from tensorcalc.interface.functions import derive
@@ -65,7 +66,7 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
         else:
             job = call.job("value")
         if call.constant_places and call.framework.in_local_memory(call.arrays) is not None:
-            job = pipeline.folded(job, call.constant_places)[1]
+            job = pipeline.folded(job, call.constant_places, call.framework is not PLAIN)[1]
     target, sizes = call.framework.target, list(call.sizes.sizes)
     layouts = [
         target.layout(array, sizes) if type(array) is np.ndarray and name not in shapes else None

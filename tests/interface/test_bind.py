@@ -12,7 +12,7 @@ import torch
 import tensorcalc as tc
 from tests.generators import seeds
 from tests.generators.cases import Case
-from tests.support import assert_close, sample
+from tests.support import as_tuple, assert_close, sample
 
 LAYER = tc.compile("y[i] := tanh(sum[j](A[i,j]*x[j]) + b[i])")
 
@@ -159,3 +159,43 @@ def test_what_is_bound_in_inference_mode_can_be_trained_through():
     with torch.inference_mode():
         program = tc.compile("s := A[i,j]*x[j]").bind(A=A)
     assert_close(torch.autograd.grad(program(x), x)[0].numpy(), A.sum(0).numpy())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")
+def test_pytorch_respects_stop_gradient():
+    A, x = sample(3, 3), sample(3)
+    bound = tc.compile("s := exp(A[i,j])*x[j]*stop_gradient(x[j])").bind(A=A)
+    bound(leaf := torch.tensor(x, requires_grad=True)).backward()
+    gradients = leaf.grad.numpy(), torch.func.jacfwd(bound)(torch.tensor(x)).numpy()
+    assert_close(gradients, (np.exp(A).sum(0) * x,) * 2)
+
+
+def test_pytorch_differentiates_a_gradient_at_equal_eigenvalues():
+    # It is the trace of C times the square of X, whose Hessian is the same everywhere.
+    text = "w[k], U[i,k] := eigh(X[i,j]); s := exp(C[i,j])*U[i,k]*w[k]^2*U[j,k]"
+    C, V = (each + each.T for each in (sample(3, 3), sample(3, 3, seed=1)))
+    X = torch.eye(3, dtype=float, requires_grad=True)
+    tc.contract_grad(tc.compile(text).bind(C=C), X)["X"].backward(torch.tensor(V))
+    assert_close(X.grad.numpy(), np.exp(C) @ V + V @ np.exp(C))
+
+
+@pytest.mark.parametrize("seed", seeds(10, family=72))
+def test_generated_programs_that_pytorch_differentiates(seed):
+    case = Case(seed)
+    program, kept = tc.compile(case.text), case.names[-1]
+    updated = {getattr(each, "target", "") for each in program._parsed.source.statements}
+    names = [name for name in program.inputs if name not in (kept, *updated)]
+    bound = program.bind(**{name: case.inputs[name] for name in names})
+    rest = {name: torch.tensor(np.array(value)) for name, value in case.inputs.items() if name not in names}
+    results = as_tuple(bound(**rest | {kept: rest[kept].requires_grad_().clone()}))
+    pairs = zip(results, as_tuple(case.cotangent), strict=True)
+    loss = sum((result * torch.tensor(np.conj(each))).real.sum() for result, each in pairs)
+    (gradient,) = torch.autograd.grad(loss, rest[kept])
+    assert_close(gradient.numpy(force=True), case.gradients()[kept], 1e-9)
+
+
+def test_on_tensors_a_matrix_is_still_factorised_once():
+    A, b = sample(60, 60), torch.tensor(sample(60), requires_grad=True)
+    bound = tc.compile("x[j] := solve(A[i,j], b[i])").bind(A=A)
+    assert "factorise(" not in str(tc.explain(bound, b))
+    assert_close(torch.autograd.grad(bound(b).sum(), b)[0].numpy(), np.linalg.solve(A.T, np.ones(60)), 1e-9)

@@ -148,7 +148,7 @@ def _after(earlier: Resolved, name: str, arguments: list[Any]) -> Resolved:
                 earlier, job=pipeline.with_zero_inputs(job.backward, zeros) if zeros else job.backward
             )
         case "folded":
-            return replace(earlier, job=pipeline.folded(job, *arguments)[1])
+            return replace(earlier, job=pipeline.folded(job, arguments[0], True)[1])
         case "dtypes":
             changes = tuple([(np.dtype(old), np.dtype(new)) for old, new in arguments])
             return replace(earlier, job=transforms.in_dtypes(job, changes))
