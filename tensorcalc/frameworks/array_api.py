@@ -14,12 +14,12 @@ from tensorcalc.forks import LOADING
 from tensorcalc.frameworks import transforms
 from tensorcalc.frameworks.framework import Framework, refuse_numpy_target
 from tensorcalc.frameworks.numpy import as_numpy
-from tensorcalc.language.expressions import COMPLEX, REAL, DType
+from tensorcalc.language.expressions import DType
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.target import Array, Runner
 from tensorcalc.targets.arrays.library import Library
 
-_STANDARD_DTYPES = [np.dtype(code) for code in "?bhiqBHIQefdFD"]
+STANDARD_DTYPES = [np.dtype(code) for code in "?bhiqBHIQefdFD"]
 
 
 def library_of(value: Array) -> Library | None:
@@ -48,14 +48,9 @@ def in_available_type(array: Array, library: Library) -> Array:
         return array.astype(library.available(array.dtype), copy=False)
 
 
-def for_the_device(job: Job, library: Library) -> Job:
-    """The job in single precision, if the device has no double."""
-    doubles = [dtype for dtype in (REAL, COMPLEX) if dtype.name in library.lacks]
-    return (
-        transforms.in_dtypes(job, tuple([(each, library.available(each)) for each in doubles]))
-        if doubles
-        else job
-    )
+def narrowings(library: Library) -> list[tuple[DType, DType]]:
+    """From double precision to single, if the device has no double."""
+    return [pair for pair in transforms.TO_SINGLE if pair[0].name in library.lacks]
 
 
 @dataclass(frozen=True)
@@ -76,11 +71,11 @@ class ArrayApi(Framework):
         return self.library.xp.asarray(array, device=self.library.device, copy=True)
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
-        return super().runner(for_the_device(job, self.library), arrays)
+        return super().runner(transforms.in_dtypes(job, *narrowings(self.library)), arrays)
 
     def dtype_of(self, name: str, array: Array) -> DType:
         xp = self.library.xp
-        for dtype in _STANDARD_DTYPES:
+        for dtype in STANDARD_DTYPES:
             if hasattr(xp, dtype.name) and array.dtype == getattr(xp, dtype.name):
                 return dtype
         raise InputError(f"{name} has the dtype {array.dtype}, which is not one of the array API standard's")

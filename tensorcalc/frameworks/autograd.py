@@ -57,6 +57,9 @@ class Autograd(Framework):
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
         return lambda arrays: _run(job, arrays)
 
+    def own_copy(self, array: Array) -> Array:
+        raise InputError("an array that autograd traces cannot be bound", advice="Pass it to each call.")
+
     def is_writable(self, name: str, value: object) -> bool:
         if not isbox(value) and check_writable(name, value):
             cause = f"{name} is a NumPy array, and would lose the derivatives of what is written into it"
@@ -103,7 +106,9 @@ _OutputsSpace.register(_Outputs)
 def _run(job: Job, arrays: Sequence[Array]) -> list[Array]:
     traced = tuple([place for place, array in enumerate(arrays) if isbox(array)])
     outputs = _apply(transforms.saving(job, traced), *arrays)
-    return [_output(outputs, place) for place in range(len(job.routine.outputs))]
+    results = [_output(outputs, place) for place in range(len(job.routine.outputs))]
+    # Whole numbers get no box, so the caller could change those that the backward pass will read.
+    return [each.copy() if traced and not isbox(each) else each for each in results]
 
 
 def _output(outputs: Any, place: int) -> Array:

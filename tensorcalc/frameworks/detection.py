@@ -21,7 +21,7 @@ _ADAPTERS = (
     ("torch.fx", "Proxy", "torch.framework"),
     ("jax", "Array", "jax.framework"),
     ("autograd.tracer", "Box", "autograd"),
-    ("dask.array", "Array", "dask"),
+    ("dask.array", "Array", "dask.framework"),
 )
 
 

@@ -20,11 +20,9 @@ def as_numpy(name: str, value: object) -> Array:
         with callers_code():
             array = np.asanyarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
-        ragged = isinstance(value, list | tuple)
-        cause = (
-            f"{name} is ragged: its rows differ in length" if ragged else f"{name} is not an array: {error}"
-        )
-        raise InputError(cause) from None
+        if isinstance(value, list | tuple) and isinstance(error, ValueError):
+            raise InputError(f"{name} is ragged: its rows differ in length") from None
+        raise InputError(f"{name} is not an array: {error}") from None
     if type(value) is not np.ndarray:
         _refuse_special_arrays(name, [array, *_nested_rows(value, array.ndim)])
         array = np.asarray(array)

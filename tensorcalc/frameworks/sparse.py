@@ -70,9 +70,8 @@ class SparseArray:
 
 def is_sparse(value: object) -> bool:
     torch, scipy = sys.modules.get("torch"), sys.modules.get("scipy.sparse")
-    is_tensor = torch is not None and isinstance(value, torch.Tensor)
-    if torch and is_tensor:
-        return str(value.layout).startswith("torch.sparse")  # type: ignore[attr-defined]
+    if torch and isinstance(value, torch.Tensor):
+        return str(value.layout).startswith("torch.sparse")
     return isinstance(value, SparseArray) or bool(scipy and scipy.issparse(value))
 
 

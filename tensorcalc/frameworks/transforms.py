@@ -12,10 +12,11 @@ import numpy as np
 from tensorcalc.calculus.batching import batch_indices, batched
 from tensorcalc.calculus.modes import with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
-from tensorcalc.language import build, retyping
+from tensorcalc.language import build
 from tensorcalc.language.expressions import DType, Tensor
 from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.liveness import without_dead_statements
+from tensorcalc.language.retyping import retyped
 from tensorcalc.language.statements import Block, Define, Factor, Routine, axis_indices
 from tensorcalc.language.zeros import without_variations, without_zeros
 from tensorcalc.pipeline import Job
@@ -26,7 +27,11 @@ from tensorcalc.planning.splitting import split
 
 Places = tuple[int, ...]
 
-_HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+#: It may stand for another type of 16 bits, which is then computed in float32.
+HALF = np.dtype(np.float16)
+#: Changes for `in_dtypes`.
+FROM_HALF = (HALF, np.dtype(np.float32))
+TO_SINGLE = ((np.dtype("d"), np.dtype("f")), (np.dtype("D"), np.dtype("F")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,20 +172,15 @@ def in_c_order(job: Job) -> Job:
     return replace(job, options=replace(job.options, c_order=True))
 
 
-def in_single_precision(job: Job) -> Job:
-    """The job with float32 wherever it has float16, which may stand for another type of 16 bits."""
-    return in_dtypes(job, ((_HALF, _SINGLE),))
-
-
 def half_results(job: Job) -> Places:
-    """The outputs to round to 16 bits after that. Not saved ones: a maximum must equal one of its terms."""
+    """The outputs to round to 16 bits again. Not saved ones: a maximum must equal one of its terms."""
     results = job.routine.outputs[: len(job.routine.outputs) - job.saved]
-    return tuple([place for place, tensor in enumerate(results) if tensor.dtype == _HALF])
+    return tuple([place for place, tensor in enumerate(results) if tensor.dtype == HALF])
 
 
 @by_kind
-def in_dtypes(job: Job, changes: tuple[tuple[DType, DType], ...]) -> Job:
+def in_dtypes(job: Job, *changes: tuple[DType, DType]) -> Job:
     """The job with the second dtype of each pair wherever it has the first."""
-    return replace(
-        job, routine=retyping.retyped(job.routine, dict(changes), fills_sizes=False), backward=None
-    )
+    if not changes:
+        return job
+    return replace(job, routine=retyped(job.routine, dict(changes), fills_sizes=False), backward=None)

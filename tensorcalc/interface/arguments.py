@@ -47,7 +47,8 @@ def sort_arguments(
         elif name in own_options or name in PLANNING_OPTIONS:
             options[name] = value
         else:
-            raise _unknown(program, name, [*known, *own_options, *PLANNING_OPTIONS])
+            cause = f"{name} is neither an input of the program nor an option of this call"
+            raise _unknown(program, name, [*known, *own_options, *PLANNING_OPTIONS], cause)
     if fixed := [name for name in given if name in constants]:
         raise InputError(
             f"{fixed[0]} is bound, so it cannot be given", advice="Bind the original program again."
@@ -60,6 +61,11 @@ def sort_arguments(
     return {name: given[name] for name in known if name in given}, options
 
 
+def with_options(keywords: Mapping[str, Any], **options: object) -> dict[str, Any]:
+    """The keywords, and those of the options that were passed."""
+    return {**keywords, **{name: value for name, value in options.items() if value is not None}}
+
+
 def free_inputs(program: Parsed) -> tuple[str, ...]:
     return tuple([name for name in program.source.inputs if name not in getattr(program, "constants", ())])
 
@@ -70,7 +76,9 @@ def inputs_to_bind(program: Parsed, keywords: Mapping[str, Any]) -> dict[str, An
         if name in program.source.inputs and name not in free:
             raise InputError(f"{name} is bound already", advice="Bind the original program again.")
         if name not in free:
-            raise _unknown(program, name, free)
+            raise _unknown(
+                program, name, free, f"{name} is not an input of the program, so it cannot be bound"
+            )
     return given
 
 
@@ -128,7 +136,7 @@ def _normalised(name: object) -> object:
     return unicodedata.normalize("NFKC", name) if isinstance(name, str) else name
 
 
-def _unknown(program: Parsed, name: str, choices: Sequence[str]) -> InputError:
+def _unknown(program: Parsed, name: str, choices: Sequence[str], cause: str) -> InputError:
     if name in program.usage.positions:
         return _index_or_scalar(program, name)
     inputs = free_inputs(program)
@@ -140,7 +148,7 @@ def _unknown(program: Parsed, name: str, choices: Sequence[str]) -> InputError:
         advice += f" To give the index a length, end the statement with ({name} in range(n))."
     elif close := difflib.get_close_matches(name, choices, n=1):
         advice += f" Did you mean {close[0]}?"
-    return InputError(f"{name} is neither an input of the program nor an option of this call", advice=advice)
+    return InputError(cause, advice=advice)
 
 
 def _has_index(program: Parsed, name: str) -> bool:

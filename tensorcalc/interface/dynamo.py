@@ -47,29 +47,37 @@ def _has_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor)
 
 
+def _with_copies(name: str, fixed: Fixed, given: list[Any], keywords: dict[str, Any]) -> Any:
+    """The arguments with the bound inputs among them. None: an eager call has to run or refuse it."""
+    free = [each for each in fixed.source.inputs if each not in fixed.copies]
+    is_mapping, wrt = given and isinstance(given[0], dict), keywords.get("wrt")
+    varied = [wrt] if isinstance(wrt, str) else wrt or keywords.get("tangents") or ()
+    names = [*fixed.copies, *keywords, *(given[0] if is_mapping else free[: len(given)])]
+    if (
+        len(given) > len(free)
+        or len(set(names)) < len(names)
+        or any([each in fixed.copies for each in varied])
+    ):
+        return None
+    # The node would differentiate to the bound inputs too, if it were not told which to take.
+    if not fixed.is_traceable or (wrt is None and name not in ("contract", "jvp")):
+        return None
+    if is_mapping:
+        return given, {**keywords, **fixed.copies}
+    return [], {**dict(zip(free[: len(given)], given, strict=True)), **keywords, **fixed.copies}
+
+
 def _traced(name: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if not _has_tensor([inputs, keywords]):
         return _beside_the_graph(name, inputs, keywords)
     source, *given = inputs
-    if isinstance(source, Program) and isinstance(fixed := source._parsed, Fixed):
-        free = [each for each in fixed.source.inputs if each not in fixed.copies]
-        wrt = keywords.get("wrt")
-        named = [
-            *keywords,
-            *([wrt] if isinstance(wrt, str) else wrt or ()),
-            *(keywords.get("tangents") or ()),
-        ]
-        named += given[0] if given and isinstance(given[0], dict) else []
-        is_misused = len(given) > len(free) or any([each in fixed.copies for each in named])
-        is_misused = is_misused or any([each in keywords for each in free[: len(given)]])
-        if is_misused or not fixed.is_traceable or (wrt is None and name not in ("contract", "jvp")):
-            return _beside_the_graph(name, inputs, keywords)
-        if not (given and isinstance(given[0], dict)):
-            given, keywords = [], {**dict(zip(free[: len(given)], given, strict=True)), **keywords}
-        keywords = {**keywords, **fixed.copies}
-    result = _node(
-        name, source._parsed.written if isinstance(source, Program) else source, *given, **keywords
-    )
+    if isinstance(source, Program):
+        if isinstance(source._parsed, Fixed):
+            if (arguments := _with_copies(name, source._parsed, given, keywords)) is None:
+                return _beside_the_graph(name, inputs, keywords)
+            given, keywords = arguments
+        source = source._parsed.written
+    result = _node(name, source, *given, **keywords)
     if name in ("contract", "einsum", "jvp"):
         return result
     keys = _latest_keys().split()

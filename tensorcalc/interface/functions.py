@@ -1,9 +1,6 @@
 """The public functions.
 
-Each takes its inputs by keyword, by position in order of first appearance, or as one mapping. Options are
-keywords too, and a keyword that names an input is that input. Whatever plans takes `optimize` (the name of
-a search, a path or an optimiser), `order` ("C" for C-contiguous results), `memory_limit` (bytes beyond the
-inputs) and `progress` (True for a bar during long searches and sliced runs).
+An option that a signature shows goes back among the keywords, since an input may have the same name.
 """
 
 from __future__ import annotations
@@ -11,32 +8,24 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from tensorcalc.calculus.as_text import derive_source
 from tensorcalc.errors import InputError, LimitError, ShapeError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.interface import requests
-from tensorcalc.interface.arguments import chosen_names, free_inputs
+from tensorcalc.interface.arguments import chosen_names, free_inputs, with_options
 from tensorcalc.interface.constants import Fixed
+from tensorcalc.interface.directions import cotangents_given, directions, tangent_given, zero_cotangent
 from tensorcalc.interface.entry import entry_point
-from tensorcalc.interface.invocation import (
-    Invocation,
-    cotangents_given,
-    direction,
-    directions,
-    handed_back,
-    packed,
-    runner_in,
-)
+from tensorcalc.interface.invocation import Invocation, runner_in
 from tensorcalc.interface.program import Program, as_parsed
+from tensorcalc.interface.results import handed_back, packed
 from tensorcalc.interface.shortcuts import answer
-from tensorcalc.interface.sparse import as_sparse, cotangent_at_entries, tangent_at_entries
-from tensorcalc.language.sizes import at_sizes, present
+from tensorcalc.language.sizes import at_sizes
 from tensorcalc.notation import format_source, network_source, parse_julia
 from tensorcalc.pipeline import Parsed, with_zero_inputs
 
 Gradients = dict[str, Any]
+Names = str | Sequence[str] | None
 
 
 def contract(source: str | Program, /, *inputs: Any, **keywords: Any) -> Any:
@@ -76,7 +65,9 @@ def contract(source: str | Program, /, *inputs: Any, **keywords: Any) -> Any:
     return answer(requests.value, source if type(source) is str else as_parsed(source), inputs, keywords)
 
 
-def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
+def contract_grad(
+    source: str | Program, /, *inputs: Any, cotangent: Any = None, wrt: Names = None, **keywords: Any
+) -> Gradients:
     """The gradients of a program's result, by reverse mode.
 
     They are those of `Re Σ conj(cotangent)*result`: by default, of the sum of the result's entries. No input
@@ -85,19 +76,18 @@ def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gr
     Args:
         source: Text in the notation, an einsum string, or a `Program`.
         *inputs: The inputs by position, or one mapping, as for `contract`.
-        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
-            `order`.
-        cotangent: An array of the result's shape; all ones by default. For several results it is a tuple, in
+        cotangent: An array of the result's shape; all ones by default. Several results need a tuple, in
             which `None` stands for zero.
-        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
-            as positions or sizes.
+        wrt: The name of an input, or several. By default, each input but booleans, bound ones, and those
+            that serve only as positions or sizes.
+        **keywords: The inputs by name, and the options of `contract`.
 
     Returns:
         A dict from each name in `wrt` to its gradient, which has the input's shape and dtype. That of an
         integer array is float64.
 
     Raises:
-        InputError: `wrt` names something that is not an input.
+        InputError: `wrt` names a boolean, a bound input or no input; or several results lack cotangents.
         ShapeError: A cotangent does not fit the shape of its result.
         TensorCalcError: Whatever `contract` raises.
 
@@ -107,12 +97,18 @@ def contract_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gr
         >>> contract_grad("y[i] := a*x[i]", a=2.0, x=[1.0, 3.0], cotangent=[0.0, 1.0], wrt="x")
         {'x': array([0., 2.])}
     """
+    if cotangent is not None:
+        keywords["cotangent"] = cotangent
+    if wrt is not None:
+        keywords["wrt"] = wrt
     program = source if type(source) is str else as_parsed(source)
     gradients: Gradients = answer(requests.gradients, program, inputs, keywords)
     return gradients
 
 
-def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Gradients]:
+def value_and_grad(
+    source: str | Program, /, *inputs: Any, cotangent: Any = None, wrt: Names = None, **keywords: Any
+) -> tuple[Any, Gradients]:
     """What `contract` and `contract_grad` return, with the forward work done once.
 
     No input is written to. If the cotangent depends on the result, use `vjp`.
@@ -120,18 +116,17 @@ def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> t
     Args:
         source: Text in the notation, an einsum string, or a `Program`.
         *inputs: The inputs by position, or one mapping, as for `contract`.
-        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
-            `order`.
-        cotangent: An array of the result's shape; all ones by default. For several results it is a tuple, in
+        cotangent: An array of the result's shape; all ones by default. Several results need a tuple, in
             which `None` stands for zero.
-        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
-            as positions or sizes.
+        wrt: The name of an input, or several. By default, each input but booleans, bound ones, and those
+            that serve only as positions or sizes.
+        **keywords: The inputs by name, and the options of `contract`.
 
     Returns:
         The result, and a dict from each name in `wrt` to its gradient.
 
     Raises:
-        InputError: `wrt` names something that is not an input.
+        InputError: `wrt` names a boolean, a bound input or no input; or several results lack cotangents.
         ShapeError: A cotangent does not fit the shape of its result.
         TensorCalcError: Whatever `contract` raises.
 
@@ -139,13 +134,19 @@ def value_and_grad(source: str | Program, /, *inputs: Any, **keywords: Any) -> t
         >>> value_and_grad("s := x[i]^2", x=[1.0, 3.0])
         (np.float64(10.0), {'x': array([2., 6.])})
     """
+    if cotangent is not None:
+        keywords["cotangent"] = cotangent
+    if wrt is not None:
+        keywords["wrt"] = wrt
     program = source if type(source) is str else as_parsed(source)
     both: tuple[Any, Gradients] = answer(requests.value_and_gradients, program, inputs, keywords)
     return both
 
 
 @entry_point
-def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Callable[[Any], Gradients]]:
+def vjp(
+    source: str | Program, /, *inputs: Any, wrt: Names = None, **keywords: Any
+) -> tuple[Any, Callable[[Any], Gradients]]:
     """The result, and a function from its cotangent to the gradients for `wrt`.
 
     That function keeps what it needs, so it can be called again, and after the inputs have changed.
@@ -153,17 +154,16 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     Args:
         source: Text in the notation, an einsum string, or a `Program`.
         *inputs: The inputs by position, or one mapping, as for `contract`.
-        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
-            `order`.
-        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
-            as positions or sizes.
+        wrt: The name of an input, or several. By default, each input but booleans, bound ones, and those
+            that serve only as positions or sizes.
+        **keywords: The inputs by name, and the options of `contract`.
 
     Returns:
         The result, and `pullback(cotangent)`, which returns what `contract_grad` would. For several results
         it takes a tuple, in which `None` stands for zero.
 
     Raises:
-        InputError: `wrt` names something that is not an input.
+        InputError: `wrt` names a boolean, a bound input or no input.
         ShapeError: From the pullback, if a cotangent does not fit the shape of its result.
         TensorCalcError: Whatever `contract` raises.
 
@@ -172,7 +172,7 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
         >>> pullback([1.0, 0.5])
         {'x': array([2., 3.])}
     """
-    with Invocation.of(as_parsed(source), inputs, keywords, ("wrt",)) as call:
+    with Invocation.of(as_parsed(source), inputs, with_options(keywords, wrt=wrt), ("wrt",)) as call:
         wrt, results = call.variables(call.options.get("wrt")), call.results
         names = call.program.source.outputs
         try:
@@ -197,40 +197,38 @@ def vjp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, C
     def pullback(cotangent: Any) -> Gradients:
         framework = framework_of(directions(cotangent), own)
         with at_sizes(sizes):
-            cotangent = cotangent_at_entries(cotangent, patterns, len(results), framework)
-            parts = cotangents_given(cotangent, results, names, framework)
+            parts = cotangents_given(cotangent, results, names, patterns, framework)
             absent = tuple([len(saved) + place for place, part in enumerate(parts) if part is None])
             work = with_zero_inputs(backward, absent) if absent else backward
-            for place, result in enumerate(results):
-                if parts[place] is None:
-                    parts[place] = direction(
-                        "zero", np.zeros(tuple(map(present, result.lengths))), result, framework
-                    )
-            arrays = [*[framework.adopt("a saved array", array) for array in saved], *parts]
+            arrays = [framework.adopt("a saved array", array) for array in saved]
+            for part, result in zip(parts, results, strict=True):
+                arrays.append(zero_cotangent(result, framework) if part is None else part)
             gradients = runner_in(framework, work, arrays)(arrays)
-        gradients = as_sparse(gradients, {n: entries[name] for n, name in enumerate(wrt) if name in entries})
-        return dict(zip(wrt, map(handed_back, gradients), strict=True))
+        sparse = {place: entries[name] for place, name in enumerate(wrt) if name in entries}
+        return dict(zip(wrt, handed_back(gradients, sparse), strict=True))
 
-    return packed(list(map(handed_back, as_sparse(outputs[: len(results)], patterns)))), pullback
+    return packed(handed_back(outputs[: len(results)], patterns)), pullback
 
 
 @entry_point
-def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, Any]:
-    """The result, and its derivative along a direction, by forward mode.
+def jvp(
+    source: str | Program, /, *inputs: Any, tangents: Mapping[str, Any] | None = None, **keywords: Any
+) -> tuple[Any, Any]:
+    """The result, and its derivative along a direction. No input is written to.
 
     Args:
         source: Text in the notation, an einsum string, or a `Program`.
         *inputs: The inputs by position, or one mapping, as for `contract`.
-        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
-            `order`.
         tangents: The direction, which is required: a mapping from names of inputs to arrays of their shapes.
             An input that is left out, or mapped to `None`, is held fixed.
+        **keywords: The inputs by name, and the options of `contract`.
 
     Returns:
         The result, and its derivative, of the same shape. Each is a tuple if the program has several results.
 
     Raises:
-        InputError: `tangents` is missing, or names something that is not an input.
+        InputError: `tangents` is missing; it names a boolean, a bound input or no input; or the tangent of a
+            real input is complex.
         ShapeError: A tangent does not fit the shape of its input.
         TensorCalcError: Whatever `contract` raises.
 
@@ -238,7 +236,7 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
         >>> jvp("s := x[i]^2", x=[1.0, 3.0], tangents={"x": [0.0, 1.0]})
         (np.float64(10.0), np.float64(6.0))
     """
-    call = Invocation.of(as_parsed(source), inputs, keywords, ("tangents",))
+    call = Invocation.of(as_parsed(source), inputs, with_options(keywords, tangents=tangents), ("tangents",))
     tangents = call.options.get("tangents")
     if not isinstance(tangents, Mapping):
         raise InputError(
@@ -249,37 +247,37 @@ def jvp(source: str | Program, /, *inputs: Any, **keywords: Any) -> tuple[Any, A
     if len(wrt) < len(tangents):
         raise InputError("two keys of tangents spell the same name")
     with call:
-        arrays = []
-        for name, tangent in zip(wrt, tangents.values(), strict=True):
-            what = f"the tangent of {name}"
-            if name in call.entries:
-                tangent = tangent_at_entries(what, call.entries[name], tangent, call.framework)
-            arrays.append(direction(what, tangent, call.inputs[name], call.framework))
-        outputs, count = call.run(call.job("jvp", wrt), arrays), len(call.results)
-    return packed(as_sparse(outputs[:count], call.sparse_results)), packed(
-        as_sparse(outputs[count:], call.sparse_results)
-    )
+        arrays = [
+            tangent_given(tangent, call.inputs[name], call.entries.get(name), call.framework)
+            for name, tangent in zip(wrt, tangents.values(), strict=True)
+        ]
+        outputs = call.run(call.job("jvp", wrt), arrays)
+    count, patterns = len(call.results), call.sparse_results
+    return packed(handed_back(outputs[:count], patterns)), packed(handed_back(outputs[count:], patterns))
 
 
-def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradients:
+def jacobian(
+    source: str | Program, /, *inputs: Any, wrt: Names = None, batch: int | None = None, **keywords: Any
+) -> Gradients:
     """For each input in `wrt`, the derivatives of the one real result, of shape `result.shape + input.shape`.
 
     Args:
         source: Text in the notation, an einsum string, or a `Program`.
         *inputs: The inputs by position, or one mapping, as for `contract`.
-        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
-            `order`.
-        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
-            as positions or sizes.
+        wrt: The name of an input, or several. By default, each input but booleans, bound ones, and those
+            that serve only as positions or sizes.
         batch: How many leading axes of the result and of those inputs are a batch. Each member then gets a
-            Jacobian of its own, and the answer has those axes once.
+            Jacobian of its own, and the answer has those axes once. By default there are none.
+        **keywords: The inputs by name, and the options of `contract`.
 
     Returns:
         A dict, with the names in `wrt` as keys.
 
     Raises:
-        InputError: There are several results, an array is complex, or the program may mix the members.
-        ShapeError: The shapes do not fit the program, or `batch`.
+        InputError: The program has several results or a complex one, `wrt` includes a complex or sparse input
+            or an unknown name, or the program may mix the members of the batch.
+        ShapeError: The result and the inputs in `wrt` do not share `batch` leading axes.
+        TensorCalcError: Whatever `contract` raises.
 
     Example:
         >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0])["x"].tolist()
@@ -287,22 +285,27 @@ def jacobian(source: str | Program, /, *inputs: Any, **keywords: Any) -> Gradien
         >>> jacobian("y[i] := x[i]^2", x=[1.0, 3.0], batch=1)["x"].tolist()
         [2.0, 6.0]
     """
+    if wrt is not None:
+        keywords["wrt"] = wrt
+    if batch is not None:
+        keywords["batch"] = batch
     program = source if type(source) is str else as_parsed(source)
     jacobians: Gradients = answer(requests.jacobians, program, inputs, keywords)
     return jacobians
 
 
 @entry_point
-def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str, Gradients]:
+def hessian(
+    source: str | Program, /, *inputs: Any, wrt: Names = None, **keywords: Any
+) -> dict[str, Gradients]:
     """The second derivatives of one real scalar.
 
     Args:
         source: Text in the notation, an einsum string, or a `Program`.
         *inputs: The inputs by position, or one mapping, as for `contract`.
-        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
-            `order`.
-        wrt: The name of an input, or several. By default, each input but booleans and those that serve only
-            as positions or sizes.
+        wrt: The name of an input, or several. By default, each input but booleans, bound ones, and those
+            that serve only as positions or sizes.
+        **keywords: The inputs by name, and the options of `contract`.
 
     Returns:
         A dict of dicts, with the names in `wrt` as keys. The block `h[a][b]` has the shape `a.shape +
@@ -318,15 +321,17 @@ def hessian(source: str | Program, /, *inputs: Any, **keywords: Any) -> dict[str
         >>> hessian("(*) s := x[i]", x=[2.0, 3.0])["x"]["x"].tolist()
         [[0.0, 1.0], [1.0, 0.0]]
     """
-    call, wrt = requests.real_call("hessian", as_parsed(source), inputs, keywords)
+    call, names = requests.real_call(
+        "hessian", as_parsed(source), inputs, with_options(keywords, wrt=wrt), ("wrt",)
+    )
     with call:
         if shape := call.results[0].lengths:
             cause = (
                 f"hessian needs a scalar result, but {call.program.source.outputs[0]} has the shape {shape}"
             )
             raise ShapeError(cause, advice="Add a statement that reduces it to a loss.")
-        blocks = iter(call.run(call.job("hessian", wrt)))
-    return {first: {second: next(blocks) for second in wrt} for first in wrt}
+        blocks = iter(handed_back(call.run(call.job("hessian", names)), {}))
+    return {first: {second: next(blocks) for second in names} for first in names}
 
 
 @entry_point
@@ -391,7 +396,8 @@ def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = (
         A `Program` that takes the tensors in the order of `inputs`.
 
     Raises:
-        InputError: The arguments are not lists of labels, or `output` has a label that no tensor has.
+        InputError: The arguments are not lists of labels, there is no tensor, or `output` has a label that
+            no tensor has.
         LimitError: There are more than 100,000 tensors.
 
     Example:
@@ -403,9 +409,7 @@ def network(inputs: Sequence[Sequence[Hashable]], output: Sequence[Hashable] = (
 
 
 @entry_point
-def derive(
-    source: str | Program, /, wrt: str | Sequence[str] | None = None, complex: bool = False
-) -> Program:
+def derive(source: str | Program, /, wrt: Names = None, complex: bool = False) -> Program:
     """The gradient as a program. It takes the inputs, then `dM` for each result `M`, and returns each `dT`.
 
     Args:
@@ -414,7 +418,7 @@ def derive(
         complex: Whether the formula has to hold for complex inputs too, which adds the conjugates.
 
     Returns:
-        A `Program`, which can be printed, called, and derived again.
+        A `Program`, which can be printed, called, and derived again. Bound inputs stay bound in it.
 
     Raises:
         ParseError: The text is malformed.

@@ -11,9 +11,9 @@ import numpy as np
 from tensorcalc import pipeline
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks.framework import PLAIN
-from tensorcalc.interface.arguments import listed, sort_arguments
+from tensorcalc.interface.arguments import listed, sort_arguments, with_options
 from tensorcalc.interface.entry import entry_point
-from tensorcalc.interface.functions import derive
+from tensorcalc.interface.functions import Names, derive
 from tensorcalc.interface.invocation import Invocation
 from tensorcalc.interface.program import Program, as_parsed
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, REAL
@@ -26,17 +26,18 @@ from tensorcalc.views.explanation import Explanation, explain_plan
 
 
 @entry_point
-def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanation:
+def explain(
+    source: str | Program, /, *inputs: Any, grad: bool | None = None, wrt: Names = None, **keywords: Any
+) -> Explanation:
     """The plan for these inputs, without running it.
 
     Args:
         source: Text in the notation, an einsum string, or a `Program`.
         *inputs: As for `contract`, but a tuple of ints stands for an array of that shape: float64, unless the
             program can use only integers or booleans there.
-        **keywords: The inputs by name, and `contract`'s options `optimize`, `memory_limit`, `progress` and
-            `order`.
         grad: `True` gives the plan of `value_and_grad` with a cotangent.
         wrt: With `grad=True`, the inputs to differentiate to, as for `value_and_grad`.
+        **keywords: The inputs by name, and the options of `contract`.
 
     Returns:
         A plan that prints as a table of steps. Its `flops` counts multiply-adds and points of loops, and
@@ -51,18 +52,17 @@ def explain(source: str | Program, /, *inputs: Any, **keywords: Any) -> Explanat
         >>> explain("C[i,k] := A[i,j]*B[j,k]", A=(10, 20), B=(20, 30)).flops
         6000
     """
-    program = as_parsed(source)
+    program, keywords = as_parsed(source), with_options(keywords, grad=grad, wrt=wrt)
     given, options = sort_arguments(program, inputs, keywords, ("grad", "wrt"))
     shapes = {name: _stand_in(program, name, value) for name, value in given.items() if _is_shape(value)}
     given = {name: value for name, value in given.items() if name not in getattr(program, "constants", ())}
     call = Invocation.of(program, (), {**options, **given, **shapes}, ("grad", "wrt"))
-    if call.options.get("wrt") is not None and not call.options.get("grad"):
+    if options.get("wrt") is not None and not options.get("grad"):
         raise InputError("wrt chooses gradients, so it needs grad=True")
     with call:
-        if call.options.get("grad"):
-            job = call.job(
-                "value and gradient", call.variables(call.options.get("wrt")), (True,) * len(call.results)
-            )
+        if options.get("grad"):
+            varied = call.variables(options.get("wrt"))
+            job = call.job("value and gradient", varied, (True,) * len(call.results))
         else:
             job = call.job("value")
         if call.constant_places and call.framework.in_local_memory(call.arrays) is not None:
@@ -95,13 +95,7 @@ def _stand_in(program: Parsed, name: str, shape: tuple[int, ...]) -> Any:
 
 
 @entry_point
-def graph(
-    source: str | Program,
-    /,
-    between: str | Sequence[str] | None = None,
-    grad: bool = False,
-    view: str = "flow",
-) -> Picture:
+def graph(source: str | Program, /, between: Names = None, grad: bool = False, view: str = "flow") -> Picture:
     """A picture of the tensors and the statements that join them. It needs no arrays.
 
     Args:

@@ -7,19 +7,17 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tensorcalc import pipeline, progress
 from tensorcalc.binding.environment import ANY, InputType, Storage
-from tensorcalc.binding.promotion import gradient_type
-from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.errors import InputError
 from tensorcalc.frameworks.detection import framework_of
 from tensorcalc.frameworks.framework import Framework
 from tensorcalc.frameworks.sparse import SparseArray, entries_of, is_sparse
 from tensorcalc.interface.arguments import chosen_names, planning_options, sort_arguments
 from tensorcalc.interface.constants import Fixed, runner_with_constants
+from tensorcalc.interface.directions import directions
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Tensor
-from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, current_sizes, present
+from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, current_sizes
 from tensorcalc.pipeline import Goal, Job, Options, Ordered, Parsed
 from tensorcalc.planning.target import Array, Runner
 
@@ -60,7 +58,7 @@ class Invocation:
         distinct = {
             name for name, own in entries.items() if name in varied or "float" not in str(own.values.dtype)
         }
-        while True:
+        while True:  # binding may find more inputs whose entries have to be distinct
             entries |= {name: entries[name].distinct() for name in distinct}
             arrays = [
                 framework.adopt(name, entries[name].values if name in entries else value)
@@ -76,8 +74,8 @@ class Invocation:
                 break
         arrays += [framework.adopt(name, each) for name, own in entries.items() for each in own.coordinates]
         for name in ordered.bound.updates:
-            if name in entries or name in getattr(program, "constants", ()):
-                kind = "bound" if name in getattr(program, "constants", ()) else "sparse"
+            if (is_bound := name in getattr(program, "constants", ())) or name in entries:
+                kind = "bound" if is_bound else "sparse"
                 raise InputError(f"{name} is updated, but it is {kind}", advice="Make a new array with :=.")
         return cls(program, given, arrays, entries, dict(types), framework, ordered, planning, options, sizes)
 
@@ -131,7 +129,7 @@ class Invocation:
 
     def run(self, work: Job, extra: Sequence[Array] = ()) -> list[Array]:
         arrays = [*self.arrays, *extra]
-        return [handed_back(array) for array in self.runner(work, arrays)(arrays)]
+        return self.runner(work, arrays)(arrays)
 
 
 def runner_in(
@@ -148,15 +146,6 @@ def runner_in(
     if framework.takes_formulas:
         return framework.runner(work, arrays)
     return framework.runner(pipeline.exact(work, current_sizes()), arrays)
-
-
-def directions(given: object) -> dict[str, object]:
-    """Each array in the option `cotangent` or `tangents`, under a name for messages."""
-    if isinstance(given, Mapping):
-        return {f"the tangent of {name}": tangent for name, tangent in given.items()}
-    if isinstance(given, tuple | list):
-        return {f"cotangent {place}": part for place, part in enumerate(given)}
-    return {"the cotangent": given}
 
 
 def input_types(
@@ -181,16 +170,11 @@ def input_types(
         shape, is_size, storage = framework.shape(array), False, None
         if own := entries.get(name):
             count, shape = shape[0], own.shape
-            counts += [count] * (is_open and count >= LEAST)
+            if is_open and count >= LEAST:
+                counts, count = [*counts, count], ANY
             # Only an array's own library can hold a result in its format.
             is_kept = keeps_results and own.rebuild is not None and framework_of({name: own}) == framework
-            storage = Storage(
-                ANY if is_open and count >= LEAST else count,
-                own.coordinates[0].dtype,
-                own.major,
-                is_kept,
-                not own.rebuild,
-            )
+            storage = Storage(count, own.coordinates[0].dtype, own.major, is_kept, not own.rebuild)
         if not shape:
             decides_type = name in integers and (narrow or name in growing or abs(passed) >= 2**31)
             if decides_type or name in program.usage.static:
@@ -203,52 +187,6 @@ def input_types(
             sizes += [length for length in shape if length >= LEAST]
             shape = tuple([ANY if length >= LEAST else length for length in shape])
         value = None if is_size else value
-        types.append(
-            (
-                name,
-                InputType(
-                    shape, dtype, framework.is_weak(passed), value, is_size, storage, name in constants
-                ),
-            )
-        )
+        kind = InputType(shape, dtype, framework.is_weak(passed), value, is_size, storage, name in constants)
+        types.append((name, kind))
     return tuple(types), (*sizes, *counts)
-
-
-def handed_back(array: Array) -> Array:
-    """A result with no axes is a NumPy scalar, as from NumPy's own reductions."""
-    return array[()] if type(array) is np.ndarray and not array.ndim else array
-
-
-def packed(results: Sequence[Array]) -> Any:
-    return results[0] if len(results) == 1 else tuple(results)
-
-
-def cotangents_given(
-    cotangent: object, results: Sequence[Tensor], names: Sequence[str], framework: Framework
-) -> list[Array]:
-    """One cotangent for each result, in the type of its gradient; None stands for zero."""
-    parts = [cotangent]
-    if len(results) > 1:
-        if not (isinstance(cotangent, tuple | list) and len(cotangent) == len(results)):
-            cause = f"the program returns {', '.join(names)}, so it needs a tuple of {len(names)} cotangents"
-            raise InputError(cause, advice="Pass None in it for a result that does not count.")
-        parts = list(cotangent)
-    elif cotangent is None:
-        raise InputError(f"the cotangent of {names[0]} is None")
-    return [
-        None if part is None else direction(f"the cotangent of {name}", part, result, framework)
-        for part, result, name in zip(parts, results, names, strict=True)
-    ]
-
-
-def direction(what: str, value: object, model: Tensor, framework: Framework) -> Array:
-    """A tangent or a cotangent of `model`, checked, and in the type of its gradient."""
-    array = framework.adopt(what, value)
-    if framework.shape(array) != tuple(map(present, model.lengths)):
-        raise ShapeError(f"{what} must have the shape {model.lengths}, but has {tuple(array.shape)}")
-    own, dtype = framework.dtype_of(what, array), gradient_type(model.dtype)
-    if own.kind == "c" and dtype.kind != "c":
-        if "cotangent" not in what:
-            raise InputError(f"{what} is complex, but {model.name} is real")
-        array = framework.real(array)
-    return array if own == dtype else framework.cast(array, dtype)

@@ -18,7 +18,7 @@ from tensorcalc.views.latex import latex
 
 
 class Program:
-    """A parsed program, as `compile`, `network` and `derive` return it.
+    """A parsed program, as `compile`, `from_julia`, `network` and `derive` return it.
 
     Call it like `contract`, with the same inputs, options, results and errors, or pass it to any function in
     place of text. It is immutable, and `str()` gives text that parses back to it. A pickle holds that, and
@@ -64,7 +64,8 @@ class Program:
         """The program with these inputs fixed. It holds copies, and does once what depends only on them.
 
         Args:
-            **constants: The inputs to fix, by name. Later changes to these arrays do not reach the program.
+            **constants: The inputs to fix, by name. Later changes to these arrays do not reach the program,
+                and no framework's gradient reaches the arrays.
 
         Returns:
             A `Program` of the inputs that are left. This one is unchanged.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -12,99 +11,78 @@ import numpy as np
 
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.interface.arguments import listed
-from tensorcalc.interface.invocation import Invocation, cotangents_given, handed_back, packed
+from tensorcalc.interface.directions import cotangents_given
+from tensorcalc.interface.invocation import Invocation
+from tensorcalc.interface.results import handed_back, packed, write_back
 from tensorcalc.interface.shortcuts import Request
-from tensorcalc.interface.sparse import as_sparse, cotangent_at_entries
-from tensorcalc.interface.updates import write_back
-from tensorcalc.pipeline import Goal, Job, Parsed, parsed
+from tensorcalc.pipeline import Goal, Parsed
 from tensorcalc.planning.target import Array
-
-
-def _request(
-    call: Invocation, job: Job, finish: Callable[..., Any], cotangents: Sequence[Array] = ()
-) -> Request:
-    return Request(call, job, [*call.arrays, *cotangents], finish)
 
 
 def _the_array(outputs: list[Array], passed: Sequence[Any]) -> Array:
     return outputs[0]
 
 
-def value(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
-    program = parsed(source) if isinstance(source, str) else source
+def value(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
     with Invocation.of(program, inputs, keywords) as call:
-        return _value(call)
-
-
-def _value(call: Invocation) -> Request:
+        job = call.job("value")
     results, updated, patterns = call.results, call.ordered.bound.updates, call.sparse_results
     if not (updated or patterns) and len(results) == 1 and results[0].shape:
-        return _request(call, call.job("value"), _the_array)
+        return Request(call, job, call.arrays, _the_array)
     framework = call.framework
     arrays = [
         framework.before_update(array) if name in updated else array
         for name, array in zip_longest(call.given, call.arrays)
     ]
-    tensors = [*results, *[tensor for tensor in updated.values() if tensor not in results]]
+    written = [*results, *[tensor for tensor in updated.values() if tensor not in results]]
     updates = {
-        name: (list(call.given).index(name), tensors.index(tensor)) for name, tensor in updated.items()
+        name: (list(call.given).index(name), written.index(tensor)) for name, tensor in updated.items()
     }
 
     def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
-        outputs = [handed_back(output) for output in outputs]
+        outputs = handed_back(outputs, patterns)
         if updates:
             write_back(framework, updates, outputs, passed)
-        return packed((as_sparse(outputs, patterns) if patterns else outputs)[: len(results)])
+        return packed(outputs[: len(results)])
 
-    return _request(replace(call, arrays=arrays), call.job("value"), finish)
+    return Request(call, job, arrays, finish)
 
 
-def _gradients(
-    goal: Goal, source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]
-) -> Request:
-    program = parsed(source) if isinstance(source, str) else source
+def _gradients(goal: Goal, program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
     with Invocation.of(program, inputs, keywords, ("cotangent", "wrt")) as call:
-        return _gradients_of(goal, call)
-
-
-def _gradients_of(goal: Goal, call: Invocation) -> Request:
-    wrt, cotangent = call.variables(call.options.get("wrt")), call.options.get("cotangent")
+        wrt, cotangent = call.variables(call.options.get("wrt")), call.options.get("cotangent")
+        parts, seeded = [], None
+        if cotangent is not None or len(call.results) > 1:
+            names = program.source.outputs
+            parts = cotangents_given(cotangent, call.results, names, call.sparse_results, call.framework)
+            seeded = tuple([part is not None for part in parts])
+        job = call.job(goal, wrt, seeded)
     values = len(call.results) if goal == "value and gradient" else 0
     patterns = call.sparse_results if values else {}
     patterns |= {values + place: call.entries[name] for place, name in enumerate(wrt) if name in call.entries}
-    cotangent = cotangent_at_entries(cotangent, call.sparse_results, len(call.results), call.framework)
-    has_scalars = not all(
-        tensor.shape for tensor in (*call.results[:values], *map(call.inputs.__getitem__, wrt))
-    )
+    are_ready = not patterns and all([tensor.shape for tensor in job.routine.outputs])
 
     def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
-        if has_scalars:
-            outputs = [handed_back(output) for output in outputs]
-        if patterns:
-            outputs = as_sparse(outputs, patterns)
+        if not are_ready:
+            outputs = handed_back(outputs, patterns)
         gradients = dict(zip(wrt, outputs[values:]))  # noqa: B905 (`strict` costs a third of a microsecond)
         return (packed(outputs[:values]), gradients) if values else gradients
 
-    if cotangent is None and len(call.results) == 1:
-        return _request(call, call.job(goal, wrt), finish)
-    parts = cotangents_given(cotangent, call.results, call.program.source.outputs, call.framework)
-    job = call.job(goal, wrt, tuple([part is not None for part in parts]))
-    return _request(call, job, finish, [part for part in parts if part is not None])
+    return Request(call, job, [*call.arrays, *[part for part in parts if part is not None]], finish)
 
 
 gradients = partial(_gradients, "gradient")
 value_and_gradients = partial(_gradients, "value and gradient")
 
 
-def jacobians(source: str | Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
-    program = parsed(source) if isinstance(source, str) else source
+def jacobians(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
     call, wrt = real_call("jacobian", program, inputs, keywords, ("wrt", "batch"))
 
     def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
-        return dict(zip(wrt, map(handed_back, outputs), strict=True))
+        return dict(zip(wrt, handed_back(outputs, {}), strict=True))
 
     with call:
-        return _request(call, call.job("jacobian", wrt, batch=_batch(call, wrt)), finish)
+        return Request(call, call.job("jacobian", wrt, batch=_batch(call, wrt)), call.arrays, finish)
 
 
 def _batch(call: Invocation, wrt: Sequence[str]) -> int:
@@ -127,11 +105,7 @@ def _batch(call: Invocation, wrt: Sequence[str]) -> int:
 
 
 def real_call(
-    function: str,
-    program: Parsed,
-    inputs: Sequence[Any],
-    keywords: Mapping[str, Any],
-    options: Sequence[str] = ("wrt",),
+    function: str, program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any], options: Sequence[str]
 ) -> tuple[Invocation, tuple[str, ...]]:
     call = Invocation.of(program, inputs, keywords, options, keeps_results=False)
     names, wrt = call.program.source.outputs, call.variables(call.options.get("wrt"))

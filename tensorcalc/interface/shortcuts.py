@@ -18,7 +18,7 @@ from tensorcalc.interface.entry import report_if_ours
 from tensorcalc.interface.invocation import Invocation, runner_in
 from tensorcalc.language.kinds import Variant
 from tensorcalc.language.sizes import LEAST, Sizes, at_sizes, present
-from tensorcalc.pipeline import Job, Parsed
+from tensorcalc.pipeline import Job, Parsed, parsed
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.tape import fetcher
 from tensorcalc.targets.cpu.target import is_addressable
@@ -52,9 +52,9 @@ class Request:
 
 
 def answer(
-    prepare: Callable[..., Request], source: Hashable, inputs: tuple[Any, ...], keywords: dict[str, Any]
+    prepare: Callable[..., Request], source: str | Parsed, inputs: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
-    """The answer to a call, which `prepare(source, inputs, keywords)` sees only if it is of a new kind."""
+    """The answer to a call, which `prepare(program, inputs, keywords)` sees only if it is of a new kind."""
     if inputs and type(inputs[0]) is dict:
         key = [prepare, source, *inputs[0], None, *keywords]
         values = (*inputs[0].values(), *inputs[1:], *keywords.values())
@@ -90,7 +90,7 @@ def answer(
 def _answer_afresh(
     key: tuple[Any, ...],
     prepare: Callable[..., Request],
-    source: Hashable,
+    source: str | Parsed,
     inputs: tuple[Any, ...],
     keywords: dict[str, Any],
     values: Sequence[Any],
@@ -103,21 +103,16 @@ def _answer_afresh(
         sizes = sizes_of(values)
         shortcut = next((each.result(values, sizes) for each in variants if each.holds(*sizes)), None)
     if shortcut is None:
-        request = prepare(source, inputs, keywords)
+        request = prepare(parsed(source) if isinstance(source, str) else source, inputs, keywords)
+        call, places = request.call, _places(request.call.program, inputs, keywords)
         # The key has only the type of a float, which is enough for an input but not for an option.
-        options = [
-            value for name, value in keywords.items() if name not in (*request.call.given, "cotangent")
-        ]
-        is_keyed = (
-            key
-            and not any([type(value) in _SCALARS for value in options])
-            and not request.call.options.get("progress")
-        )
-        make = _maker(request, _places(request.call.program, inputs, keywords), values) if is_keyed else None
-        shortcut = make and make(values, request.call.sizes.sizes)
+        options = [type(each) for name, each in call.options.items() if name != "cotangent"]
+        is_keyed = key and _SCALARS.isdisjoint(options) and not call.options.get("progress")
+        make = _maker(request, places, values) if is_keyed else None
+        shortcut = make and make(values, call.sizes.sizes)
         if make is None or shortcut is None:
             return request.answer()
-        _remember(kind, request, make, _places(request.call.program, inputs, keywords))
+        _remember(kind, call, make, places)
     known = source.shortcuts if type(source) is Fixed else _shortcuts
     if len(known) >= _CAPACITY:
         known.clear()
@@ -127,28 +122,17 @@ def _answer_afresh(
 
 def _kind_of(key: tuple[Any, ...], values: Sequence[Any]) -> Hashable:
     """The key without what is a size. An array stands in it as four parts, and any other value as one."""
-    arrays = [value for value in values if type(value) is np.ndarray]
-    kind = list(key[: len(key) - len(values) - 3 * len(arrays)])
-    for value in values:
-        if type(value) is np.ndarray:
-            kind += (
-                tuple([n if n < LEAST else ANY for n in value.shape]),
-                value.dtype,
-                is_addressable(value),
-            )
-        else:
-            kind.append(
-                tuple(value)
-                if type(value) is list
-                else type(value)
-                if type(value) in _SCALARS
-                else (type(value), value)
-            )
-    return tuple(kind)
+    parts = sum([4 if type(value) is np.ndarray else 1 for value in values])
+    return *key[: len(key) - parts], *map(_kind_of_value, values)
 
 
-def _remember(kind: Hashable, request: Request, make: _Maker, places: Mapping[str, int]) -> None:
-    call = request.call
+def _kind_of_value(value: Any) -> Hashable:
+    if (kind := type(value)) is np.ndarray:
+        return tuple([n if n < LEAST else ANY for n in value.shape]), value.dtype, is_addressable(value)
+    return kind if kind in _SCALARS else (kind, *value) if kind in (tuple, list) else (kind, value)
+
+
+def _remember(kind: Hashable, call: Invocation, make: _Maker, places: Mapping[str, int]) -> None:
     if kind is None or not call.sizes.sizes:
         return
     # Each array by its place, or a scalar's value, which is part of the kind.

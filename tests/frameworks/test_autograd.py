@@ -140,3 +140,17 @@ def test_two_frameworks_are_refused_by_name():
     with pytest.raises(tc.InputError) as caught:
         autograd.grad(lambda x: tc.contract("s := x[i]*w[i]", x=x, w=torch.ones(2)))(np.ones(2))
     assert_mentions(caught.value, "x", "autograd", "w", "PyTorch")
+
+
+def test_changing_a_result_of_positions_leaves_the_gradient_alone():
+    def loss(x):
+        y, I = tc.contract("I[n] := argmax[k](x[n,k]); y[n] := x[n,I[n]]^2; return y, I", x=x)
+        I[:] = 0
+        return anp.sum(y)
+
+    assert_close(autograd.grad(loss)(np.array([[1.0, 2.0], [3.0, 4.0]])), [[0, 4], [0, 8]])
+
+
+def test_a_traced_array_cannot_be_bound():
+    with pytest.raises(tc.InputError, match="cannot be bound"):
+        autograd.grad(lambda A: tc.compile("s := A[i]*x[i]").bind(A=A)([1.0]))(np.ones(1))

@@ -685,3 +685,9 @@ def test_a_single_precision_scatter_without_double_precision(crowd):
     with jax.enable_x64(False):
         scatter = jax.jit(lambda I, w: tc.contract("h[I[n] in range(10000)] := w[n]", I=I, w=w))
         assert float(scatter(np.arange(10**6) // crowd, w)[0]) == pytest.approx(crowd / 10, rel=2e-6)
+
+
+def test_a_bound_array_of_bfloat16():
+    bound = tc.compile("s := A[i]*x[i]").bind(A=jnp.bfloat16([1, 2]))
+    result = jax.jit(bound)(jnp.bfloat16([3, 4]))
+    assert (result, result.dtype) == (11, jnp.bfloat16)

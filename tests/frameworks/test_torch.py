@@ -11,10 +11,14 @@ import pytest
 import torch
 from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import tensorcalc as tc
+from tensorcalc import pipeline
 from tensorcalc.frameworks.torch import internals
+from tensorcalc.frameworks.torch.library import library_on
+from tensorcalc.interface.invocation import Invocation
 from tests.calculus.test_awkward_points import POINTS
 from tests.cases import TULLIO_CASES, decode, decode_all, gradient_tolerance, value_tolerance
 from tests.generators import seeds
@@ -539,3 +543,23 @@ def test_what_we_use_beyond_the_public_interface():
     seen = []
     make_fx(lambda x: seen.append(x.shape[0]), tracing_mode="symbolic")(torch.ones(7))
     assert (internals.example_of(seen[0]), str(seen[0]).isdecimal()) == (7, False)
+
+
+def test_a_list_of_tracked_tensors_is_not_called_ragged():
+    with pytest.raises(tc.InputError, match=r"x is not an array: .* requires grad"):
+        tc.contract("s := x[i]", x=list(leaf([1.0, 2.0])))
+
+
+@pytest.mark.parametrize("block", [2**24, 50])
+def test_on_other_devices_integers_need_no_matrix_product(block, monkeypatch):
+    class Accelerator(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            assert function.__name__.partition(".")[0] not in ("mm", "bmm", "mv", "dot")
+            return function(*arguments, **keywords or {})
+
+    monkeypatch.setattr("tensorcalc.frameworks.torch.library.TorchLibrary.block", block)
+    A, B = np.arange(42).reshape(2, 3, 7), np.arange(56).reshape(2, 7, 4) + 2**40
+    library = library_on(torch.device("cpu"))
+    with Invocation.of(pipeline.parsed("C[b,i,k] := A[b,i,j]*B[b,j,k]"), (A, B), {}) as call, Accelerator():
+        (C,) = pipeline.run(call.job("value"), [torch.tensor(A), torch.tensor(B)], library)
+    assert C.tolist() == (A @ B).tolist()

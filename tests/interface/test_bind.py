@@ -86,7 +86,7 @@ def test_its_arrays_go_with_it():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: LAYER.bind(B=1), "B is neither an input"),
+        (lambda: LAYER.bind(B=1), "B is not an input of the program, so it cannot be bound"),
         (lambda: LAYER.bind(A="text"), "must hold numbers"),
         (lambda: LAYER.bind(b=[1]).bind(b=[2]), "b is bound already"),
         (lambda: LAYER.bind(b=[1])(A=[[1]], x=[1], b=[1]), "b is bound"),

@@ -97,6 +97,16 @@ class TestInputs:
         assert tc.compile(text)(**inputs) == 5
         assert_close(tc.contract_grad(text, **inputs), {name: [2, 4]})
 
+    def test_an_input_named_like_an_option_that_a_signature_shows(self):
+        text, x = "s := wrt[i]*cotangent[i]*batch*grad", np.array([1.0, 2.0])
+        inputs = {"wrt": x, "cotangent": 3 * x, "batch": 1.0, "grad": 1.0}
+        for gradients in (tc.jacobian(text, **inputs), tc.vjp(text, **inputs)[1](1.0)):
+            assert_close(gradients, {"wrt": 3 * x, "cotangent": x, "batch": 15, "grad": 15})
+        assert_close(tc.hessian(text, **inputs)["wrt"]["cotangent"], np.eye(2))
+        assert tc.explain(text, **inputs).flops > 0
+        with pytest.raises(tc.InputError, match="is complex, but cotangent is real"):
+            tc.jvp(text, **inputs, tangents={"cotangent": 1j * x})
+
     def test_names_are_compared_as_python_compares_them(self):
         # Python turns the micro sign of a keyword into the Greek letter.
         assert tc.contract("s := \u00b5*x[i]", **{"\u03bc": 2.0}, x=np.ones(3)) == 6

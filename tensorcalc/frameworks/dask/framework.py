@@ -71,8 +71,5 @@ def _lazy_outputs(job: Job, arrays: Sequence[Array]) -> list[Array]:
     return list(map(as_configured, by_blocks(job, lazy) if is_chunked else by_slices(job, lazy)))
 
 
-_DASK = Dask()
-
-
 def framework_for(array: da.Array) -> Framework:
-    return _DASK
+    return Dask()

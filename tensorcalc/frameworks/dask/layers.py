@@ -119,15 +119,10 @@ class Layer:
     def window(self, source: Chunked, window: Region) -> tuple[list[Key], tuple[Region, ...]]:
         """The blocks that fill a window of an array, and where each lies in it."""
         found, dtype = overlaps(source.cuts, window), source.array.dtype.newbyteorder("=")
-        keys = [
-            self.part(
-                self.chunk(source, each.place),
-                shape_of(region_at(source.cuts, each.place)),
-                dtype,
-                each.in_chunk,
-            )
-            for each in found
-        ]
+        keys = []
+        for each in found:
+            shape = shape_of(region_at(source.cuts, each.place))
+            keys.append(self.part(self.chunk(source, each.place), shape, dtype, each.in_chunk))
         return keys, tuple([each.in_window for each in found])
 
     def merged(self, combine: str, shape: Shape, dtype: DType, parts: Sequence[tuple[Key, Region]]) -> Key:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -28,6 +28,9 @@ class SlicedTensor:
     strides: Strides
     #: An axis, a start and a stop.
     slices: tuple[tuple[int, int, int], ...] = ()
+
+    def sliced(self, axis: int | None, start: int, stop: int) -> SlicedTensor:
+        return self if axis is None else replace(self, slices=(*self.slices, (axis, start, stop)))
 
     def of(self, block: Array) -> Array:
         array = checked(block, self.tensor.lengths, self.tensor.dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby, pairwise
 from operator import itemgetter
@@ -29,6 +29,7 @@ from tensorcalc.targets.cpu.target import CPU
 _LEAST_TASKS = 64
 _TASKS_PER_THREAD = 4
 
+_START = Tensor("#start", (), INTEGER)
 _Value = tuple[Key, SlicedTensor]
 
 
@@ -84,8 +85,8 @@ def _as_loops(plan: Plan) -> Iterator[Iteration[Plan]]:
         made = [tensor for step in steps for tensor in writes_of(step)]
         read = dict.fromkeys([tensor for step in steps for tensor in reads_of(step) if tensor not in made])
         needed = {*plan.outputs, *[tensor for step in plan.steps[end:] for tensor in reads_of(step)]}
-        results, start = tuple([tensor for tensor in made if tensor in needed]), Tensor("#start", (), INTEGER)
-        body = Plan((*read, start), steps, results, {**plan.strides, start: ()})
+        results = tuple([tensor for tensor in made if tensor in needed])
+        body = Plan((*read, _START), steps, results, {**plan.strides, _START: ()})
         yield Iteration(1, 1, tuple(map(Port, read)), tuple(map(Port, results)), {1: body})
 
 
@@ -111,10 +112,8 @@ class _Spreader:
             goes_deeper = 1 < step.count < wanted and all(map(_is_sliced, step.bodies.values()))
             results = (self._flattened if goes_deeper else self._batches)(step, reads, wanted)
             for port, parts in zip(step.writes, zip(*results, strict=True), strict=True):
-                values[port.tensor] = (
-                    self._joined(port, parts),
-                    SlicedTensor(port.tensor, plan.strides[port.tensor]),
-                )
+                view = SlicedTensor(port.tensor, plan.strides[port.tensor])
+                values[port.tensor] = self._joined(port, parts), view
         return [values[output][0] for output in plan.outputs]
 
     def _batches(self, step: Iteration[Plan], reads: Sequence[_Value], wanted: int) -> list[list[Key]]:
@@ -137,21 +136,11 @@ class _Spreader:
         for start in range(0, step.length, step.chunk):
             stop = min(start + step.chunk, step.length)
             pieces = [
-                (
-                    key,
-                    view
-                    if port.axis is None
-                    else replace(view, slices=(*view.slices, (port.axis, start, stop))),
-                )
+                (key, view.sliced(port.axis, start, stop))
                 for port, (key, view) in zip(step.reads, reads, strict=True)
             ]
-            position = (
-                self.layer.add("start", np.array, start, INTEGER),
-                SlicedTensor(Tensor("start", (), INTEGER), ()),
-            )
-            results.append(
-                self.plan(step.bodies[stop - start], [*pieces, position], -(-wanted // step.count))
-            )
+            pieces.append((self.layer.add("start", np.array, start, INTEGER), SlicedTensor(_START, ())))
+            results.append(self.plan(step.bodies[stop - start], pieces, -(-wanted // step.count)))
         return results
 
     def _joined(self, port: Port, parts: Sequence[Key]) -> Key:

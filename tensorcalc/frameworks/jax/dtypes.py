@@ -1,4 +1,4 @@
-"""Fits jobs and values to JAX's types, which have 32 bits at most unless x64 is switched on."""
+"""Fits values to JAX's types, which have 32 bits at most unless x64 is switched on."""
 
 from __future__ import annotations
 
@@ -6,12 +6,8 @@ import jax
 import numpy as np
 
 from tensorcalc.errors import InputError
-from tensorcalc.frameworks import transforms
 from tensorcalc.language.expressions import DType
-from tensorcalc.pipeline import Job
 from tensorcalc.planning.target import Array
-
-_NARROWINGS = ((np.dtype("d"), np.dtype("f")), (np.dtype("D"), np.dtype("F")))
 
 
 def canonical(dtype: DType) -> DType:
@@ -37,8 +33,3 @@ def fitted(what: str, array: Array, dtype: DType) -> Array:
 def does_not_fit(what: str, dtype: DType, value: Array) -> InputError:
     cause = f"{what} holds {value}, which does not fit JAX's {dtype}"
     return InputError(cause, advice="Use floats, or switch on jax_enable_x64.")
-
-
-def in_available_precision(job: Job) -> Job:
-    """Rounding only a job's outputs would not do: a saved maximum has to equal one of its terms."""
-    return job if jax.config.jax_enable_x64 else transforms.in_dtypes(job, _NARROWINGS)

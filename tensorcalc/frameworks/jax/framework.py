@@ -12,8 +12,9 @@ import numpy as np
 
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks import transforms
+from tensorcalc.frameworks.array_api import STANDARD_DTYPES
 from tensorcalc.frameworks.framework import Framework, refuse_numpy_target
-from tensorcalc.frameworks.jax.dtypes import canonical, fitted, in_available_precision
+from tensorcalc.frameworks.jax.dtypes import canonical, fitted
 from tensorcalc.frameworks.jax.primitives import apply
 from tensorcalc.frameworks.numpy import as_numpy
 from tensorcalc.frameworks.snapshots import snapshot
@@ -21,8 +22,7 @@ from tensorcalc.language.expressions import COMPLEX, INTEGER, REAL, DType, Numbe
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.target import Array, Runner
 
-_HALF, _BRAIN = np.dtype(np.float16), np.dtype(jnp.bfloat16)
-_STANDARD = frozenset(map(np.dtype, "?bhiqBHIQefdFD"))
+_HALF, _BRAIN = transforms.HALF, np.dtype(jnp.bfloat16)
 #: The types that Python's numbers are bound with.
 _WEAK = {"i": INTEGER, "f": REAL, "c": COMPLEX}
 
@@ -31,7 +31,7 @@ _WEAK = {"i": INTEGER, "f": REAL, "c": COMPLEX}
 class Jax(Framework):
     #: Where the arrays are committed. Tracers and uncommitted arrays go with any device.
     devices: frozenset[Any] = frozenset()
-    #: The types of 16 bits among the inputs. A lone one is bound as float16; with both, each is float32.
+    #: The types of 16 bits among the inputs. A lone one is bound as float16. With both, bfloat16 is widened.
     halves: frozenset[DType] = frozenset()
 
     takes_formulas: ClassVar[bool] = False
@@ -55,7 +55,7 @@ class Jax(Framework):
             if is_weak:
                 return value
             value = snapshot(fitted(name, value, value.dtype))
-        if value.dtype not in _STANDARD and value.dtype != _BRAIN:
+        if value.dtype not in STANDARD_DTYPES and value.dtype != _BRAIN:
             raise InputError(f"{name} has the dtype {value.dtype}, which tensorcalc does not compute with")
         if not all([isinstance(length, int) for length in value.shape]):
             raise InputError(
@@ -90,7 +90,9 @@ class Jax(Framework):
         return jnp.real(array)
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
-        own = in_available_precision(transforms.in_single_precision(job) if self._half == _BRAIN else job)
+        # Rounding only a job's outputs would not do: a saved maximum has to equal one of its terms.
+        changes = () if jax.config.jax_enable_x64 else transforms.TO_SINGLE
+        own = transforms.in_dtypes(job, *changes, *[transforms.FROM_HALF] * (self._half == _BRAIN))
 
         def run(arrays: Sequence[Array]) -> list[Array]:
             outputs = apply(own, list(map(_as_input, own.routine.inputs, arrays)))
@@ -101,9 +103,10 @@ class Jax(Framework):
         return run
 
     def own_copy(self, array: Array) -> Array:
-        """A tracer has no memory to copy."""
-        is_tracer = isinstance(array, jax.core.Tracer)
-        return jax.lax.stop_gradient(array) if is_tracer else super().own_copy(array)
+        """A NumPy array, but a tracer has no memory to copy, and NumPy has no bfloat16."""
+        if isinstance(array, jax.core.Tracer):
+            return jax.lax.stop_gradient(array)
+        return array if array.dtype == _BRAIN else super().own_copy(array)
 
     def is_writable(self, name: str, value: object) -> bool:
         return not isinstance(value, jax.Array) and refuse_numpy_target(name, value)

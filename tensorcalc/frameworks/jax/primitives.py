@@ -52,7 +52,9 @@ def _evaluate(*arrays: Array, job: Job) -> list[Array]:
     placed = [array for array in arrays if isinstance(array, jax.Array)] or [jnp.empty(0)]
     device, *others = {device for array in placed for device in array.devices()}
     if others or device.platform != "cpu":
-        return _evaluate_compiled(job, arrays)
+        outputs, requirements = _compiled(job)(*arrays)
+        enforce(requirements)
+        return list(outputs)
     pairs = zip(arrays, job.routine.inputs, strict=True)
     outputs = pipeline.run(job, [np.asarray(array, tensor.dtype) for array, tensor in pairs], CPU)
     results = [
@@ -63,12 +65,6 @@ def _evaluate(*arrays: Array, job: Job) -> list[Array]:
         return list(jax.device_put(results, device))
     with jax.default_device(device):
         return list(jax.device_put(results))
-
-
-def _evaluate_compiled(job: Job, arrays: Sequence[Array]) -> list[Array]:
-    outputs, requirements = _compiled(job)(*arrays)
-    enforce(requirements)
-    return list(outputs)
 
 
 @lru_cache(maxsize=1024)

@@ -25,20 +25,12 @@ from tensorcalc.planning.plan import Plan, dense_strides
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.executor import record_plan
 from tensorcalc.targets.arrays.library import Library, StepRunner, Unary
-from tensorcalc.targets.arrays.tape import Slot, Tape
 
 #: This many terms can be added one by one in single precision.
 _SINGLE_TERMS = 128
 _GROUP = 32
-_SCATTERS = {
-    "set": "set",
-    "sum": "add",
-    "prod": "mul",
-    "max": "max",
-    "min": "min",
-    "any": "max",
-    "all": "min",
-}
+#: JAX's names, where they differ from ours.
+_SCATTERS = {"sum": "add", "prod": "mul", "any": "max", "all": "min"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +45,6 @@ class JaxLibrary(Library):
 
     def dtype(self, dtype: DType) -> Any:
         return canonical(dtype)
-
-    def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
-        return tape.call(partial(self.full, (), value, dtype))
 
     def full(self, shape: tuple[int, ...], value: Number, dtype: DType) -> Array:
         return jnp.full(shape, fitted("the program", np.asarray(value, dtype), dtype))
@@ -106,7 +95,7 @@ class JaxLibrary(Library):
         return array[positions]
 
     def scatter(self, target: Array, positions: Array, values: Array, combine: str) -> Array:
-        result = getattr(target.at[positions], _SCATTERS[combine])(values, mode="drop")
+        result = getattr(target.at[positions], _SCATTERS.get(combine, combine))(values, mode="drop")
         if combine == "sum" and target.dtype.char in "fF" and positions.shape[0] > _SINGLE_TERMS:
             # There is no double precision to add in, so a crowded entry gets its terms in groups.
             counts = jnp.zeros(target.shape, jnp.int32).at[positions].add(1, mode="drop")

@@ -14,7 +14,7 @@ import torch
 from tensorcalc.binding.environment import ANY
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks import transforms
-from tensorcalc.frameworks.array_api import ArrayApi, in_available_type
+from tensorcalc.frameworks.array_api import ArrayApi, in_available_type, narrowings
 from tensorcalc.frameworks.framework import KEYS, Framework
 from tensorcalc.frameworks.numpy import as_numpy, refuse_broadcast
 from tensorcalc.frameworks.snapshots import snapshot
@@ -28,18 +28,17 @@ from tensorcalc.language.sizes import current_sizes
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.target import Array, Runner, Target
 
-_HALF = np.dtype(np.float16)
 #: While PyTorch traces, a Python number may be a symbol.
 _NUMBERS = {
     **dict.fromkeys([float, torch.SymFloat], torch.float64),
-    **dict.fromkeys([torch.SymInt], torch.int64),
+    torch.SymInt: torch.int64,
     **dict.fromkeys([bool, torch.SymBool], torch.bool),
 }
 
 
 @dataclass(frozen=True)
 class Torch(ArrayApi):
-    #: The types of 16 bits among the inputs. A lone one is bound as float16; with both, each is float32.
+    #: The types of 16 bits among the inputs. A lone one is bound as float16. With both, bfloat16 is widened.
     halves: frozenset[torch.dtype] = frozenset()
 
     @property
@@ -95,7 +94,7 @@ class Torch(ArrayApi):
 
     def dtype_of(self, name: str, array: Array) -> DType:
         if array.dtype == torch.bfloat16:
-            return _HALF
+            return transforms.HALF
         if array.dtype not in DTYPES:
             raise InputError(f"{name} has the dtype {array.dtype}, which tensorcalc does not compute with")
         return DTYPES[array.dtype]
@@ -111,7 +110,7 @@ class Torch(ArrayApi):
         raise InputError(cause, advice="Pass it as a Python number.")
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        return array.to(self._half if dtype == _HALF else self.library.dtype(dtype))
+        return array.to(self._half if dtype == transforms.HALF else self.library.dtype(dtype))
 
     def runner(self, job: Job, arrays: Sequence[Array]) -> Runner:
         recipe, sizes = _recipe(job, self), _open_sizes(job, arrays)
@@ -178,13 +177,9 @@ class Torch(ArrayApi):
 @lru_cache(maxsize=1024)
 def _recipe(job: Job, framework: Torch) -> str:
     assert job.lineage
-    changes = [
-        (name, framework.library.available(np.dtype(name)).name)
-        for name in sorted(framework.library.lacks - {"int64"})
-    ]
-    changes += [("float16", "float32")] * (framework.halves == {torch.bfloat16})
+    changes = narrowings(framework.library) + [transforms.FROM_HALF] * (framework.halves == {torch.bfloat16})
     recipe = recipe_of(job.lineage, job.options)
-    return then(recipe, "dtypes", *changes) if changes else recipe
+    return then(recipe, "dtypes", *[(old.name, new.name) for old, new in changes]) if changes else recipe
 
 
 def _open_sizes(job: Job, arrays: Sequence[Array]) -> Sequence[Any]:
@@ -196,15 +191,9 @@ def _open_sizes(job: Job, arrays: Sequence[Array]) -> Sequence[Any]:
         [int(length) for array in arrays for length in array.shape]
         return known
     for (_, own), array in zip(job.lineage.program.types, arrays, strict=False):
-        lengths = [
-            length if kind == ANY else int(length)
-            for kind, length in zip(own.shape, array.shape, strict=True)
-        ]
-        sizes += (
-            [known[len(sizes)]]
-            if own.is_size
-            else [n for kind, n in zip(own.shape, lengths, strict=True) if kind == ANY]
-        )
+        pairs = list(zip(own.shape, array.shape, strict=True))
+        [int(length) for kind, length in pairs if kind != ANY]
+        sizes += [known[len(sizes)]] if own.is_size else [length for kind, length in pairs if kind == ANY]
     return sizes
 
 

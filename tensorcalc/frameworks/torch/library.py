@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
 import array_api_compat.torch as namespace
-import numpy as np
 import torch
 
-from tensorcalc.frameworks.array_api import on_its_device
+from tensorcalc.frameworks.array_api import STANDARD_DTYPES, on_its_device
 from tensorcalc.language.algorithms import Toolkit
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.library import Library, Unary
 
-DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bhiqBHIQefdFD")}
+DTYPES = {getattr(torch, dtype.name): dtype for dtype in STANDARD_DTYPES}
 
 
 def _round(x: Array) -> Array:
@@ -53,9 +51,13 @@ class TorchLibrary(Library):
 
         return take
 
-    @property
-    def matmul(self) -> Callable[[Array, Array], Array]:
-        return _matmul
+    def matmul(self, left: Array, right: Array) -> Array:
+        if left.is_floating_point() or left.is_complex():
+            return left @ right
+        # Accelerators multiply no matrices of integers, so the terms are written out, a block at a time.
+        step = max(1, self.block // (left[..., 0].numel() * right.shape[-1]))
+        pieces = zip(left[..., None].split(step, -2), right[..., None, :, :].split(step, -2), strict=True)
+        return sum((one * two).sum(-2, dtype=left.dtype) for one, two in pieces)
 
     def copy(self, array: Array) -> Array:
         return array.clone(memory_format=torch.contiguous_format)
@@ -69,16 +71,6 @@ class TorchLibrary(Library):
         # One more entry takes the points that are dropped.
         longer = torch.cat([target, target.new_zeros(1)])
         return (longer.index_add_ if combine == "sum" else longer.index_copy_)(0, positions, values)[:-1]
-
-
-def _matmul(left: Array, right: Array) -> Array:
-    if left.is_floating_point() or left.is_complex():
-        return left @ right
-    # Accelerators multiply no matrices of integers.
-    total = left[..., :1] * right[..., :1, :]
-    for place in range(1, left.shape[-1]):
-        total = total + left[..., place : place + 1] * right[..., place : place + 1, :]
-    return total
 
 
 @cache

@@ -124,11 +124,8 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         seeds = {place: _dense(each) for place, each in enumerate(cotangents) if each is not None}
         gradients: dict[int, torch.Tensor] = {}
         if seeds:
-            recipe, saved, count = (
-                step.then("pullback", wrt, tuple(seeds), step.is_open),
-                ctx.saved_tensors,
-                len(needed),
-            )
+            recipe = step.then("pullback", wrt, tuple(seeds), step.is_open)
+            saved, count = ctx.saved_tensors, len(needed)
             reads = resolved(recipe, _examples(step.sizes) if step.is_open else tuple(step.sizes)).kept
             read = [saved[n if n < count else count + step.work.kept.index(n - count)] for n in reads]
             gradients = dict(zip(wrt, run([*read, *seeds.values()], step.sizes, recipe), strict=True))
@@ -159,7 +156,9 @@ class _Transformable(_Differentiable):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
-        ctx.mark_non_differentiable(*[each for each in output if not _is_inexact(each)])
+        ctx.mark_non_differentiable(
+            *[each for each in output if not (each.is_floating_point() or each.is_complex())]
+        )
         _keep(ctx, inputs[0], inputs[1:], output)
 
     @staticmethod
@@ -178,10 +177,6 @@ class _Transformable(_Differentiable):
 def _dense(cotangent: torch.Tensor) -> torch.Tensor:
     """An embedding or a gather with sparse gradients passes a sparse tensor back."""
     return cotangent if cotangent.layout == torch.strided else cotangent.to_dense()
-
-
-def _is_inexact(tensor: torch.Tensor) -> bool:
-    return bool(tensor.is_floating_point() or tensor.is_complex())
 
 
 def _one_by_one(tensors: Tensors, sizes: Sequence[int], recipe: str) -> list[torch.Tensor]:

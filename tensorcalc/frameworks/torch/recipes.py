@@ -150,8 +150,8 @@ def _after(earlier: Resolved, name: str, arguments: list[Any]) -> Resolved:
         case "folded":
             return replace(earlier, job=pipeline.folded(job, arguments[0], True)[1])
         case "dtypes":
-            changes = tuple([(np.dtype(old), np.dtype(new)) for old, new in arguments])
-            return replace(earlier, job=transforms.in_dtypes(job, changes))
+            changes = [(np.dtype(old), np.dtype(new)) for old, new in arguments]
+            return replace(earlier, job=transforms.in_dtypes(job, *changes))
         case "saving":
             saving = transforms.saving(job, *arguments)
             return replace(earlier, job=saving.job, kept=saving.kept, saving=saving)

@@ -45,7 +45,8 @@ class Evaluator:
         library, tape = recorder.library, recorder.tape
         match node:
             case Constant(value):
-                return Value(library.constant(tape, value, node.dtype), (), fresh=False)
+                # Made on each run, so that a cached tape holds no array.
+                return Value(tape.call(partial(library.full, (), value, node.dtype)), (), fresh=False)
             case Index() if node.length == 1:
                 return self.value(build.ZERO)
             case Index():

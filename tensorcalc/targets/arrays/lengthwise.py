@@ -52,11 +52,7 @@ def _scan(xp: Any, join: Callable[..., Sequence[Array]], rows: Sequence[Array]) 
     if length == 1:
         return [each * 1 for each in rows]
     pairs, rest = length // 2, (length - 1) // 2
-    odd = _scan(
-        xp,
-        join,
-        join([x[..., : 2 * pairs : 2] for x in rows], [x[..., 1::2] for x in rows]),
-    )
+    odd = _scan(xp, join, join([x[..., : 2 * pairs : 2] for x in rows], [x[..., 1::2] for x in rows]))
     even = join([x[..., :rest] for x in odd], [x[..., 2::2] for x in rows]) if rest else []
     results = []
     for number, (given, second) in enumerate(zip(rows, odd, strict=True)):

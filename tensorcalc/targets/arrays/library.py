@@ -21,7 +21,6 @@ from tensorcalc.language.sizes import Sizes
 from tensorcalc.language.statements import Stepping
 from tensorcalc.planning.plan import Plan
 from tensorcalc.planning.target import Array, Runner, Target
-from tensorcalc.targets.arrays.tape import Slot, Tape
 
 Unary = Callable[[Array], Array]
 #: From the number of a step and the carried values to what the body returns.
@@ -59,20 +58,13 @@ class Library(Target):
     def function(self, name: str) -> Any:
         return getattr(Toolkit(self.xp), name)
 
-    def constant(self, tape: Tape, value: Number, dtype: DType) -> Slot:
-        # Made on each run, so that a cached tape holds no array.
-        own = self.dtype(dtype)
-        return tape.call(
-            lambda: self.xp.asarray(np.asarray(value, dtype).item(), dtype=own, device=self.device)
-        )
-
     def full(self, shape: tuple[int, ...], value: Number, dtype: DType) -> Array:
         return self.xp.full(
             shape, np.asarray(value, dtype).item(), dtype=self.dtype(dtype), device=self.device
         )
 
     def positions(self, length: int) -> Array:
-        return self.xp.arange(length, dtype=self.dtype(np.dtype(np.int64)), device=self.device)
+        return self.xp.arange(length, dtype=self.dtype(INTEGER), device=self.device)
 
     def cast(self, dtype: DType) -> Unary:
         own = self.dtype(dtype)
@@ -86,6 +78,9 @@ class Library(Target):
 
     def sliced(self, key: tuple[int | slice, ...]) -> Unary:
         return itemgetter(key)
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        return self.xp.matmul(left, right)
 
     def copy(self, array: Array) -> Array:
         return self.xp.asarray(array, copy=True)

@@ -25,7 +25,7 @@ def record_product(recorder: Recorder, pair: Pair, left: Value, right: Value) ->
         recorder.reshaped(left, (*pair.batch, *pair.rows, *pair.inner), (*batch, rows, inner)),
         recorder.reshaped(right, (*pair.batch, *pair.inner, *pair.columns), (*batch, inner, columns)),
     )
-    multiply = library.xp.matmul
+    multiply = library.matmul
     if accumulator_type(dtype) != dtype and inner >= 2 * pair.piece:
         multiply = partial(_in_pieces, library, pair.piece, dtype)
     slot = recorder.tape.call(multiply, *matrices)

@@ -14,11 +14,7 @@ from tensorcalc.targets.arrays.values import Recorder, Value, lengths, proper
 
 
 def record_reduction(
-    recorder: Recorder,
-    reduction: str,
-    indices: tuple[Index, ...],
-    terms: Value,
-    dtype: DType,
+    recorder: Recorder, reduction: str, indices: tuple[Index, ...], terms: Value, dtype: DType
 ) -> Value:
     library, xp = recorder.library, recorder.library.xp
     reduced = proper(indices)

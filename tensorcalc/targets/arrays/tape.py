@@ -15,15 +15,10 @@ class Tape:
     def __init__(self, inputs: int) -> None:
         """The first `inputs` slots hold the arguments."""
         self._inputs = inputs
-        self._preset: list[object] = []
         self._calls: list[tuple[Callable[..., Any], tuple[Slot, ...], Slot]] = []
 
-    def constant(self, value: object) -> Slot:
-        self._preset.append(value)
-        return self._inputs + len(self._preset) - 1
-
     def call(self, function: Callable[..., Any], *arguments: Slot) -> Slot:
-        result = self.constant(None)
+        result = self._inputs + len(self._calls)
         self._calls.append((function, arguments, result))
         return result
 
@@ -36,10 +31,10 @@ class Tape:
             needed.update(arguments)
             code.append((function, fetcher(arguments), result, dead))
         code.reverse()
-        preset, results = self._preset, fetcher(outputs)
+        empty, results = [None] * len(code), fetcher(outputs)
 
         def run(inputs: Sequence[Array]) -> list[Array]:
-            slots = [*inputs, *preset]
+            slots = [*inputs, *empty]
             for function, fetch, result, dead in code:
                 slots[result] = function(*fetch(slots))
                 for slot in dead:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tensorcalc.language.expressions import Index, Tensor
 from tensorcalc.targets.arrays.library import Library
@@ -34,30 +33,22 @@ class Recorder:
     tape: Tape
     tensors: Mapping[Tensor, Stored]
 
-    def apply(self, function: Callable[..., Any], value: Value, axes: Sequence[Index]) -> Value:
-        """A view of `value`."""
-        return Value(self.tape.call(function, value.slot), tuple(axes), value.fresh)
-
     def as_written(self, tensor: Tensor) -> Slot:
         """The tensor with all of its axes, in their own order."""
         stored = self.tensors[tensor]
         slot, axes = stored.slot, sorted(stored.axes)
         if tuple(axes) != stored.axes:
             slot = self.tape.call(self.library.permute(tuple(map(stored.axes.index, axes))), slot)
-        return (
-            slot
-            if len(axes) == len(tensor.shape)
-            else self.tape.call(self.library.reshape(tensor.lengths), slot)
-        )
+        is_whole = len(axes) == len(tensor.shape)
+        return slot if is_whole else self.tape.call(self.library.reshape(tensor.lengths), slot)
 
     def permuted(self, value: Value, order: Sequence[Index]) -> Value:
         """`value` with its axes in the order that they have in `order`."""
         axes = tuple([index for index in order if index in value.axes])
         if axes == value.axes:
             return value
-        return self.apply(
-            self.library.permute(tuple([value.axes.index(index) for index in axes])), value, axes
-        )
+        permute = self.library.permute(tuple(map(value.axes.index, axes)))
+        return Value(self.tape.call(permute, value.slot), axes, value.fresh)
 
     def aligned(self, value: Value, axes: tuple[Index, ...]) -> Slot:
         """`value` in a form that broadcasts against an array with `axes`."""

@@ -1,4 +1,4 @@
-"""Writes the results of update statements into the caller's arrays."""
+"""Turns a job's outputs into what the caller gets, and writes updates into the caller's arrays."""
 
 from __future__ import annotations
 
@@ -6,9 +6,24 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
+import numpy as np
+
 from tensorcalc.errors import InputError
 from tensorcalc.frameworks.framework import Framework
+from tensorcalc.frameworks.sparse import SparseArray
 from tensorcalc.planning.target import Array
+
+
+def handed_back(outputs: Sequence[Array], patterns: Mapping[int, SparseArray]) -> list[Any]:
+    """Those at the places of `patterns` are values at its entries. One with no axes is a NumPy scalar."""
+    results = [each[()] if type(each) is np.ndarray and not each.ndim else each for each in outputs]
+    for place in patterns:
+        results[place] = patterns[place].with_values(results[place])
+    return results
+
+
+def packed(results: Sequence[Array]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def write_back(
