@@ -171,7 +171,8 @@ def input_types(
         if own := entries.get(name):
             count, shape = shape[0], own.shape
             if is_open and count >= LEAST:
-                counts, count = [*counts, count], ANY
+                counts.append(count)
+                count = ANY
             # Only an array's own library can hold a result in its format.
             is_kept = keeps_results and own.rebuild is not None and framework_of({name: own}) == framework
             storage = Storage(count, own.coordinates[0].dtype, own.major, is_kept, not own.rebuild)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from tensorcalc.errors import InputError, ShapeError
+from tensorcalc.frameworks.sparse import SparseArray
 from tensorcalc.interface.arguments import listed
 from tensorcalc.interface.directions import cotangents_given
 from tensorcalc.interface.invocation import Invocation
 from tensorcalc.interface.results import handed_back, packed, write_back
-from tensorcalc.interface.shortcuts import Request
-from tensorcalc.pipeline import Goal, Parsed
+from tensorcalc.interface.shortcuts import Finish, Request
+from tensorcalc.pipeline import Goal, Job, Parsed
 from tensorcalc.planning.target import Array
 
 
@@ -43,7 +44,7 @@ def value(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -
         outputs = handed_back(outputs, patterns)
         if updates:
             write_back(framework, updates, outputs, passed)
-        return packed(outputs[: len(results)])
+        return outputs[0] if len(results) == 1 else tuple(outputs[: len(results)])
 
     return Request(call, job, arrays, finish)
 
@@ -60,15 +61,24 @@ def _gradients(goal: Goal, program: Parsed, inputs: Sequence[Any], keywords: Map
     values = len(call.results) if goal == "value and gradient" else 0
     patterns = call.sparse_results if values else {}
     patterns |= {values + place: call.entries[name] for place, name in enumerate(wrt) if name in call.entries}
+    arrays = [*call.arrays, *[part for part in parts if part is not None]]
+    return Request(call, job, arrays, _by_name(job, values, wrt, patterns))
+
+
+def _by_name(job: Job, values: int, wrt: Sequence[str], patterns: Mapping[int, SparseArray]) -> Finish:
+    """For a job that gives so many `values`, and then a derivative for each name in `wrt`."""
     are_ready = not patterns and all([tensor.shape for tensor in job.routine.outputs])
+    places = tuple(enumerate(wrt, values))
 
     def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
         if not are_ready:
             outputs = handed_back(outputs, patterns)
-        gradients = dict(zip(wrt, outputs[values:]))  # noqa: B905 (`strict` costs a third of a microsecond)
-        return (packed(outputs[:values]), gradients) if values else gradients
+        derivatives = {}
+        for place, name in places:  # faster than `dict(zip(…))`, which shows in a small call
+            derivatives[name] = outputs[place]
+        return (packed(outputs[:values]), derivatives) if values else derivatives
 
-    return Request(call, job, [*call.arrays, *[part for part in parts if part is not None]], finish)
+    return finish
 
 
 gradients = partial(_gradients, "gradient")
@@ -77,12 +87,9 @@ value_and_gradients = partial(_gradients, "value and gradient")
 
 def jacobians(program: Parsed, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Request:
     call, wrt = real_call("jacobian", program, inputs, keywords, ("wrt", "batch"))
-
-    def finish(outputs: list[Array], passed: Sequence[Any]) -> Any:
-        return dict(zip(wrt, handed_back(outputs, {}), strict=True))
-
     with call:
-        return Request(call, call.job("jacobian", wrt, batch=_batch(call, wrt)), call.arrays, finish)
+        job = call.job("jacobian", wrt, batch=_batch(call, wrt))
+    return Request(call, job, call.arrays, _by_name(job, 0, wrt, {}))
 
 
 def _batch(call: Invocation, wrt: Sequence[str]) -> int:

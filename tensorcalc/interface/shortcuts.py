@@ -24,7 +24,8 @@ from tensorcalc.targets.arrays.tape import fetcher
 from tensorcalc.targets.cpu.target import is_addressable
 
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
-
+#: Makes the answer from the outputs, and from the inputs as they were passed.
+Finish: TypeAlias = Callable[[list[Array], Sequence[Any]], Any]
 _Maker: TypeAlias = Callable[[Sequence[Any], Sizes], Shortcut | None]
 
 _CAPACITY = 2048
@@ -42,8 +43,7 @@ class Request:
     call: Invocation
     job: Job
     arrays: Sequence[Array]  # the inputs, then the cotangents
-    #: Makes the answer from the outputs, and from the inputs as they were passed.
-    finish: Callable[[list[Array], Sequence[Any]], Any]
+    finish: Finish
 
     def answer(self) -> Any:
         with self.call:
@@ -126,7 +126,7 @@ def _kind_of(key: tuple[Any, ...], values: Sequence[Any]) -> Hashable:
     return *key[: len(key) - parts], *map(_kind_of_value, values)
 
 
-def _kind_of_value(value: Any) -> Hashable:
+def _kind_of_value(value: Any) -> object:
     if (kind := type(value)) is np.ndarray:
         return tuple([n if n < LEAST else ANY for n in value.shape]), value.dtype, is_addressable(value)
     return kind if kind in _SCALARS else (kind, *value) if kind in (tuple, list) else (kind, value)

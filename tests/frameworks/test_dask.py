@@ -21,7 +21,9 @@ from dask.utils import key_split
 
 import tensorcalc as tc
 from tensorcalc import pipeline
+from tensorcalc.frameworks.dask.tokens import token
 from tensorcalc.interface.invocation import Invocation
+from tensorcalc.language.statements import Routine
 from tests.generators import scaled, seeds
 from tests.generators.cases import Case
 from tests.support import (
@@ -579,3 +581,9 @@ def test_a_run_survives_the_death_of_a_worker(client):
 def test_explain_takes_lazy_arrays():
     x = da.ones((40, 40), chunks=10)
     assert tc.explain("ij,jk->ik", x, x).flops == 40**3
+
+
+def test_keys_do_not_depend_on_the_passes_that_a_routine_has_been_through():
+    fresh, checked = Routine((), (), ()), Routine((), (), ())
+    checked.settled.update(["simplify", "order"])
+    assert token(fresh) == token(checked)

@@ -30,7 +30,9 @@ def token(*parts: object) -> str:
         if isinstance(value, Mapping):
             return text(list(value.items()))
         if is_dataclass(value):
-            return text([type(value).__name__, *[getattr(value, field.name) for field in fields(value)]])
+            # `settled` notes the passes that a routine has been through, in an order that varies.
+            parts = [getattr(value, field.name) for field in fields(value) if field.name != "settled"]
+            return text([type(value).__name__, *parts])
         return repr(value)
 
     return _digest(text(parts))
