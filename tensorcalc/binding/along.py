@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, free_indices
 from tensorcalc.language.positions import neighbour
 from tensorcalc.language.rewriting import fresh_indices, substitute
-from tensorcalc.language.statements import Block
 
 
 def stacked(index: Expression, values: Sequence[Expression], first: int = 0) -> Expression:

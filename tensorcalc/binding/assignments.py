@@ -21,6 +21,7 @@ from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
 from tensorcalc.language.along import RUNNING, as_along
+from tensorcalc.language.blocks import Block, embed_diagonals
 from tensorcalc.language.expressions import (
     INTEGER,
     Constant,
@@ -34,7 +35,7 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.rewriting import fresh_index
-from tensorcalc.language.statements import Block, axis_indices, covers, embed_diagonals
+from tensorcalc.language.shapes import axis_indices, covers
 from tensorcalc.language.syntax import Assignment, Axis
 from tensorcalc.language.traversal import loads
 

@@ -12,6 +12,7 @@ from tensorcalc.binding.statements import bind_statement, check_assigned
 from tensorcalc.binding.usage import Usage
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import (
     BOOLEAN,
     COMPLEX,
@@ -26,8 +27,9 @@ from tensorcalc.language.expressions import (
     Tensor,
 )
 from tensorcalc.language.positions import whole
+from tensorcalc.language.shapes import unknown_shape
 from tensorcalc.language.sizes import solved, substituted, symbol
-from tensorcalc.language.statements import Block, Routine, unknown_shape
+from tensorcalc.language.statements import Routine
 from tensorcalc.language.syntax import (
     Assignment,
     Source,

@@ -28,7 +28,8 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import STEP, is_step, linear, whole
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Routine, all_statements, axis_indices, is_ellipsis_extent
+from tensorcalc.language.shapes import axis_indices, is_ellipsis_extent
+from tensorcalc.language.statements import Routine, all_statements
 from tensorcalc.language.syntax import (
     Assignment,
     Break,

@@ -14,10 +14,11 @@ from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Constant, Expression, Index, Load, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS, MatrixFunction
 from tensorcalc.language.positions import tidy, whole
-from tensorcalc.language.statements import Block, axis_indices
+from tensorcalc.language.shapes import axis_indices
 from tensorcalc.language.syntax import Assignment, Axis, Decomposition, Rearrangement
 
 _Indices = tuple[Index, ...]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.steps import Level, depends_on_steps
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import DType, Expression, Load, Number, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block
 from tensorcalc.language.traversal import walk
 
 #: In an `InputType`, a length that is the next of the call's sizes.

@@ -10,11 +10,11 @@ from tensorcalc.binding.environment import Environment
 from tensorcalc.binding.promotion import Typed, common_type, working_type
 from tensorcalc.errors import InputError, Location, ShapeError
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import REAL, Constant, DType, Expression, Group, Index, Load, Tensor
 from tensorcalc.language.matrix_functions import DETERMINANTS
 from tensorcalc.language.positions import whole
 from tensorcalc.language.rewriting import fresh_index
-from tensorcalc.language.statements import Block
 
 _Indices = Sequence[Index]
 

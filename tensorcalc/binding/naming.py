@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tensorcalc.binding.unfolding import Unfolding
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import STEP
 from tensorcalc.language.rewriting import rewrite, substitute
 from tensorcalc.language.scans import with_bodies
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Routine,
     Scatter,

@@ -12,7 +12,7 @@ from tensorcalc.language import build
 from tensorcalc.language.build import ONE, ZERO
 from tensorcalc.language.expressions import Boundary, Constant, Expression, Group, Index, Load, Size
 from tensorcalc.language.positions import is_step, linear, tidy, whole
-from tensorcalc.language.statements import is_ellipsis_extent
+from tensorcalc.language.shapes import is_ellipsis_extent
 from tensorcalc.notation import format_expression
 
 #: Stands for "no bound" where a coefficient that is not yet known may be 0. Sums of it stay within the limit.

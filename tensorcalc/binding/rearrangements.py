@@ -13,9 +13,10 @@ from tensorcalc.binding.ranges import Range
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import InputError, ShapeError
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Constant, Expression, Index, Load
 from tensorcalc.language.positions import tidy
-from tensorcalc.language.statements import Block, axis_indices
+from tensorcalc.language.shapes import axis_indices
 from tensorcalc.language.syntax import Assignment, Axis, Rearrangement
 
 #: For each written index the bound ones: one, or any number for `...`.

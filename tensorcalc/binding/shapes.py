@@ -29,7 +29,7 @@ from tensorcalc.language.expressions import (
     Tensor,
 )
 from tensorcalc.language.positions import tidy, whole
-from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
+from tensorcalc.language.shapes import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause, tells_ranges
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.notation import format_statement

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import (
     ELLIPSIS,
     Boundary,
@@ -21,7 +22,8 @@ from tensorcalc.language.expressions import (
     Tensor,
 )
 from tensorcalc.language.positions import linear
-from tensorcalc.language.statements import Block, Statement, axis_lengths, indices_of
+from tensorcalc.language.shapes import axis_lengths
+from tensorcalc.language.statements import Statement, indices_of
 from tensorcalc.language.syntax import Assignment, Clause, SourceStatement
 from tensorcalc.language.traversal import walk
 

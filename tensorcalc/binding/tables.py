@@ -9,9 +9,10 @@ from tensorcalc.binding.environment import Environment, Variable
 from tensorcalc.binding.shapes import needed_shape
 from tensorcalc.binding.steps import longer
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import BOOLEAN, Constant, Expression, Load
 from tensorcalc.language.positions import whole
-from tensorcalc.language.statements import Block, axis_indices
+from tensorcalc.language.shapes import axis_indices
 from tensorcalc.language.syntax import Assignment
 
 

@@ -11,6 +11,7 @@ from tensorcalc.binding.steps import depends_on_steps
 from tensorcalc.binding.unfolding import Entry, Repetition, Unfolding, base_and_rest, statements_in
 from tensorcalc.language import build
 from tensorcalc.language.along import Along
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import (
     ELLIPSIS,
     Boundary,
@@ -24,22 +25,23 @@ from tensorcalc.language.expressions import (
     Tensor,
 )
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
+from tensorcalc.language.shapes import (
+    axis_indices,
+    axis_lengths,
+    covers,
+    ellipsis_place,
+    is_ellipsis_extent,
+    lines_up,
+)
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Factor,
     Lengthwise,
     Routine,
     Scatter,
     Statement,
-    axis_indices,
-    axis_lengths,
-    covers,
-    ellipsis_place,
     factors_by_call,
     indices_of,
-    is_ellipsis_extent,
-    lines_up,
 )
 from tensorcalc.language.syntax import (
     Assignment,

@@ -7,18 +7,11 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.scans import Open, copy_to, opened
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Scan,
-    Scatter,
-    Statement,
-    axis_indices,
-    ellipsis_place,
-    scans_by_call,
-)
+from tensorcalc.language.shapes import axis_indices, ellipsis_place
+from tensorcalc.language.statements import Define, Scan, Scatter, Statement, scans_by_call
 from tensorcalc.language.traversal import loads
 
 

@@ -62,8 +62,8 @@ from tensorcalc.language.positions import (
     without_fill,
 )
 from tensorcalc.language.retyping import exactly
+from tensorcalc.language.shapes import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.sizes import is_symbolic
-from tensorcalc.language.statements import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, tells_ranges
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.notation import format_expression

@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Constant, Expression, Group, Index, Load, Tensor
 from tensorcalc.language.positions import STEP, ungroup
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Open, Stack, close, result_types
+from tensorcalc.language.shapes import axis_indices
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Factor,
     Recurrence,
@@ -20,7 +21,6 @@ from tensorcalc.language.statements import (
     Scatter,
     Stepping,
     all_statements,
-    axis_indices,
     indices_of,
     scans_by_call,
     whole_reads,

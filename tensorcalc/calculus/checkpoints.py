@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Expression, Load
 from tensorcalc.language.positions import STEP, whole
 from tensorcalc.language.scans import Carry, Open, breaks_off, close, opened, with_recurrences
-from tensorcalc.language.statements import Block, Define, Recurrence, Routine, Scan, scans_by_call
+from tensorcalc.language.statements import Define, Recurrence, Routine, Scan, scans_by_call
 
 #: A loop that may break off has room for the tape of all its steps only if that is as modest as this.
 _MOST_UNUSED = 2**26

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.build import ONE, ZERO
 from tensorcalc.language.expressions import Load, Tensor
+from tensorcalc.language.shapes import axis_indices, covers
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Block, Define, Factor, Routine, Scatter, axis_indices, covers
+from tensorcalc.language.statements import Define, Factor, Routine, Scatter
 
 
 def with_columns_as_vectors(routine: Routine) -> Routine:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import (
     INTEGER,
     Constant,
@@ -23,15 +24,8 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.positions import inside, neighbour, resolved, tidy, whole
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Lengthwise,
-    Routine,
-    Scatter,
-    axis_indices,
-    lines_up,
-)
+from tensorcalc.language.shapes import axis_indices, lines_up
+from tensorcalc.language.statements import Define, Lengthwise, Routine, Scatter
 
 #: A selection that keeps more than one entry in this many is differentiated through its whole argument.
 _FEW = 8

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 
 from tensorcalc.binding.along import finite_or_zero
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Statement
+from tensorcalc.language.statements import Define, Routine, Statement
 
 
 def shifted_terms(node: Reduce, block: Block, is_derived: bool = False) -> tuple[Expression, Expression]:

@@ -7,10 +7,12 @@ from functools import lru_cache
 
 from tensorcalc.binding.bind import bind_tensors
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
-from tensorcalc.language.statements import Block, Routine, axis_indices, is_ellipsis_extent
+from tensorcalc.language.shapes import axis_indices, is_ellipsis_extent
+from tensorcalc.language.statements import Routine
 from tensorcalc.language.vector_rules import with_warnings
 from tensorcalc.language.zeros import without_zeros
 from tensorcalc.notation import parse

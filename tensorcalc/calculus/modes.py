@@ -10,10 +10,12 @@ from tensorcalc.binding.promotion import gradient_type
 from tensorcalc.calculus.batching import batch_indices, batched
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.diagonals import on_diagonal
 from tensorcalc.language.expressions import Expression, Load, Tensor
+from tensorcalc.language.shapes import axis_indices, size
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Block, Define, Routine, axis_indices, size
+from tensorcalc.language.statements import Define, Routine
 
 
 def with_gradients_of_sum(routine: Routine, wrt: Sequence[Tensor]) -> Routine:

@@ -16,21 +16,14 @@ from tensorcalc.calculus.activity import active_inputs
 from tensorcalc.calculus.checkpoints import nested, stretch_for
 from tensorcalc.calculus.tapes import choose_tapes, depending_on, with_slices
 from tensorcalc.errors import InputError
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Constant, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import whole
 from tensorcalc.language.scans import breaks_off, result_types
+from tensorcalc.language.shapes import axis_indices, size
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Recurrence,
-    Routine,
-    Scan,
-    Statement,
-    axis_indices,
-    size,
-)
+from tensorcalc.language.statements import Define, Recurrence, Routine, Scan, Statement
 from tensorcalc.language.tables import versions_of, with_early_reads
 from tensorcalc.language.traversal import walk
 

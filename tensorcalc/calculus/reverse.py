@@ -26,6 +26,7 @@ from tensorcalc.calculus.spectral.terms import Spectra
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
 from tensorcalc.language.along import SOFTMAXES
+from tensorcalc.language.blocks import Block, embed_diagonals
 from tensorcalc.language.expressions import (
     Call,
     Constant,
@@ -40,8 +41,8 @@ from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.positions import is_padded, without_fill
 from tensorcalc.language.reusing import without_reuse
 from tensorcalc.language.rewriting import fresh_indices, substitute
+from tensorcalc.language.shapes import axis_indices, covers
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Factor,
     Lengthwise,
@@ -50,9 +51,6 @@ from tensorcalc.language.statements import (
     Scan,
     Scatter,
     Statement,
-    axis_indices,
-    covers,
-    embed_diagonals,
     factor_types,
     factors_by_call,
     scans_by_call,

@@ -6,21 +6,12 @@ from collections.abc import Collection, Sequence
 
 from tensorcalc.calculus.log_sums import log_sums
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Constant, Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Factor,
-    Lengthwise,
-    Routine,
-    Scan,
-    Statement,
-    indices_of,
-    size,
-    volume,
-)
+from tensorcalc.language.statements import Define, Factor, Lengthwise, Routine, Scan, Statement, indices_of
 from tensorcalc.language.tables import is_little, with_loads_stored
 from tensorcalc.language.traversal import loads
 from tensorcalc.language.winners import compared_winners

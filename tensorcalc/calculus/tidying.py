@@ -12,21 +12,14 @@ from functools import partial
 
 from tensorcalc.calculus.columns import with_columns_as_vectors
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.diagonals import on_its_diagonals
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce, Size, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import with_recurrences
 from tensorcalc.language.simplify import can_inline
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Recurrence,
-    Routine,
-    Statement,
-    all_statements,
-    whole_reads,
-)
+from tensorcalc.language.statements import Define, Recurrence, Routine, Statement, all_statements, whole_reads
 from tensorcalc.language.tables import with_early_reads
 from tensorcalc.language.traversal import loads, walk
 

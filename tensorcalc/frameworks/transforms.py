@@ -13,11 +13,13 @@ from tensorcalc.calculus.batching import batch_indices, batched
 from tensorcalc.calculus.modes import with_tangents
 from tensorcalc.calculus.reverse import cotangents_for, with_gradients
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import DType, Tensor
 from tensorcalc.language.kinds import by_kind
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.retyping import retyped
-from tensorcalc.language.statements import Block, Define, Factor, Routine, axis_indices
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Define, Factor, Routine
 from tensorcalc.language.zeros import without_variations, without_zeros
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.factorising import factorised_once

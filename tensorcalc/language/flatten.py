@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Expression, Reduce
 from tensorcalc.language.rewriting import rebuild, rewrite
-from tensorcalc.language.statements import Block, Define, Routine
+from tensorcalc.language.statements import Define, Routine
 from tensorcalc.language.traversal import walk
 
 #: A derivative is up to three times as deep as its formula, and repeats the formula at each level.

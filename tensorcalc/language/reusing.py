@@ -6,10 +6,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
-from tensorcalc.language.statements import Block, Factor, Routine, axis_indices
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Factor, Routine
 
 
 @dataclass(frozen=True)

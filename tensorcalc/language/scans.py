@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tensorcalc.errors import TensorCalcError, add_context
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import DType, Expression, Load, Tensor
+from tensorcalc.language.shapes import axis_indices
 from tensorcalc.language.sizes import present
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Origin,
     Recurrence,
@@ -22,7 +23,6 @@ from tensorcalc.language.statements import (
     Scan,
     Statement,
     Stepping,
-    axis_indices,
     scans_by_call,
 )
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.diagonals import move_diagonals_out, on_diagonal, on_its_diagonals, split_diagonal
 from tensorcalc.language.expressions import (
     Boundary,
@@ -21,8 +22,8 @@ from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import with_bodies, without_idle_carries
+from tensorcalc.language.shapes import axis_indices, ellipsis_place, lines_up
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Factor,
     Loop,
@@ -30,9 +31,6 @@ from tensorcalc.language.statements import (
     Scan,
     Scatter,
     Statement,
-    axis_indices,
-    ellipsis_place,
-    lines_up,
     with_tensors,
 )
 from tensorcalc.language.traversal import walk

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Constant, DType, Expression, Index, Load, Tensor
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scan, Scatter, Statement, size, volume
+from tensorcalc.language.shapes import size, volume
+from tensorcalc.language.statements import Define, Routine, Scan, Scatter, Statement
 from tensorcalc.language.traversal import loads
 
 

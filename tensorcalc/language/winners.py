@@ -12,11 +12,12 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Block, Opaque, Routine, Scatter, Statement, all_statements
+from tensorcalc.language.statements import Opaque, Routine, Scatter, Statement, all_statements
 from tensorcalc.language.traversal import loads, may_round_differently
 
 

@@ -9,7 +9,8 @@ from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import padding
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Define, Routine, Scatter, Statement, axis_indices
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 
 
 def without_zeros(routine: Routine, known: Collection[Tensor]) -> Routine:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tensorcalc.language.expressions import Expression, Index, Reduce, Tensor
 from tensorcalc.language.rewriting import fresh_index, substitute
+from tensorcalc.language.shapes import covers, size
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Define, Routine, Statement, covers, size
+from tensorcalc.language.statements import Define, Routine, Statement
 from tensorcalc.planning.fusion import ALWAYS_STORABLE
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensorcalc.language.expressions import Load
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.sizes import regardless, same, typical
-from tensorcalc.language.statements import Define, size, volume
+from tensorcalc.language.statements import Define
 from tensorcalc.planning import costs, routes
 from tensorcalc.planning.layouts import Layouts, MatrixOperand, as_written, is_matrix
 from tensorcalc.planning.patterns import Pair

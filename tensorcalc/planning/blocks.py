@@ -6,19 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite, with_own_indices
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Port,
-    Scatter,
-    Statement,
-    axis_indices,
-    loop_statements,
-    size,
-    volume,
-)
+from tensorcalc.language.shapes import axis_indices, size, volume
+from tensorcalc.language.statements import Define, Port, Scatter, Statement, loop_statements
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.cutting import (
     axis_along,

@@ -14,7 +14,8 @@ from tensorcalc.language import build
 from tensorcalc.language.build import is_call
 from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Tensor, free_indices
 from tensorcalc.language.positions import Linear, allowed_positions, is_step, linear, unwrapped
-from tensorcalc.language.statements import Scatter, Statement, volume
+from tensorcalc.language.shapes import volume
+from tensorcalc.language.statements import Scatter, Statement
 from tensorcalc.language.traversal import loads
 from tensorcalc.limits import FARTHEST
 

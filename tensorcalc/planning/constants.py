@@ -8,10 +8,12 @@ from functools import partial
 from itertools import combinations
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, size, volume
+from tensorcalc.language.shapes import size, volume
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.language.traversal import loads
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.fusion import ALWAYS_STORABLE, cost, storing

@@ -10,22 +10,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import is_padded, linear, tidy, unwrapped
 from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.shapes import axis_indices, covers, size, volume
 from tensorcalc.language.simplify import can_inline
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Routine,
-    Scatter,
-    Statement,
-    axis_indices,
-    covers,
-    size,
-    volume,
-)
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.planning.fusion import reader_counts
 from tensorcalc.planning.patterns import (
     as_own_product,

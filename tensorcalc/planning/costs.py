@@ -11,6 +11,7 @@ from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.positions import whole
 from tensorcalc.language.scans import breaks_off
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.statements import (
     Define,
     Iteration,
@@ -20,8 +21,6 @@ from tensorcalc.language.statements import (
     Scan,
     Scatter,
     Statement,
-    size,
-    volume,
 )
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning import rates

@@ -11,20 +11,13 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import tidy
 from tensorcalc.language.rewriting import fresh_index, rebuild
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Iteration,
-    Port,
-    Routine,
-    Scatter,
-    axis_indices,
-    piece_shape,
-)
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Define, Iteration, Port, Routine, Scatter, piece_shape
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.patterns import as_exclusive_product
 

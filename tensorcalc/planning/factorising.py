@@ -5,21 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Boundary, Expression, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.positions import linear, unwrapped
 from tensorcalc.language.reusing import Reusing, Subset
 from tensorcalc.language.scans import with_bodies
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Factor,
-    Routine,
-    Statement,
-    factors_by_call,
-    whole_reads,
-)
+from tensorcalc.language.statements import Define, Factor, Routine, Statement, factors_by_call, whole_reads
 
 #: For smaller matrices, a call of SciPy costs more than NumPy's loop over the batch wastes.
 LEAST_SIDE = 48

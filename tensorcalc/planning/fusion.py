@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rebuild, rewrite
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.simplify import can_inline
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import Block, Define, Routine, Statement, size, volume, whole_reads
+from tensorcalc.language.statements import Define, Routine, Statement, whole_reads
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import contested_tensors, is_contested
 from tensorcalc.planning.patterns import (

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Constant, Expression, Load, Tensor
 from tensorcalc.language.positions import linear, unwrapped
 from tensorcalc.language.scans import Open, close, opened, rewrite_scans, with_bodies
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Block, Define, Factor, Routine, Scan, Statement, size, volume
+from tensorcalc.language.statements import Define, Factor, Routine, Scan, Statement
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.checks import may_be_refused
 from tensorcalc.planning.fusion import ALWAYS_STORABLE, COSTLY, cost, storing

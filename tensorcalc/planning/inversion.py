@@ -8,7 +8,8 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.positions import Linear, is_padded, linear, tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite
-from tensorcalc.language.statements import Define, Routine, Scatter, size
+from tensorcalc.language.shapes import size
+from tensorcalc.language.statements import Define, Routine, Scatter
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.patterns import is_whole
 

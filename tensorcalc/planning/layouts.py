@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from tensorcalc.language.expressions import Index, Load, Tensor
 from tensorcalc.language.positions import linear, unwrapped
+from tensorcalc.language.shapes import covers, volume
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import Define, Routine, Scatter, covers, volume
+from tensorcalc.language.statements import Define, Routine, Scatter
 from tensorcalc.planning.costs import is_copy
 from tensorcalc.planning.patterns import Pair, as_matrix_product
 from tensorcalc.planning.plan import (

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tensorcalc.calculus.log_sums import shifted_terms, with_shifts_cancelled
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.diagonals import on_its_diagonals
 from tensorcalc.language.expressions import (
     BOOLEAN,
@@ -21,7 +22,8 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.positions import is_padded
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis_indices, covers
+from tensorcalc.language.shapes import axis_indices, covers
+from tensorcalc.language.statements import Define, Routine, Scatter
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.patterns import as_matrix_product
 

@@ -13,7 +13,8 @@ from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.masks import idle_value, is_never_negative, renamed, solved_for, support, unmasked
 from tensorcalc.language.positions import linear, tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite, substitute
-from tensorcalc.language.statements import Define, Routine, Scatter, Statement, size, whole_reads
+from tensorcalc.language.shapes import size
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement, whole_reads
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import contested_tensors
 from tensorcalc.planning import costs

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Constant, Expression, Index, Reduce, free_indices
 from tensorcalc.language.rewriting import fresh_indices, rebuild, rewrite, substitute
-from tensorcalc.language.statements import Block, Define, Routine, volume
+from tensorcalc.language.shapes import volume
+from tensorcalc.language.statements import Define, Routine
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.paths import THOROUGH, Optimize, Path, find_path
 from tensorcalc.planning.patterns import as_matrix_product, as_pair, is_bare, is_strided, with_factors

@@ -10,7 +10,8 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Group, Index, Load, Reduce
 from tensorcalc.language.positions import is_padded, linear, unwrapped
 from tensorcalc.language.rewriting import rebuild
-from tensorcalc.language.statements import Define, Scatter, Statement, covers, volume
+from tensorcalc.language.shapes import covers, volume
+from tensorcalc.language.statements import Define, Scatter, Statement
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.language.winners import is_contested
 

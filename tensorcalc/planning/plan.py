@@ -11,16 +11,8 @@ from tensorcalc.language import build, verifier
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.positions import linear, unwrapped
 from tensorcalc.language.rewriting import substitute
-from tensorcalc.language.statements import (
-    Define,
-    Factor,
-    Iteration,
-    Recurrence,
-    Routine,
-    Scatter,
-    Statement,
-    axis_indices,
-)
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Define, Factor, Iteration, Recurrence, Routine, Scatter, Statement
 from tensorcalc.language.traversal import loads
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.patterns import ExclusiveProduct, Pair

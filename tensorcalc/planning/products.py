@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tensorcalc.language.expressions import Index, Load, Tensor
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.sizes import same, typical
-from tensorcalc.language.statements import Define, Scatter, size, volume
+from tensorcalc.language.statements import Define, Scatter
 from tensorcalc.planning import rates
 from tensorcalc.planning.machine import cores, own_cache_bytes
 from tensorcalc.planning.patterns import Pair, tells_apart

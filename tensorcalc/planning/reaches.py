@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Constant, Expression, Index, Reduce, Tensor
 from tensorcalc.language.masks import margins
 from tensorcalc.language.positions import linear, tidy
 from tensorcalc.language.rewriting import substitute
+from tensorcalc.language.shapes import covers, size
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Block, Define, Routine, Statement, covers, size
+from tensorcalc.language.statements import Define, Routine, Statement
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.patterns import Pair, is_whole
 from tensorcalc.planning.plan import NeededRange, all_finite

@@ -8,12 +8,13 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.positions import whole
 from tensorcalc.language.scans import result_types
+from tensorcalc.language.shapes import size
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Factor,
     Recurrence,
@@ -24,7 +25,6 @@ from tensorcalc.language.statements import (
     all_statements,
     factors_by_call,
     scans_by_call,
-    size,
 )
 from tensorcalc.language.tables import sees_its_own_update, with_early_reads
 from tensorcalc.planning import costs, rates

@@ -14,11 +14,13 @@ from functools import partial
 from typing import NamedTuple
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import BOOLEAN, Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.positions import is_padded, linear, padding, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite
+from tensorcalc.language.shapes import covers, volume
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, covers, volume
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.lowering import guarded
 from tensorcalc.planning.ordering import factors_of, is_safe_to_split

@@ -11,25 +11,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Constant, Expression, Index, Load, Tensor
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import linear, tidy, whole
 from tensorcalc.language.rewriting import rewrite, substitute
 from tensorcalc.language.scans import Carry, Open, close, opened, rewrite_scans
+from tensorcalc.language.shapes import axis_indices, covers, size, volume
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Routine,
-    Scan,
-    Scatter,
-    Statement,
-    axis_indices,
-    covers,
-    size,
-    volume,
-    whole_reads,
-)
+from tensorcalc.language.statements import Define, Routine, Scan, Scatter, Statement, whole_reads
 from tensorcalc.language.tables import unset, versions_of
 
 _WIDEST_WINDOW = 4

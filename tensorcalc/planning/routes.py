@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from tensorcalc.language.expressions import Tensor
+from tensorcalc.language.shapes import volume
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Loop, Statement, volume
+from tensorcalc.language.statements import Loop, Statement
 from tensorcalc.planning import costs, rates
 from tensorcalc.planning.patterns import Pair, as_matrix_product
 from tensorcalc.planning.target import Placing, Target

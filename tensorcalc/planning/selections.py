@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.rewriting import with_own_indices
+from tensorcalc.language.shapes import size
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Factor,
     Iteration,
@@ -19,7 +20,6 @@ from tensorcalc.language.statements import (
     Statement,
     factors_by_call,
     loop_statements,
-    size,
 )
 from tensorcalc.planning.cutting import axis_along, iteration_of, over_a_slice, piece_of
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Expression, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rebuild, rewrite
-from tensorcalc.language.statements import Block, Define, Opaque, Routine, Statement, whole_reads
+from tensorcalc.language.statements import Define, Opaque, Routine, Statement, whole_reads
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.fusion import cost
 from tensorcalc.planning.patterns import as_pair

@@ -11,11 +11,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import linear, whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Open, Stack, copy_to
-from tensorcalc.language.statements import Block, Define, Scatter, Statement, covers, volume, whole_reads
+from tensorcalc.language.shapes import covers, volume
+from tensorcalc.language.statements import Define, Scatter, Statement, whole_reads
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.fusion import is_costly, with_formulas

@@ -13,7 +13,8 @@ from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import linear, tidy, unwrapped
 from tensorcalc.language.rewriting import rebuild, substitute
 from tensorcalc.language.scans import with_bodies
-from tensorcalc.language.statements import Define, Routine, Scatter, Statement, axis_indices, size, volume
+from tensorcalc.language.shapes import axis_indices, size, volume
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.costs import is_large

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.rewriting import rebuild
+from tensorcalc.language.shapes import axis_indices, covers, size
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Iteration,
     Loop,
@@ -22,9 +23,6 @@ from tensorcalc.language.statements import (
     Scan,
     Scatter,
     Statement,
-    axis_indices,
-    covers,
-    size,
 )
 from tensorcalc.language.tables import with_early_reads
 from tensorcalc.language.verifier import verified

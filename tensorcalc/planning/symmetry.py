@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import substitute
-from tensorcalc.language.statements import Block, Define, Routine, Statement
+from tensorcalc.language.statements import Define, Routine, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.fusion import reader_counts
 from tensorcalc.planning.patterns import as_matrix_product, is_whole, with_factors

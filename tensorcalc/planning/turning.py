@@ -9,11 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import close, opened, rewrite_scans
+from tensorcalc.language.shapes import axis_indices, covers
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import Block, Define, Routine, Scan, axis_indices, covers
+from tensorcalc.language.statements import Define, Routine, Scan
 from tensorcalc.planning.plan import Strides
 
 

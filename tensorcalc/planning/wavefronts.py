@@ -14,21 +14,13 @@ from itertools import product
 from typing import TypeAlias
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import STEP, linear, tidy, whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import Carry, Open, close, opened, rewrite_scans, with_bodies
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Origin,
-    Routine,
-    Scan,
-    Scatter,
-    Stepping,
-    axis_indices,
-    scans_by_call,
-)
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Define, Origin, Routine, Scan, Scatter, Stepping, scans_by_call
 from tensorcalc.language.tables import unset, versions_of
 from tensorcalc.planning.checks import checks_for
 from tensorcalc.planning.fusion import is_costly, with_formulas

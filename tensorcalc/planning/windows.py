@@ -11,20 +11,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import Linear, is_padded, linear, tidy
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Opaque,
-    Scatter,
-    Statement,
-    axis_indices,
-    covers,
-    volume,
-)
+from tensorcalc.language.shapes import axis_indices, covers, volume
+from tensorcalc.language.statements import Define, Opaque, Scatter, Statement
 
 
 class _Box(NamedTuple):

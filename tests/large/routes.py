@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
-from tensorcalc.language.statements import size, volume
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.planning.blocks import widest
 from tensorcalc.planning.patterns import as_pair
 from tests.support import forget_plans

@@ -8,7 +8,7 @@ import pytest
 import tensorcalc as tc
 from tensorcalc import pipeline
 from tensorcalc.interface.invocation import Invocation
-from tensorcalc.language.statements import size, volume
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.planning.fusion import space
 from tensorcalc.planning.plan import MatrixProduct, OthersProduct, statements_of
 from tensorcalc.planning.target import Target

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, REAL, Index, Load, Tensor
-from tensorcalc.language.statements import Block, Iteration, Port, Routine, loop_statements
+from tensorcalc.language.statements import Iteration, Port, Routine, loop_statements
 from tensorcalc.language.verifier import verified
 from tensorcalc.planning.plan import dense_strides
 from tensorcalc.planning.steps import lay_out

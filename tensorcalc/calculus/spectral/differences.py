@@ -14,9 +14,9 @@ import numpy as np
 
 from tensorcalc.calculus.chain_rule import Cotangent, active_nodes, cotangents_of_loads, partial_derivatives
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, DType, Expression, Index, Load, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block
 from tensorcalc.language.vector_rules import is_negligible, is_significant
 
 TABLES = ("F", "F1", "F2", "M", "M1")

@@ -16,6 +16,7 @@ from tensorcalc.calculus.spectral.terms import (
     VectorEntry,
 )
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import (
     Constant,
     Expression,
@@ -27,7 +28,8 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.positions import tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_indices, rewrite, substitute
-from tensorcalc.language.statements import Block, Define, Scatter, axis_indices, lines_up
+from tensorcalc.language.shapes import axis_indices, lines_up
+from tensorcalc.language.statements import Define, Scatter
 from tensorcalc.language.traversal import walk
 
 

@@ -27,6 +27,7 @@ from tensorcalc.calculus.spectral.differences import (
 )
 from tensorcalc.calculus.spectral.terms import Spectrum, VectorEntry
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import (
     BOOLEAN,
     Boundary,
@@ -38,7 +39,7 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.positions import tidy
 from tensorcalc.language.rewriting import fresh_indices, rewrite
-from tensorcalc.language.statements import Block, axis_indices
+from tensorcalc.language.shapes import axis_indices
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.vector_rules import is_negligible, is_significant
 

@@ -12,7 +12,8 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Call, Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.rewriting import fresh_index, rewrite, substitute
-from tensorcalc.language.statements import Define, Factor, Scatter, Statement, factors_by_call, lines_up
+from tensorcalc.language.shapes import lines_up
+from tensorcalc.language.statements import Define, Factor, Scatter, Statement, factors_by_call
 from tensorcalc.language.traversal import walk
 
 #: Beyond these, a sum is left to the rule that divides by gaps.

@@ -33,6 +33,7 @@ from tensorcalc.frameworks.dask.tasks import Region, Work, for_workers, packed_j
 from tensorcalc.frameworks.dask.windows import Spans, Window, entries, region_of, window
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Index, Load, Tensor
+from tensorcalc.language.shapes import volume
 from tensorcalc.language.statements import (
     Define,
     Factor,
@@ -41,7 +42,6 @@ from tensorcalc.language.statements import (
     Scatter,
     Statement,
     factors_by_call,
-    volume,
 )
 from tensorcalc.pipeline import Job, Options
 from tensorcalc.planning.fusion import storage_budget

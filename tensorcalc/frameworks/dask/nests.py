@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from tensorcalc.frameworks.dask.windows import Reach, Spans, Window, axes_of
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Boundary, Expression, Group, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import Linear, padding
 from tensorcalc.language.rewriting import with_own_indices
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, axis_indices
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Define, Routine, Scatter
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.cutting import Visit, in_piece
 from tensorcalc.planning.patterns import as_exclusive_product

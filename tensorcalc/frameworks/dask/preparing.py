@@ -7,10 +7,12 @@ from functools import lru_cache
 
 from tensorcalc.frameworks.dask.unrolling import unrolled
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import BOOLEAN, Constant, Expression, Load, Reduce
 from tensorcalc.language.reusing import without_reuse
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, axis_indices, volume
+from tensorcalc.language.shapes import axis_indices, volume
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.pipeline import Job
 from tensorcalc.planning.fusion import fuse, hoist
 from tensorcalc.planning.planner import lower

@@ -8,12 +8,14 @@ from functools import partial
 
 from tensorcalc.errors import InputError, LimitError
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Constant, Expression, Load, Tensor
 from tensorcalc.language.positions import whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.scans import breaks_off, copy_to, rewrite_scans
+from tensorcalc.language.shapes import axis_indices
 from tensorcalc.language.simplify import simplify
-from tensorcalc.language.statements import Block, Opaque, Routine, Scan, axis_indices
+from tensorcalc.language.statements import Opaque, Routine, Scan
 from tensorcalc.limits import MOST_UNROLLED
 
 _ONE_CHUNK = "With one chunk for each input, the whole loop runs in one task."

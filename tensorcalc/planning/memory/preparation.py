@@ -4,18 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Iteration,
-    Opaque,
-    Routine,
-    Scatter,
-    Statement,
-    axis_indices,
-)
+from tensorcalc.language.shapes import axis_indices
+from tensorcalc.language.statements import Define, Iteration, Opaque, Routine, Scatter, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import contested_tensors, is_rounded, upstream
 from tensorcalc.planning.cutting import with_base_added_last

@@ -11,8 +11,9 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Tensor
-from tensorcalc.language.statements import Block, Iteration, with_tensors
+from tensorcalc.language.statements import Iteration, with_tensors
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.memory.schedules import Item, Schedule, read_by, work_of, written_by
 

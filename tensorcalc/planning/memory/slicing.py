@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Load, Tensor
-from tensorcalc.language.statements import Block, Iteration, Port
+from tensorcalc.language.statements import Iteration, Port
 from tensorcalc.planning.costs import bytes_of, points
 from tensorcalc.planning.cutting import axis_along, iteration_of, over_a_slice, piece_of
 from tensorcalc.planning.memory.schedules import START_UP, Item, Schedule, read_by, work_of, written_by

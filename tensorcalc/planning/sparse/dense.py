@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.positions import linear, padding, unwrapped, whole
 from tensorcalc.language.rewriting import fresh_index, rewrite, substitute
+from tensorcalc.language.shapes import axis_indices, size, volume
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Block, Define, axis_indices, size, volume
+from tensorcalc.language.statements import Define
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.sparse.patterns import OnPattern, Pattern, block_start, looked_up, made_dense
 

@@ -13,16 +13,17 @@ from functools import partial
 from tensorcalc.binding.bind import Bound
 from tensorcalc.binding.environment import ANY, InputType
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.flatten import flatten
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import SORTED
 from tensorcalc.language.rewriting import fresh_indices, rewrite, substitute
 from tensorcalc.language.scans import close, opened
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.simplify import can_inline
 from tensorcalc.language.sizes import symbol
 from tensorcalc.language.statements import (
-    Block,
     Define,
     Routine,
     Scan,
@@ -30,8 +31,6 @@ from tensorcalc.language.statements import (
     Statement,
     all_statements,
     scans_by_call,
-    size,
-    volume,
     whole_reads,
     with_tensors,
 )

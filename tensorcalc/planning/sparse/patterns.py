@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Boundary, Expression, Index, Load, Tensor
 from tensorcalc.language.positions import whole
-from tensorcalc.language.statements import Block, axis_indices
+from tensorcalc.language.shapes import axis_indices
 
 
 @dataclass(frozen=True, eq=False)

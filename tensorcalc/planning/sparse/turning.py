@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Load, Tensor
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.statements import Block, Define, Scatter, axis_indices, size, volume
+from tensorcalc.language.shapes import axis_indices, size, volume
+from tensorcalc.language.statements import Define, Scatter
 from tensorcalc.planning.sparse.patterns import OnPattern
 from tensorcalc.planning.sparse.sampling import Sample
 

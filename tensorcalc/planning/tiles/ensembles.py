@@ -10,11 +10,12 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Tensor
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.scans import Carry, Open, close, opened, rewrite_scans
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Block, Define, Port, Routine, Scan, Scatter, loop_statements
+from tensorcalc.language.statements import Define, Port, Routine, Scan, Scatter, loop_statements
 from tensorcalc.language.winners import may_have_contests
 from tensorcalc.planning import rates
 from tensorcalc.planning.checks import checks_for

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tensorcalc.language.expressions import Call, Load, Reduce, Tensor
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import Routine, Statement, size, volume
+from tensorcalc.language.statements import Routine, Statement
 from tensorcalc.planning.costs import points
 from tensorcalc.planning.fusion import own_cost
 from tensorcalc.planning.machine import own_cache_bytes

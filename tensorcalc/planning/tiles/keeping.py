@@ -6,11 +6,13 @@ from functools import partial
 
 from tensorcalc.binding.along import finite_or_zero
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import Block, Define, Routine, Scatter, Statement, size, volume
+from tensorcalc.language.statements import Define, Routine, Scatter, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.language.winners import is_contested
 from tensorcalc.planning.costs import bytes_of, is_large, points

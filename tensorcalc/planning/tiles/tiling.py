@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Tensor
 from tensorcalc.language.positions import STEP
 from tensorcalc.language.sizes import Sizes, decided, typical
-from tensorcalc.language.statements import Block, Iteration, Port, Routine, loop_statements
+from tensorcalc.language.statements import Iteration, Port, Routine, loop_statements
 from tensorcalc.language.verifier import verified
 from tensorcalc.planning.convolutions import with_convolutions
 from tensorcalc.planning.costs import bytes_of

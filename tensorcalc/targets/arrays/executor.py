@@ -8,7 +8,8 @@ from operator import itemgetter
 import numpy as np
 
 from tensorcalc.language.expressions import INTEGER, Tensor
-from tensorcalc.language.statements import Define, Iteration, Scatter, Statement, size
+from tensorcalc.language.shapes import size
+from tensorcalc.language.statements import Define, Iteration, Scatter, Statement
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.plan import (
     Factorisation,

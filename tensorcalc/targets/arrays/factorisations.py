@@ -9,7 +9,8 @@ from operator import itemgetter
 from tensorcalc.errors import InputError
 from tensorcalc.language.expressions import Load, Tensor
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS, MatrixFunction
-from tensorcalc.language.statements import Factor, Lengthwise, axis_indices, size
+from tensorcalc.language.shapes import axis_indices, size
+from tensorcalc.language.statements import Factor, Lengthwise
 from tensorcalc.planning.plan import Factorisation, axes_in_memory, dense_strides
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.expressions import record_expression

@@ -9,7 +9,8 @@ import numpy as np
 
 from tensorcalc.language.expressions import INTEGER
 from tensorcalc.language.functions import FUNCTIONS
-from tensorcalc.language.statements import Factor, Lengthwise, size
+from tensorcalc.language.shapes import size
+from tensorcalc.language.statements import Factor, Lengthwise
 from tensorcalc.planning.costs import accumulator_type
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.library import Library

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tensorcalc.language.expressions import DType
-from tensorcalc.language.statements import volume
+from tensorcalc.language.shapes import volume
 from tensorcalc.planning.costs import accumulator_type
 from tensorcalc.planning.patterns import Pair
 from tensorcalc.planning.target import Array

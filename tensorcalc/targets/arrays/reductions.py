@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tensorcalc.language.expressions import INTEGER, DType, Index
-from tensorcalc.language.statements import volume
+from tensorcalc.language.shapes import volume
 from tensorcalc.planning.costs import SHORT_SUM, accumulator_type
 from tensorcalc.planning.patterns import ExclusiveProduct
 from tensorcalc.planning.target import Array

@@ -8,7 +8,8 @@ from functools import partial
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Expression, Index, Load
 from tensorcalc.language.positions import inside, linear, resolved
-from tensorcalc.language.statements import Scatter, axis_indices, size, volume
+from tensorcalc.language.shapes import axis_indices, size, volume
+from tensorcalc.language.statements import Scatter
 from tensorcalc.planning.costs import accumulator_type
 from tensorcalc.planning.plan import Strides, axes_in_memory
 from tensorcalc.targets.arrays.expressions import record_expression

@@ -14,15 +14,8 @@ from tensorcalc.forks import LOADING
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Load
 from tensorcalc.language.reusing import Reusing, Subset
-from tensorcalc.language.statements import (
-    Define,
-    Factor,
-    Iteration,
-    Lengthwise,
-    Scatter,
-    size,
-    volume,
-)
+from tensorcalc.language.shapes import size, volume
+from tensorcalc.language.statements import Define, Factor, Iteration, Lengthwise, Scatter
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.factorising import is_large
 from tensorcalc.planning.plan import (

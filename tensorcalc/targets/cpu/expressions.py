@@ -25,8 +25,9 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import inside, is_padded, linear, padding, resolved
+from tensorcalc.language.shapes import axis_indices, volume
 from tensorcalc.language.sizes import same, source
-from tensorcalc.language.statements import Define, Scatter, Statement, axis_indices, volume
+from tensorcalc.language.statements import Define, Scatter, Statement
 from tensorcalc.language.tables import needs_no_work
 from tensorcalc.planning.checks import negative_exponent
 from tensorcalc.planning.costs import accumulator_type, bytes_of

@@ -9,8 +9,9 @@ import numpy as np
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, INTEGER, Index
+from tensorcalc.language.shapes import axis_indices, size
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import Iteration, Port, axis_indices, size
+from tensorcalc.language.statements import Iteration, Port
 from tensorcalc.planning.costs import total_type
 from tensorcalc.planning.plan import Plan
 from tensorcalc.planning.target import Array

@@ -9,7 +9,8 @@ from tensorcalc.forks import LOADING
 from tensorcalc.language import build
 from tensorcalc.language.along import RUNNING
 from tensorcalc.language.expressions import INTEGER, Load
-from tensorcalc.language.statements import Factor, Lengthwise, axis_indices, size
+from tensorcalc.language.shapes import axis_indices, size
+from tensorcalc.language.statements import Factor, Lengthwise
 from tensorcalc.planning.costs import accumulator_type
 from tensorcalc.planning.target import Array
 from tensorcalc.targets.arrays.lengthwise import lengthwise

@@ -10,8 +10,8 @@ import numpy as np
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Constant, DType, Index, Number
+from tensorcalc.language.shapes import volume
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import volume
 from tensorcalc.planning import costs
 from tensorcalc.planning.costs import SHORT_SUM, accumulator_type
 from tensorcalc.planning.patterns import Pair

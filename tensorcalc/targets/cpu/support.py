@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Load, Reduce
-from tensorcalc.language.statements import Factor, Opaque, Statement, size, volume
+from tensorcalc.language.shapes import size, volume
+from tensorcalc.language.statements import Factor, Opaque, Statement
 from tensorcalc.language.tables import needs_no_work
 from tensorcalc.language.winners import repeats_a_contest
 from tensorcalc.planning.costs import is_large, points

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Reduce, Tensor
 from tensorcalc.language.positions import whole
+from tensorcalc.language.shapes import size
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import Define, Origin, Scatter, size
+from tensorcalc.language.statements import Define, Origin, Scatter
 from tensorcalc.language.tables import needs_no_work
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.costs import points

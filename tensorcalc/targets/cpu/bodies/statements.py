@@ -23,8 +23,9 @@ from tensorcalc.language.expressions import (
 )
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import Linear, inside, is_padded, linear, padding, resolved, unwrapped
+from tensorcalc.language.shapes import volume
 from tensorcalc.language.sizes import is_symbolic, same
-from tensorcalc.language.statements import Define, Scatter, Statement, volume
+from tensorcalc.language.statements import Define, Scatter, Statement
 from tensorcalc.planning.costs import accumulator_type, bytes_of
 from tensorcalc.planning.patterns import is_search
 from tensorcalc.planning.windows import window_strides

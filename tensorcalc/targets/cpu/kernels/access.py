@@ -13,8 +13,8 @@ import numpy as np
 from tensorcalc.language import build
 from tensorcalc.language.expressions import BOOLEAN, Boundary, Expression, Index, Load, free_indices
 from tensorcalc.language.positions import is_padded, linear, padding, unwrapped
+from tensorcalc.language.shapes import volume
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import volume
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.targets.cpu.kernels import complexes
 from tensorcalc.targets.cpu.kernels.builder import Operand

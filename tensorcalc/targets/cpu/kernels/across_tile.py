@@ -11,7 +11,7 @@ from tensorcalc.language import build
 from tensorcalc.language.expressions import INTEGER, Expression, Index, Load, Reduce, free_indices
 from tensorcalc.language.masks import support
 from tensorcalc.language.positions import linear
-from tensorcalc.language.statements import volume
+from tensorcalc.language.shapes import volume
 from tensorcalc.planning.plan import index_strides
 from tensorcalc.targets.cpu.kernels import complexes, narrowing
 from tensorcalc.targets.cpu.kernels.access import locate

@@ -6,8 +6,8 @@ import math
 
 from tensorcalc.language.expressions import Index
 from tensorcalc.language.positions import linear
+from tensorcalc.language.shapes import size
 from tensorcalc.language.sizes import typical
-from tensorcalc.language.statements import size
 from tensorcalc.planning import rates
 from tensorcalc.planning.machine import cores
 from tensorcalc.targets.cpu.kernels.estimates import Workload, is_contiguous

@@ -10,10 +10,12 @@ from dataclasses import replace
 from functools import cache
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, REAL, Expression, Index, Load
 from tensorcalc.language.positions import linear, resolved, unwrapped
 from tensorcalc.language.rewriting import substitute
-from tensorcalc.language.statements import Block, Define, Lengthwise, Scatter, Statement, volume
+from tensorcalc.language.shapes import volume
+from tensorcalc.language.statements import Define, Lengthwise, Scatter, Statement
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.machine import cores, own_cache_bytes
 from tensorcalc.targets.cpu.kernels.builder import Operand

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import INTEGER, Expression, Load
 from tensorcalc.language.positions import is_padded, linear, tidy, unwrapped
-from tensorcalc.language.statements import Block, Scatter, Statement, size, volume
+from tensorcalc.language.shapes import size, volume
+from tensorcalc.language.statements import Scatter, Statement
 from tensorcalc.targets.cpu.kernels.across_tile import SINGLE_TERMS
 
 #: The target has to have this many times more entries than there are points.

@@ -11,8 +11,9 @@ from tensorcalc.forks import cached_property
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Call, Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.functions import FUNCTIONS
+from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.sizes import same, typical
-from tensorcalc.language.statements import Scatter, size, volume
+from tensorcalc.language.statements import Scatter
 from tensorcalc.planning import rates
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.patterns import is_strided

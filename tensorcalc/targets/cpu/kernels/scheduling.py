@@ -9,20 +9,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tensorcalc.language import build
+from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce, Tensor, free_indices
 from tensorcalc.language.functions import REDUCTIONS
 from tensorcalc.language.positions import is_padded, linear, unwrapped
 from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.shapes import axis_indices, volume
 from tensorcalc.language.sizes import same, source
-from tensorcalc.language.statements import (
-    Block,
-    Define,
-    Scatter,
-    Statement,
-    axis_indices,
-    volume,
-    with_tensors,
-)
+from tensorcalc.language.statements import Define, Scatter, Statement, with_tensors
 from tensorcalc.planning import rates
 from tensorcalc.planning.convolutions import with_edges_written_out
 from tensorcalc.planning.costs import is_copy, points

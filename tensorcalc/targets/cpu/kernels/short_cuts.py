@@ -9,7 +9,8 @@ from dataclasses import replace
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Constant, Index, Load, Reduce
 from tensorcalc.language.masks import margins
-from tensorcalc.language.statements import Define, Scatter, Statement, axis_indices, size, volume
+from tensorcalc.language.shapes import axis_indices, size, volume
+from tensorcalc.language.statements import Define, Scatter, Statement
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning.inversion import as_correlation
 from tensorcalc.planning.plan import Pointwise, Redo, Step, all_finite

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from tensorcalc.language import build
 from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import Index, Load, Reduce
+from tensorcalc.language.shapes import volume
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import volume
 from tensorcalc.language.traversal import walk
 from tensorcalc.planning import rates
 from tensorcalc.targets.cpu.kernels.across_tile import SHORT, is_affine, outer_nodes

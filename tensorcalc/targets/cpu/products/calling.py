@@ -7,8 +7,8 @@ import math
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Index, Load
 from tensorcalc.language.positions import linear
+from tensorcalc.language.shapes import volume
 from tensorcalc.language.sizes import same
-from tensorcalc.language.statements import volume
 from tensorcalc.planning.plan import OwnProduct, index_strides
 from tensorcalc.targets.cpu.expressions import Memory
 from tensorcalc.targets.cpu.machine_code import host
