@@ -11,6 +11,7 @@ from benchmarks.gradbench.problem import Inputs, Problem, is_torch, transforms
 from benchmarks.peers import Function
 
 SOURCE = "cost := sum[i](min[j](sum[a]((P[i,a] - C[j,a])^2)))"
+EXPANDED = "cost := sum[i,a](P[i,a]^2) + sum[i](min[j](sum[a](C[j,a]^2) - 2*sum[a](P[i,a]*C[j,a])))"
 ASSIGNED = """
 nearest[i] := argmin[j](sum[a]((P[i,a] - C[j,a])^2))
 cost := (P[i,a] - C[nearest[i],a])^2
@@ -66,7 +67,7 @@ PROBLEM = Problem(
     draw,
     [{"k": 100, "n": 10_000, "d": 8}, {"k": 1000, "n": 10_000, "d": 16}],
     "n",
-    {OURS: [SOURCE, ASSIGNED], "torch": [expanded, assigned], "jax": [direct, expanded, assigned]},
+    {OURS: [SOURCE, EXPANDED, ASSIGNED], "torch": [expanded, assigned], "jax": [direct, expanded, assigned]},
     our_step,
     their_step,
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
+from tests.reference import differences
 from tests.support import assert_close, sample
 
 STEPS = 130
@@ -45,6 +46,31 @@ def with_times(x, c):
     return x, times
 
 
+def observed(x, c):
+    total, energies = 2.0, []
+    for each in c:
+        x = x / 2 + each * x * x
+        energies.append((x * x).sum())
+        total = 0.9 * total - each * x.sum()
+    return np.array(total), np.array(energies)
+
+
+def counted(x, c):
+    total = 0.0
+    for each in c:
+        x = x / 2 + each
+        total += 1 + x.sum()
+    return np.array(total)
+
+
+def squared_totals(x, c):
+    total = 0.0
+    for each in c:
+        x = x / 2 + each
+        total = total / 2 + x.sum() ** 2
+    return np.array(total)
+
+
 def neighbours(x, c):
     for each in c:
         x = (x + np.roll(x, -1)) / 2 + each
@@ -80,8 +106,13 @@ APART = {
         r[i] := sqrt(sum[d](abs2(v[i,d]))); v[i,d] := v[i,d]/r[i] + c[k]; v[i,1] += x[i]\nreturn v""",
     with_times: f"""t := 0.0\n{LOOP}
         t := t + c[k]; times[k] := t; x[i] := tanh(x[i] + t)\nreturn x, times""",
+    observed: f"""total := 2.0\n{LOOP}
+        x[i] := x[i]/2 + c[k]*x[i]^2; E[k] := x[i]^2; total := 0.9*total - c[k]*sum[i](x[i])
+return total, E""",
 }
 COUPLED = {
+    counted: f"total := 0.0\n{LOOP}    x[i] := x[i]/2 + c[k]; total := 1 + total + sum[i](x[i])",
+    squared_totals: f"total := 0.0\n{LOOP}    x[i] := x[i]/2 + c[k]; total := total/2 + sum[i](x[i])^2",
     neighbours: f"{LOOP}    x[i] := (x[i] + x[mod(i+1)])/2 + c[k]",
     mean_field: f"{LOOP}    m := mean[i](x[i]); x[i] := x[i] - c[k]*m/9",
     one_leader: f"{LOOP}    x[i] := x[i]/2 + c[k]*x[7]/9",
@@ -127,9 +158,29 @@ def test_other_types(dtype, tolerance):
 def test_gradients_are_those_of_a_polynomial():
     given, weights = inputs(4300), sample(4300, seed=2)
     x, c = given.values()
+    assert str(tc.explain(APART[horner], given, grad=True, wrt="c")).count("tiles of") == 2
+    assert_close(
+        tc.contract_grad(APART[horner], given, wrt="c")["c"],
+        np.vander(x, STEPS, increasing=True).sum(0),
+        1e-10,
+    )
     slopes = tc.contract_grad(APART[horner], given, cotangent=weights)
     assert_close(slopes["x"], weights * np.polyval(np.polyder(c[::-1]), x), 1e-10)
     assert_close(slopes["c"], weights @ np.vander(x, STEPS, increasing=True), 1e-10)
+
+
+@pytest.mark.parametrize("loops", [oscillators, by_position, observed])
+def test_gradients_agree_with_differences(loops):
+    given, text = inputs(4300), APART[loops]
+    values = loops(**given)
+    cotangent = (
+        tuple([sample(*np.shape(each)) for each in values])
+        if isinstance(values, tuple)
+        else sample(len(values))
+    )
+    differences.check_gradients(
+        differences.loss_of(loops, cotangent), given, tc.contract_grad(text, given, cotangent=cotangent)
+    )
 
 
 def test_the_bar_counts_the_steps_of_all_tiles(capsys):
