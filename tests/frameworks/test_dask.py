@@ -243,6 +243,8 @@ def test_memory_does_not_grow_with_the_chunks_of_a_summed_axis():
     def peak(count):
         X = da.random.default_rng(0).random((2 * count, 400), chunks=(2, 400))
         lazy = tc.contract("G[i,j] := X[n,i]*X[n,j]", X=X)
+        # The first run also loads the compiler, unless another test has done that.
+        computed(lazy)
         return peak_bytes(lambda: computed(lazy))[1]
 
     assert peak(256) < 2 * peak(16)
