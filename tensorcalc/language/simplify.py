@@ -124,13 +124,15 @@ def _with_simple_base(
 
 def _compacted(statement: Define, block: Block) -> Define:
     """Store a diagonal's entries alone, so that the statement becomes a view of them."""
-    conditions, _ = split_diagonal(statement.body)
+    conditions, value = split_diagonal(statement.body)
     if not conditions or _is_view(statement.body):
         return statement
-    entries = on_its_diagonals(statement)
-    if entries is statement:
+    # The value is left out, since on these diagonals it may show more, which the view would not have.
+    outline = replace(statement, body=on_diagonal(conditions, build.constant(1, value.dtype)))
+    entries = on_its_diagonals(outline)
+    if entries is outline:
         return statement
-    stored = block.store(split_diagonal(entries.body)[1], statement.target.name)
+    stored = block.store(replace(statement, body=value).at(entries.subscripts), statement.target.name)
     return replace(statement, body=on_diagonal(conditions, stored))
 
 

@@ -98,3 +98,11 @@ def test_a_bound_factor_may_have_an_axis_of_length_1():
     P, X = sample(32, 1, 32), sample(1, 32, 32, seed=1)
     for source, expected in (("P[i,b,j]", P[:, 0] @ X), ("P[j,b,i]", P[:, 0].T @ X)):
         assert_close(tc.compile(f"y[b,i,k] := {source}*X[b,j,k]").bind(P=P)(X=X), expected)
+
+
+def test_a_diagonal_keeps_a_condition_that_becomes_a_diagonal_on_it():
+    source = "T[i,j] := where(i == 0, where(i + j == 3, x[j], 0), 0) (i in range(4)); s := T[i,j]"
+    assert tc.contract(source, x=np.arange(1.0, 7.0)) == 4
+    source = "T[i,j,k,l] := (i == j)*where((i == j) & (k == l), exp(C[i,j,k,l]), 0); s := T[i,j,k,l]"
+    C = sample(3, 3, 4, 4)
+    assert_close(tc.contract(source, C=C), np.einsum("iikk->", np.exp(C)))
