@@ -27,3 +27,10 @@ def test_padding_has_its_value_at_an_absent_entry_that_is_looked_up():
     A = sp.csr_array(([2.0], ([5], [5])), (1100, 1100))
     actual = tc.contract(source, A=A, w=np.array([3.0, 4.0]), I=np.array([5, 6]))
     assert_close(actual, np.array([[7.0, 6.0], [7.0, 0.0]]))
+
+
+def test_a_target_may_take_its_positions_from_a_sparse_tensor():
+    A = sp.coo_array(([0.5, 0.75, 2.5, 1.5], ([0, 0, 1, 2], [1, 1, 0, 2])), (3, 3))
+    assert_close(tc.contract("h[int(A[i,j]) in range(3)] := A[i,j]", A=A), np.array([0, 2.75, 2.5]))
+    L = sp.csr_array(([2, 1], ([0, 1], [1, 1])), (3, 3))
+    assert_close(tc.contract("h[L[i,j] in range(3)] := A[i,j]", A=A, L=L), np.array([4, 0, 1.25]))

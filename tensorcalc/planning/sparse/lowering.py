@@ -238,7 +238,7 @@ class _Lowerer(DenseReader):
             term = build.where(build.conjunction(sample.conditions), term, build.constant(0, term.dtype))
         rest = [index for index in summed if index not in sample.values]
         kept = [index for index in statement.indices if index not in sample.values]
-        place = substitute(Load(target, statement.subscripts), sample.values)
+        place = self.with_dense_reads(substitute(Load(target, statement.subscripts), sample.values))
         if isinstance(statement, Define) and len(kept) == len(statement.indices):
             self.block.statements.append(
                 replace(statement, body=build.reduce("sum", [pattern.entry, *rest], term))
