@@ -182,8 +182,9 @@ class _Regrouper:
         others: Sequence[Expression],
     ) -> Expression:
         load = Load(self.block.define("t", entry, _total([table])), subscripts)
-        # A NaN in a row that is never picked must stay out of the gradients.
-        pick = next(iter(_picks(load)), None)
+        # A NaN in a row that is never picked, or off the band `t[i+a,i]`, must stay out of the gradients.
+        is_band = len(load.free) < sum([len(each.free) for each in subscripts])
+        pick = next(iter(_picks(load)), subscripts[0] if is_band else None)
         return _summed(summed, [*others, guarded(load, unwrapped(pick)) if pick else load])
 
     def scattered_early(self, statement: Statement) -> Statement:

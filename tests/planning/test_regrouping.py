@@ -80,3 +80,12 @@ def test_a_separable_window_is_summed_one_axis_at_a_time(edge, mode):
     expected = windows @ v @ u, {"x": pulled[1:].reshape(x.shape), "u": weights @ v, "v": u @ weights}
     assert_close(tc.value_and_grad(source, x, u, v, cotangent=cotangent), expected)
     assert tc.explain(source, x, u, v).flops < 20 * x.size
+
+
+def test_a_nan_that_no_window_reaches_stays_out_of_the_gradient():
+    source = "y[i,c] := X[i+a+c,c,d]*u[a]*w[d]"
+    X, u, w = sample(300, 4, 50), sample(60), sample(50)
+    X[0, 3, 3] = np.nan
+    expected = sum(u @ X[i + c : i + c + 60, c] for i in range(238) for c in range(4))
+    assert_close(tc.contract_grad(source, X=X, u=u, w=w, wrt="w")["w"], expected)
+    assert tc.explain(source, X=X, u=u, w=w).flops < 3 * X.size
