@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tensorcalc.language import build
 from tensorcalc.language.expressions import Boundary, Expression, Index, Load, Reduce, Tensor, free_indices
-from tensorcalc.language.positions import Linear, is_padded, linear, tidy, unwrapped
+from tensorcalc.language.positions import Linear, is_padded, linear, padding, tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite
 from tensorcalc.language.shapes import size
 from tensorcalc.language.statements import Define, Routine, Scatter
@@ -74,7 +74,7 @@ def as_correlation(statement: Scatter) -> tuple[Define, Tensor] | None:
         return None
     weights, signal = loads
     solved = _solved(statement, signal, weights, summed) if is_whole(signal) else None
-    if solved is None or not set(summed).isdisjoint(statement.indices):
+    if solved is None or padding(weights.subscripts) or not set(summed).isdisjoint(statement.indices):
         return None
     entry, positions = solved
     taps = [index for index in statement.indices if index not in entry and index not in positions]

@@ -290,3 +290,15 @@ def test_an_inner_sum_that_reuses_an_index_keeps_its_edges_and_masks(term, monke
     terms = np.roll(x, -1, 1) if "mod" in term else np.tril(x)
     source = f"t[i] := {term} (j in range(90)); y[i,j] := t[i]*{term} (j in range(90)); s := sin(y[i,j])"
     assert_close(tc.contract(source, x=x), np.sin(terms.sum(1, keepdims=True) * terms).sum())
+
+
+def test_a_masked_factor_does_not_hide_a_complex_nan():
+    x, z = sample(300), np.ones(300, complex)
+    z[200] = np.nan
+    assert np.isnan(tc.contract("y[i] := where(j <= i, x[i] - x[j], 0)*abs2(z[j])", x=x, z=z)).all()
+
+
+def test_infinite_padding_of_the_taps_of_a_scatter_makes_no_nan():
+    source = "y[i+k] := x[i]*w[pad(k-1, value=inf)] (k in range(9))"
+    actual = tc.contract(source, x=np.ones(5000), w=np.ones(8))
+    np.testing.assert_array_equal(actual, [np.inf] * 5000 + [8, 7, 6, 5, 4, 3, 2, 1])

@@ -70,7 +70,7 @@ def with_mask_outside(statement: Statement) -> tuple[Define, Redo] | None:
     for node in walk(*others):
         divides = build.is_call(node, "divide", "remainder")
         if isinstance(node, Load) and 32 * size(node.tensor) <= volume(output.indices) and is_affine(node):
-            conditions += [all_finite(node.tensor)] if node.dtype.kind == "f" else []
+            conditions += [all_finite(node.tensor)] if node.dtype.kind in "fc" else []
         elif divides and isinstance(divisor := node.children[1], Constant | Load):
             conditions.append(build.reduce("all", divisor.free, build.call("not_equal", divisor, 0)))
         elif not (
