@@ -420,7 +420,7 @@ def _new_length(typer: Typer, axis: Axis, ranges: Mapping[Index, Range]) -> Expr
         parts = subscript.indices if isinstance(subscript, Group) else [subscript]
         extents = [ranges[index].extent for index in parts]
         return extents[0] if len(extents) == 1 else build.multiply(*extents)
-    form = _form(typer, subscript)
+    form = None if isinstance(subscript, Boundary) else _form(typer, subscript)
     if form is None:
         cause = f"{statement.target} is a new array, and an axis of it has no stated length"
         if isinstance(subscript, Boundary):

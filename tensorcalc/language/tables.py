@@ -10,7 +10,7 @@ from tensorcalc.language.expressions import Call, Constant, DType, Expression, I
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.shapes import size, volume
-from tensorcalc.language.statements import Define, Routine, Scan, Scatter, Statement
+from tensorcalc.language.statements import Define, Routine, Scan, Scatter, Statement, scans_by_call
 from tensorcalc.language.traversal import loads
 
 
@@ -58,6 +58,7 @@ def with_early_reads(body: Routine, tables: Collection[Tensor]) -> Routine:
     """
     versions, block = versions_of(tables, body.statements), Block.beside(body)
     made, stored = set(body.inputs), dict[Expression, Expression]()
+    calls = scans_by_call(body.statements)
     for place, statement in enumerate(body.statements):
         statement = with_loads_stored(statement, stored)
         if (base := updated_by(statement)) in versions:
@@ -68,18 +69,14 @@ def with_early_reads(body: Routine, tables: Collection[Tensor]) -> Routine:
                 if load.tensor is base
             }
             late = [load for load in later if load not in stored]
-            if late and is_little(late) and made.issuperset([each.tensor for each in loads(*late)]):
-                at = len(block.statements)
-                stored.update({load: block.store(load, load.tensor.name) for load in late})
-                # The results of one recurrence have to stay together.
-                reads, block.statements[at:] = block.statements[at:], []
-                while (
-                    isinstance(statement, Scan)
-                    and at
-                    and getattr(block.statements[at - 1], "call", None) == statement.call
-                ):
-                    at -= 1
-                block.statements[at:at] = reads
+            # The results of one recurrence have to stay together, so the reads come before all of them.
+            together = calls[statement.call] if isinstance(statement, Scan) else []
+            early = [each for each in together if each.target in made]
+            known = made.difference([each.target for each in early])
+            if late and is_little(late) and known.issuperset([each.tensor for each in loads(*late)]):
+                reads, at = block.within(), len(block.statements) - len(early)
+                stored.update({load: reads.store(load, load.tensor.name) for load in late})
+                block.statements[at:at] = reads.statements
         block.statements.append(statement)
         made.add(statement.target)
     return body.with_statements(block.statements)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Call, Constant, Expression, Load, Tensor
@@ -45,13 +46,14 @@ def _without_invariants(loop: Open, block: Block) -> Open:
         read = [load.tensor for load in loads(node)]
         if not (isinstance(node, Call) and node.dtype.kind in "fc" and read and fixed.issuperset(read)):
             return False
-        return cost(node) >= COSTLY and _is_modest(volume(node.free), read) and not _may_fail(walk(node))
+        return cost(node) >= COSTLY and _is_modest(volume(node.free), read) and not may_fail(walk(node))
 
     may_not_run, visit = loop.stepping.is_limited, storing(is_worth_moving, block)
+    may_fail = partial(_may_fail, may_not_run=may_not_run)
     for statement in loop.statements:
         # A constant or a view costs nothing where it is used.
         is_free = isinstance(statement, Define) and isinstance(statement.body, Constant | Load)
-        is_safe = not may_not_run or (isinstance(statement, Define) and not _may_fail(statement.nodes))
+        is_safe = not may_not_run or (isinstance(statement, Define) and not may_fail(statement.nodes))
         is_safe = is_safe or (isinstance(statement, Factor) and statement.function.startswith("factorise"))
         is_modest = isinstance(statement, Scan | Factor) or _is_modest(
             size(statement.target), statement.reads
@@ -68,7 +70,9 @@ def _is_modest(entries: int, read: Collection[Tensor]) -> bool:
     return entries <= ALWAYS_STORABLE or any([entries <= size(each) for each in read])
 
 
-def _may_fail(nodes: Sequence[Expression]) -> bool:
+def _may_fail(nodes: Sequence[Expression], may_not_run: bool) -> bool:
     """Whether it has a position to check, the argument of `int`, or the exponent of an integer."""
     positions = [unwrapped(each) for node in nodes if isinstance(node, Load) for each in node.subscripts]
-    return any(map(may_be_refused, nodes)) or not all([linear(each).is_checked for each in positions])
+    # A position that moves with an outer loop was checked only for the steps at which this one runs.
+    is_safe = [form.is_affine if may_not_run else form.is_checked for form in map(linear, positions)]
+    return any(map(may_be_refused, nodes)) or not all(is_safe)

@@ -14,10 +14,10 @@ from tensorcalc.language import build
 from tensorcalc.language.blocks import Block
 from tensorcalc.language.expressions import Expression, Index, Load, Reduce, Tensor
 from tensorcalc.language.positions import linear, whole
-from tensorcalc.language.rewriting import rewrite
+from tensorcalc.language.rewriting import fresh_index, rewrite
 from tensorcalc.language.scans import Open, Stack, copy_to
 from tensorcalc.language.shapes import covers, volume
-from tensorcalc.language.statements import Define, Scatter, Statement, whole_reads
+from tensorcalc.language.statements import Define, Scatter, Statement, indices_of, whole_reads
 from tensorcalc.language.traversal import loads, walk
 from tensorcalc.planning.costs import bytes_of
 from tensorcalc.planning.fusion import is_costly, with_formulas
@@ -44,7 +44,10 @@ class _AllSteps:
     """Rewrites what one step computes as a formula in an index that runs over the steps."""
 
     def __init__(self, loop: Open) -> None:
-        self.index, self._step = Index(f"#{loop.step.name}", loop.stepping.length), Load(loop.step)
+        # An inner loop's step may have the same name, and its products have already moved into this body.
+        taken = [index for each in loop.statements for index in indices_of(each)]
+        self.index = fresh_index(Index(f"#{loop.step.name}", loop.stepping.length), taken)
+        self._step = Load(loop.step)
         self._known = {loop.step, *loop.fixed}
         #: The statements that only copy a slice of a fixed operand.
         self._slices = {

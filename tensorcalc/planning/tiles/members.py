@@ -91,7 +91,9 @@ def _adds_up(statement: Define | Scatter, index: Index | None, shared: Collectio
             return len(parts) == 1 and is_share(parts[0])
         return build.is_call(node, "add", "negative") and all(map(is_share, node.children))
 
-    if statement.target.dtype.kind not in "fc":
+    # A tile that took a position from its own share would go to another entry than the others.
+    positions = [*statement.subscripts, *[each for load in statement.loads for each in load.subscripts]]
+    if statement.target.dtype.kind not in "fc" or not all(map(is_plain, positions)):
         return False
     if isinstance(statement, Define):
         return is_share(statement.body)
