@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorcalc.binding.environment import Environment, Variable, plain_name
 from tensorcalc.binding.promotion import Typed, common_type, extremes
-from tensorcalc.binding.steps import unclamped
+from tensorcalc.binding.steps import Level, Term, add_up_beyond_integers, unclamped
 from tensorcalc.binding.tables import grown, is_within
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import Location, ShapeError, TensorCalcError
@@ -23,13 +23,12 @@ from tensorcalc.language.expressions import (
     Index,
     Load,
     Size,
-    Tensor,
 )
 from tensorcalc.language.liveness import without_dead_statements
 from tensorcalc.language.positions import STEP, is_step, linear, whole
 from tensorcalc.language.rewriting import rewrite
 from tensorcalc.language.shapes import axis_indices, is_ellipsis_extent
-from tensorcalc.language.statements import Routine, all_statements
+from tensorcalc.language.statements import Routine, Statement, all_statements, scans_by_call
 from tensorcalc.language.syntax import (
     Assignment,
     Break,
@@ -128,35 +127,71 @@ def rising_by(environment: Environment, loop: For, outline: Outline) -> dict[str
     return rises
 
 
-def outgrowing_integers(
+def _running_integers(
     outer: Environment, inner: Environment, entering: Mapping[str, Variable], before: Mapping[str, Variable]
-) -> list[str]:
-    """The Python integers that may double at each step. Written out, they become floats where int64 wraps."""
-    afters = {
-        name: after.tensor
-        for name, variable in entering.items()
+) -> dict[str, Sequence[Statement]]:
+    """The Python integers that only the loop's run will tell, each with the statements that lead to it."""
+    body = tuple(inner.block.statements)
+    return {
+        name: without_dead_statements(Routine((), body, (after.tensor,))).statements
+        for name, variable in ({} if outer.symbolic else entering).items()
         if variable.weak and variable.tensor in outer.known and before[name].tensor not in inner.known
         if (after := inner.variables[name]).weak
         and after.tensor.dtype == INTEGER
         and after.tensor not in inner.known
     }
 
-    def varying(node: Expression) -> int:
-        own = isinstance(node, Load) and node.tensor not in inner.known and node.tensor.name[0] != STEP
-        counts = [varying(child) for child in node.children if child.dtype == INTEGER]
-        return own + (max(counts, default=0) if build.is_call(node, "where", "min", "max") else sum(counts))
 
-    def may_double(after: Tensor) -> bool:
-        needed = without_dead_statements(Routine((), tuple(inner.block.statements), (after,)))
+def _varying(node: Expression, inner: Environment) -> int:
+    """How many integers go into it that are not known before the run."""
+    own = isinstance(node, Load) and node.tensor not in inner.known and node.tensor.name[0] != STEP
+    counts = [_varying(child, inner) for child in node.children if child.dtype == INTEGER]
+    return own + (max(counts, default=0) if build.is_call(node, "where", "min", "max") else sum(counts))
+
+
+def outgrowing_integers(
+    outer: Environment, inner: Environment, entering: Mapping[str, Variable], before: Mapping[str, Variable]
+) -> list[str]:
+    """The Python integers that may double at each step. Written out, they become floats where int64 wraps."""
+
+    def may_double(needed: Sequence[Statement]) -> bool:
         return any(
-            varying(node) > (0 if build.is_call(node, "multiply", "power", "abs2") else 1)
-            for statement in all_statements(needed.statements)
+            _varying(node, inner) > (0 if build.is_call(node, "multiply", "power", "abs2") else 1)
+            for statement in all_statements(needed)
             if not _is_safely_modular(statement.body, inner)
             for node in statement.nodes
             if loads(node) and node.dtype == INTEGER
         )
 
-    return [name for name, after in afters.items() if not outer.symbolic and may_double(after)]
+    return [
+        name for name, own in _running_integers(outer, inner, entering, before).items() if may_double(own)
+    ]
+
+
+def outgrowing_sums(
+    outer: Environment, inner: Environment, entering: Mapping[str, Variable], before: Mapping[str, Variable]
+) -> list[str]:
+    """The Python integers to which the steps only add, and so much that the total leaves 64 bits."""
+
+    def terms(statements: Sequence[Statement], levels: Sequence[Level]) -> Iterator[Term]:
+        for first, *_ in scans_by_call(statements).values():
+            body, length = first.recurrence.body, first.recurrence.stepping.length
+            yield from terms(body.statements, [*levels, Level(Load(body.inputs[0]), length)])
+        for node in [node for each in statements for node in each.nodes if _varying(node, inner)]:
+            added = [each for each in node.children if not _varying(each, inner)]
+            yield from [Term(inner.with_known_scalars(each), levels) for each in added]
+
+    def outgrows(name: str, needed: Sequence[Statement]) -> bool:
+        nodes = [node for each in all_statements(needed) for node in each.nodes if _varying(node, inner)]
+        is_sum = all([isinstance(node, Load) or build.is_call(node, "add") for node in nodes])
+        if not (is_sum and any([before[name].tensor in each.reads for each in needed])):
+            return False
+        start = Term(outer.known[entering[name].tensor], outer.levels)
+        return add_up_beyond_integers([start, *terms(needed, inner.levels)], len(outer.levels))
+
+    return [
+        name for name, own in _running_integers(outer, inner, entering, before).items() if outgrows(name, own)
+    ]
 
 
 def _is_safely_modular(formula: Expression, environment: Environment) -> bool:

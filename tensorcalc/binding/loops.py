@@ -19,6 +19,7 @@ from tensorcalc.binding.carrying import (
     converted,
     have_one_type,
     outgrowing_integers,
+    outgrowing_sums,
     outline_of,
     rising_by,
 )
@@ -328,12 +329,14 @@ class _LoopBinder:
                 self._step(
                     inner, steps.at(tidy(build.add(build.multiply(period, step), offset))), self.loop.body
                 )
-            if outgrowing := outgrowing_integers(outer, inner, entering, before):
-                if not is_stoppable:
+            outgrowing = outgrowing_integers(outer, inner, entering, before)
+            if not is_stoppable:
+                if outgrowing:
                     return False
-                if floats := self._as_floats(outer, steps, outgrowing):
-                    outer.variables.update(floats)
-                    continue
+                outgrowing = outgrowing_sums(outer, inner, entering, before)
+            if outgrowing and (floats := self._as_floats(outer, steps, outgrowing)):
+                outer.variables.update(floats)
+                continue
             if symbolic:
                 # Lengths that have to agree in a second step are those that stay as they are.
                 again = inner.branch()
@@ -360,7 +363,7 @@ class _LoopBinder:
         return True
 
     def _as_floats(self, outer: Environment, steps: _Steps, names: Sequence[str]) -> dict[str, Variable]:
-        """In a loop that may stop, these are floats from the start, unless they serve as positions."""
+        """These are floats from the start, unless they serve as positions."""
         floats = {name: converted(outer, outer.variables[name], REAL, True) for name in names}
         trial = outer.branch()
         trial.variables.update(floats)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from tensorcalc.binding.promotion import extremes
 from tensorcalc.errors import InputError
 from tensorcalc.language import build
-from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load
+from tensorcalc.language.expressions import Call, Constant, Expression, Index, Load, Reduce
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.positions import is_step, linear, tidy, whole
 from tensorcalc.language.rewriting import rewrite
@@ -29,6 +30,13 @@ class Level(NamedTuple):
 
     step: Load
     length: Expression
+
+
+class Term(NamedTuple):
+    """A whole number that is added at each step of these loops."""
+
+    value: Expression
+    levels: Sequence[Level]
 
 
 def depends_on_steps(expression: Expression) -> bool:
@@ -143,6 +151,28 @@ def outgrows_integers(formula: Expression, in_floats: Expression, levels: Sequen
     if fits_always != fits_ever:
         raise Varies
     return not fits_always
+
+
+def add_up_beyond_integers(terms: Sequence[Term], depth: int) -> bool:
+    """Whether their total leaves 64 bits, at an average step of the first `depth` loops."""
+    parts = []
+    bound: float = 0
+    for value, levels in terms:
+        ends = extremes(formula := over_indices(value, levels))
+        if ends and not any([isinstance(n, Load | Reduce) or n.dtype.kind == "f" for n in walk(formula)]):
+            count = math.prod([bounds(levels[n].length, levels[:n])[1] for n in range(depth, len(levels))])
+            parts.append((formula, count))
+            bound += max(map(abs, ends)) * count
+    # The bound comes first, since it does not tie the plan to the sizes.
+    return bound >= 2**63 and abs(sum([_mean(formula) * int(count) for formula, count in parts])) > 2.0**63
+
+
+def _mean(value: Expression) -> float:
+    """Over all the values of its indices, or else over many that are evenly spread."""
+    most = round(_MOST_LISTED ** (1 / max(1, len(value.free))))
+    spread = [np.linspace(0, int(each.length) - 1, min(int(each.length), most)) for each in value.free]
+    grid = np.ix_(*[each.round().astype(np.int64) for each in spread])
+    return float(_evaluated(value, dict(zip(value.free, grid, strict=True))).mean())
 
 
 def highest(expression: Expression, levels: Sequence[Level], symbolic: bool) -> Expression:

@@ -78,3 +78,24 @@ def test_an_inner_loop_has_the_name_and_the_length_of_a_stretch_between_checkpoi
     differences.check_gradients(
         differences.loss_of(loops, np.array(1.0)), given, tc.contract_grad(text, given, memory_limit=250_000)
     )
+
+
+@pytest.mark.parametrize(
+    ("loop", "total"),
+    [
+        ("for t in range(100000): s += t^3", sum(t**3 for t in range(100000))),
+        ("for t in range(70000): s += t^3", sum(t**3 for t in range(70000))),
+        ("for t in range(30): s -= t*10^17", -435 * 10**17),
+        ("for t in range(30):\n    for u in range(30): s += 10^17", 900 * 10**17),
+        ("for t in range(62): s += 2^t", 2**62 - 1),
+        ("for t in range(100000): s := (s + t^3) % 1001", sum(t**3 for t in range(100000)) % 1001),
+    ],
+)
+def test_a_sum_of_python_integers_is_exact_or_else_a_float(loop, total):
+    found = tc.contract(f"s := 0\n{loop}").item()
+    assert found == (total if abs(total) < 2**63 else pytest.approx(total, rel=1e-10))
+
+
+def test_a_new_table_has_no_length_for_the_step_to_wrap_round():
+    with pytest.raises(tc.ShapeError, match="mod needs an array that exists"):
+        tc.contract("for t in range(9): V[i,mod(t)] = y[i]", y=sample(2))
