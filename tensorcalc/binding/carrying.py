@@ -135,7 +135,9 @@ def _running_integers(
     return {
         name: without_dead_statements(Routine((), body, (after.tensor,))).statements
         for name, variable in ({} if outer.symbolic else entering).items()
-        if variable.weak and variable.tensor in outer.known and before[name].tensor not in inner.known
+        # One that an outer loop carries is that loop's to watch.
+        if variable.tensor in outer.known or not outer.levels
+        if variable.weak and before[name].tensor not in inner.known
         if (after := inner.variables[name]).weak
         and after.tensor.dtype == INTEGER
         and after.tensor not in inner.known
@@ -186,7 +188,7 @@ def outgrowing_sums(
         is_sum = all([isinstance(node, Load) or build.is_call(node, "add") for node in nodes])
         if not (is_sum and any([before[name].tensor in each.reads for each in needed])):
             return False
-        start = Term(outer.known[entering[name].tensor], outer.levels)
+        start = Term(outer.known.get(entering[name].tensor, build.ZERO), outer.levels)
         return add_up_beyond_integers([start, *terms(needed, inner.levels)], len(outer.levels))
 
     return [

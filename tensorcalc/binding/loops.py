@@ -331,9 +331,10 @@ class _LoopBinder:
                 )
             outgrowing = outgrowing_integers(outer, inner, entering, before)
             if not is_stoppable:
-                if outgrowing:
+                # Steps that are written out keep a known integer exact for as long as it fits.
+                if any([entering[name].tensor in outer.known for name in outgrowing]):
                     return False
-                outgrowing = outgrowing_sums(outer, inner, entering, before)
+                outgrowing += outgrowing_sums(outer, inner, entering, before)
             if outgrowing and (floats := self._as_floats(outer, steps, outgrowing)):
                 outer.variables.update(floats)
                 continue

@@ -1,5 +1,7 @@
 """Loops that almost meet the conditions of a rewrite, against the same steps in NumPy."""
 
+import math
+
 import array_api_strict
 import numpy as np
 import pytest
@@ -99,3 +101,10 @@ def test_a_sum_of_python_integers_is_exact_or_else_a_float(loop, total):
 def test_a_new_table_has_no_length_for_the_step_to_wrap_round():
     with pytest.raises(tc.ShapeError, match="mod needs an array that exists"):
         tc.contract("for t in range(9): V[i,mod(t)] = y[i]", y=sample(2))
+
+
+def test_a_python_integer_is_watched_after_a_loop_has_carried_it():
+    nested = "s := 1\nfor t in range(1, 25):\n    for u in range(2): s := s*t"
+    assert_close(tc.contract(nested), np.float64(math.factorial(24) ** 2))
+    in_turn = "s := 0\nfor t in range(200): s += t*t\nfor u in range(90): s := 3*s"
+    assert_close(tc.contract(in_turn), np.float64(sum(t * t for t in range(200)) * 3**90))
