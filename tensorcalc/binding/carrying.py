@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorcalc.binding.environment import Environment, Variable, plain_name
 from tensorcalc.binding.promotion import Typed, common_type, extremes
-from tensorcalc.binding.steps import Level, Term, add_up_beyond_integers, unclamped
+from tensorcalc.binding.steps import Addend, Level, add_up_beyond_integers, unclamped
 from tensorcalc.binding.tables import grown, is_within
 from tensorcalc.binding.values import Typer
 from tensorcalc.errors import Location, ShapeError, TensorCalcError
@@ -175,20 +175,20 @@ def outgrowing_sums(
 ) -> list[str]:
     """The Python integers to which the steps only add, and so much that the total leaves 64 bits."""
 
-    def terms(statements: Sequence[Statement], levels: Sequence[Level]) -> Iterator[Term]:
+    def terms(statements: Sequence[Statement], levels: Sequence[Level]) -> Iterator[Addend]:
         for first, *_ in scans_by_call(statements).values():
             body, length = first.recurrence.body, first.recurrence.stepping.length
             yield from terms(body.statements, [*levels, Level(Load(body.inputs[0]), length)])
         for node in [node for each in statements for node in each.nodes if _varying(node, inner)]:
             added = [each for each in node.children if not _varying(each, inner)]
-            yield from [Term(inner.with_known_scalars(each), levels) for each in added]
+            yield from [Addend(inner.with_known_scalars(each), levels) for each in added]
 
     def outgrows(name: str, needed: Sequence[Statement]) -> bool:
         nodes = [node for each in all_statements(needed) for node in each.nodes if _varying(node, inner)]
         is_sum = all([isinstance(node, Load) or build.is_call(node, "add") for node in nodes])
         if not (is_sum and any([before[name].tensor in each.reads for each in needed])):
             return False
-        start = Term(outer.known.get(entering[name].tensor, build.ZERO), outer.levels)
+        start = Addend(outer.known.get(entering[name].tensor, build.ZERO), outer.levels)
         return add_up_beyond_integers([start, *terms(needed, inner.levels)], len(outer.levels))
 
     return [

@@ -32,7 +32,7 @@ class Level(NamedTuple):
     length: Expression
 
 
-class Term(NamedTuple):
+class Addend(NamedTuple):
     """A whole number that is added at each step of these loops."""
 
     value: Expression
@@ -153,7 +153,7 @@ def outgrows_integers(formula: Expression, in_floats: Expression, levels: Sequen
     return not fits_always
 
 
-def add_up_beyond_integers(terms: Sequence[Term], depth: int) -> bool:
+def add_up_beyond_integers(terms: Sequence[Addend], depth: int) -> bool:
     """Whether their total leaves 64 bits, at an average step of the first `depth` loops."""
     parts = []
     bound: float = 0

@@ -64,8 +64,9 @@ def test_a_mask_does_not_hide_a_nan_from_a_product():
 
 @pytest.mark.parametrize("function", [tc.contract, tc.value_and_grad])
 def test_attention_never_stores_its_scores(function, monkeypatch):
-    # Each thread has tiles of its own.
+    # Each thread has tiles of its own, and how many rows a tile has depends on the cache.
     monkeypatch.setattr("tensorcalc.planning.tiles.tiling.cores", lambda: 2)
+    monkeypatch.setattr("tensorcalc.planning.tiles.estimates.own_cache_bytes", lambda: 2**19)
     source, peaks = ATTENTION.format(mask="j <= i"), []
     for length in (3000, 6000):
         inputs = attention_inputs(1, length)
