@@ -23,7 +23,9 @@ def aligned(routine: Routine) -> Routine:
                     statement = _renamed(
                         statement, statement.body, dict(zip(load.free, names[load.tensor], strict=True))
                     )
-            if typical(size(statement.target)) > ALWAYS_STORABLE:
+            # Each short length is a class of its own, so to ask for it would tie the plan to one shape.
+            entries = size(statement.target)
+            if 16 * entries > ALWAYS_STORABLE and typical(entries) > ALWAYS_STORABLE:
                 names[statement.target] = statement.indices
         statements.append(statement)
     return routine.with_statements(statements)

@@ -59,6 +59,14 @@ def test_new_sizes_of_a_known_kind_are_not_planned(plans):
     assert 1 <= len(plans) <= 3
 
 
+def test_small_products_share_a_few_plans(plans):
+    text = "y[c,v,d] := L[a,w,b]*M[a,s,c]*W[w,s,t,v]*N[b,t,d]"
+    for a, b, c, d in np.random.default_rng(0).integers(2, 8, (100, 4)).tolist():
+        inputs = sample(a, 3, b), sample(a, 2, c), sample(3, 2, 2, 3), sample(b, 2, d)
+        assert_close(tc.contract(text, *inputs), np.einsum("awb,asc,wstv,btd->cvd", *inputs))
+    assert 1 <= len(plans) <= 10
+
+
 @pytest.mark.parametrize(
     "text",
     [
