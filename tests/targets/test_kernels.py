@@ -292,6 +292,30 @@ def test_an_inner_sum_that_reuses_an_index_keeps_its_edges_and_masks(term, monke
     assert_close(tc.contract(source, x=x), np.sin(terms.sum(1, keepdims=True) * terms).sum())
 
 
+@pytest.mark.parametrize(("kept", "axis"), [("i", 1), ("j", 0)])
+def test_an_inner_sum_over_either_index_of_a_mask_keeps_it(kept, axis, monkeypatch):
+    monkeypatch.setattr("tensorcalc.planning.planner.hoist", lambda routine, budget: routine)
+    monkeypatch.setattr("tensorcalc.planning.fusion._gains", lambda *_: True)
+    x, term = sample(200, 200), "where(j <= i, x[i,j], 0)"
+    source = f"t[{kept}] := {term}; s := where(j <= i, sin(t[{kept}]*x[i,j]), 0)"
+    expected = np.tril(np.sin(np.tril(x).sum(axis, keepdims=True) * x)).sum()
+    assert_close(tc.contract(source, x=x), expected)
+
+
+def test_an_inner_sum_over_another_index_leaves_a_mask_its_use(monkeypatch):
+    from tensorcalc.targets.cpu.kernels import narrowing
+
+    narrowed, within = [], narrowing.within
+    monkeypatch.setattr(narrowing, "within", lambda *each: narrowed.append(each[0]) or within(*each))
+    X = sample(1500, 3)
+    apart = X[:, None] - X
+    source = "E := where(j < i, exp(-sum[c]((X[i,c] - X[j,c])^2)), 0)"
+    expected = -2 * np.einsum("ij,ijc->ic", np.exp(-(apart**2).sum(2)), apart)
+    assert_close(tc.contract_grad(source, X=X)["X"], expected)
+    # The gradient's index c is also that of the distance's sum.
+    assert any(narrowing.hidden_indices([each]) & set(each.indices) for each in narrowed)
+
+
 def test_a_masked_factor_does_not_hide_a_complex_nan():
     x, z = sample(300), np.ones(300, complex)
     z[200] = np.nan

@@ -259,14 +259,17 @@ class _Nest:
         settled = [*tiling.loops[:depth], *[each for each in tiling.copies if each not in tiling.loops]]
         masks = [narrowing.mask_of(output) for output in self.outputs]
         shared = [margin for margin in masks[0] if all([margin in each for each in masks])]
-        margins = narrowing.limiting(shared, index, settled)
-        may_narrow = tiling.rough[index] >= narrowing.LEAST_NARROWED and not any(
-            map(narrowing.hides_an_index, self.outputs)
-        )
+        hidden = narrowing.hidden_indices(self.outputs)
+        margins = [
+            each for each in narrowing.limiting(shared, index, settled) if hidden.isdisjoint(each.free)
+        ]
+        may_narrow = tiling.rough[index] >= narrowing.LEAST_NARROWED and index not in hidden
         if margins and may_narrow:
             return self._narrowed(depth, bounds, tile, totals, margins, is_mask=True)
         if may_narrow and index is tiling.vector:
-            margins = edge_margins(self.outputs, index, settled)
+            margins = [
+                each for each in edge_margins(self.outputs, index, settled) if hidden.isdisjoint(each.free)
+            ]
             # In a long sum, only the last tile then pays for masking the terms that it repeats.
             is_long_sum = self.kernel.cycles >= _LONG_CYCLES / 4 and self._counts_terms(index)
             if margins or (is_long_sum and index is tiling.loops[-1] and self._may_have_remainder(index)):

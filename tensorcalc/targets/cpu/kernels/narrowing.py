@@ -104,10 +104,10 @@ def mask_of(output: Output) -> list[Expression]:
     return margins + (support(output.finaliser, idle_value(output.finaliser)) if output.finaliser else [])
 
 
-def hides_an_index(output: Output) -> bool:
-    """Whether an inner reduction reuses an index of the nest. The nest's margins do not hold inside that."""
-    local = {index for node in walk(output.term) if isinstance(node, Reduce) for index in node.indices}
-    return not local.isdisjoint(output.indices)
+def hidden_indices(outputs: Sequence[Output]) -> set[Index]:
+    """Those of inner reductions. Where one reuses an index of the nest, margins on that do not hold."""
+    nodes = walk(*[output.term for output in outputs])
+    return {index for node in nodes if isinstance(node, Reduce) for index in node.indices}
 
 
 def _idle(output: Output) -> Constant:
