@@ -13,7 +13,7 @@ import tensorcalc as tc
 from benchmarks.cases import OURS, Call, Contestant, Figure, Probe, Race
 from benchmarks.harness import Method
 from benchmarks.peers import load_torch
-from benchmarks.processes import in_fresh_process
+from benchmarks.processes import in_fresh_process, second_runs
 
 METHOD = Method(rounds=5, budget=30)
 
@@ -151,5 +151,12 @@ def cases(options: Namespace) -> Iterator[Race | Probe]:
             )
             for title, gradient, contestants in jobs
             for n, each in enumerate(contestants)
+        ],
+    )
+    yield Probe(
+        "second run",
+        lambda: [
+            Figure(f"{title} in a second run", second_runs(first_call, 0, options.basis, gradient)(), "s")
+            for title, gradient, _ in jobs
         ],
     )
