@@ -31,7 +31,7 @@ from tensorcalc.language.expressions import (
 from tensorcalc.language.positions import tidy, whole
 from tensorcalc.language.shapes import axis_lengths, is_ellipsis_extent
 from tensorcalc.language.syntax import REDUCED_VALUE, Assignment, Axis, Clause, tells_ranges
-from tensorcalc.language.traversal import loads, walk
+from tensorcalc.language.traversal import loads, local_indices, walk
 from tensorcalc.notation import format_statement
 from tensorcalc.notation.einsum import advice_on_words
 from tensorcalc.notation.hints import RECURRENCE
@@ -66,7 +66,7 @@ def _infer(
         statement = separate_scopes(statement, None if environment.symbolic else rank)
         nodes = _nodes(statement, updating)
     typer = Typer(environment, statement)
-    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
+    local = local_indices(nodes)
     used = [node for node in nodes if isinstance(node, Index)]
     indices = list(dict.fromkeys([*used, *statement.reduced, *local]))
     stated = {

@@ -7,13 +7,13 @@ from collections.abc import Collection, Sequence
 from tensorcalc.calculus.log_sums import log_sums
 from tensorcalc.language import build
 from tensorcalc.language.blocks import Block
-from tensorcalc.language.expressions import Call, Constant, Expression, Load, Reduce, Tensor
+from tensorcalc.language.expressions import Call, Constant, Expression, Load, Tensor
 from tensorcalc.language.functions import FUNCTIONS
 from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Define, Factor, Lengthwise, Routine, Scan, Statement, indices_of
 from tensorcalc.language.tables import is_little, with_loads_stored
-from tensorcalc.language.traversal import loads
+from tensorcalc.language.traversal import loads, local_indices
 from tensorcalc.language.winners import compared_winners
 
 #: Writing a byte to a long tape and reading it back, in the additions of the table of functions.
@@ -127,6 +127,6 @@ def choose_tapes(
 
 def _work(statement: Statement) -> int:
     nodes = statement.nodes
-    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
+    local = local_indices(nodes)
     calls = [FUNCTIONS[node.function].cost for node in nodes if isinstance(node, Call)]
     return typical(volume((*statement.indices, *local))) * (sum(calls) + len(loads(statement.body)) // 3)

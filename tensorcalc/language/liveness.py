@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from tensorcalc.language.expressions import Constant, Load, Reduce, Size
+from tensorcalc.language.expressions import Constant, Load, Size
 from tensorcalc.language.statements import Recurrence, Routine, Scan, Statement, scans_by_call
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import local_indices, walk
 
 
 def without_dead_statements(routine: Routine) -> Routine:
@@ -70,7 +70,7 @@ def _for_parts(
 def _measured(statement: Statement) -> list[str]:
     """The tensors whose unknown shapes the statement refers to."""
     nodes = statement.nodes
-    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
+    local = local_indices(nodes)
     extents = [*statement.target.shape, *[index.extent for index in (*statement.indices, *local)]]
     inner = []
     if isinstance(statement, Scan):

@@ -15,12 +15,11 @@ from tensorcalc.language.expressions import (
     Expression,
     Index,
     Load,
-    Reduce,
     Tensor,
 )
 from tensorcalc.language.matrix_functions import MATRIX_FUNCTIONS
 from tensorcalc.language.rewriting import replace_tensors, substitute
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import local_indices, walk
 
 
 @dataclass(frozen=True)
@@ -291,7 +290,7 @@ def piece_shape(port: Port, count: int) -> tuple[Expression, ...]:
 
 def indices_of(statement: Statement) -> list[Index]:
     """The statement's indices, local ones too."""
-    local = [index for node in walk(statement.body) if isinstance(node, Reduce) for index in node.indices]
+    local = local_indices(walk(statement.body))
     return list(dict.fromkeys([*statement.indices, *local]))
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from tensorcalc.language.expressions import Call, Expression, Load, Reduce
+from tensorcalc.language.expressions import Call, Expression, Index, Load, Reduce
 from tensorcalc.language.functions import FUNCTIONS
 
 
@@ -52,3 +52,8 @@ def written_size(root: Expression) -> tuple[int, int]:
         sizes[node] = 1 + sum([sizes[child] for child in node.children])
         depths[node] = max([depths[child] + 1 for child in node.children], default=0)
     return sizes[root], depths[root]
+
+
+def local_indices(nodes: Iterable[Expression]) -> list[Index]:
+    """The indices of the reductions among these nodes, once for each reduction."""
+    return [index for node in nodes if isinstance(node, Reduce) for index in node.indices]

@@ -15,7 +15,7 @@ from tensorcalc.language.positions import linear, tidy, unwrapped
 from tensorcalc.language.rewriting import fresh_index, rewrite, substitute
 from tensorcalc.language.shapes import size
 from tensorcalc.language.statements import Define, Routine, Scatter, Statement, whole_reads
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import local_indices, walk
 from tensorcalc.language.winners import contested_tensors
 from tensorcalc.planning import costs
 from tensorcalc.planning.checks import may_be_refused
@@ -172,7 +172,7 @@ def _to_producers(routine: Routine, statements: Sequence[Statement]) -> list[Sta
         whole_ones.update(whole_reads(statement))
         # A position is checked at all points, and a local index may have the name of one that is masked.
         nodes, checked = statement.nodes, in_subscripts(statement)
-        local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
+        local = local_indices(nodes)
         is_plain = len({*local, *statement.indices}) == len(local) + len(statement.indices)
         is_plain = is_plain and not any(map(may_be_refused, nodes))
         for load in statement.loads:

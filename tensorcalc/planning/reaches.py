@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 
 from tensorcalc.language import build
 from tensorcalc.language.blocks import Block
-from tensorcalc.language.expressions import Constant, Expression, Index, Reduce, Tensor
+from tensorcalc.language.expressions import Constant, Expression, Index, Tensor
 from tensorcalc.language.masks import margins
 from tensorcalc.language.positions import linear, tidy
 from tensorcalc.language.rewriting import substitute
 from tensorcalc.language.shapes import covers, size
 from tensorcalc.language.sizes import typical
 from tensorcalc.language.statements import Define, Routine, Statement
-from tensorcalc.language.traversal import loads, walk
+from tensorcalc.language.traversal import loads, local_indices, walk
 from tensorcalc.planning.patterns import Pair, is_whole
 from tensorcalc.planning.plan import NeededRange, all_finite
 
@@ -111,7 +111,7 @@ def _mask_of_reader(statement: Statement, routine: Routine) -> Expression | None
     if not (is_at_hand and is_whole(own[0])):
         return None
     # A reduction within the branch may have an index of its own under the name of one of the mask's.
-    local = [index for node in reader.nodes if isinstance(node, Reduce) for index in node.indices]
+    local = local_indices(reader.nodes)
     if not set(condition.free) <= set(own[0].free).difference(local):
         return None
     renaming: dict[Index, Expression] = dict(zip(own[0].free, statement.indices, strict=True))

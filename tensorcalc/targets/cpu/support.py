@@ -7,6 +7,7 @@ from tensorcalc.language.expressions import Load, Reduce
 from tensorcalc.language.shapes import size, volume
 from tensorcalc.language.statements import Factor, Opaque, Statement
 from tensorcalc.language.tables import needs_no_work
+from tensorcalc.language.traversal import local_indices
 from tensorcalc.language.winners import repeats_a_contest
 from tensorcalc.planning.costs import is_large, points
 from tensorcalc.planning.patterns import as_exclusive_product, is_search, is_strided
@@ -35,7 +36,7 @@ def can_compile(statement: Statement) -> bool:
             return False
         if build.is_call(node, "power") and node.dtype.kind in "iu":
             return False  # it has to be checked for negative exponents
-    local = [index for node in nodes if isinstance(node, Reduce) for index in node.indices]
+    local = local_indices(nodes)
     return len([index for index in (*statement.indices, *local) if index.length != 1]) <= _MOST_INDICES
 
 

@@ -12,12 +12,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tensorcalc.language import build
-from tensorcalc.language.expressions import INTEGER, Reduce, Tensor
+from tensorcalc.language.expressions import INTEGER, Tensor
 from tensorcalc.language.positions import whole
 from tensorcalc.language.shapes import size
 from tensorcalc.language.sizes import same
 from tensorcalc.language.statements import Define, Origin, Scatter
 from tensorcalc.language.tables import needs_no_work
+from tensorcalc.language.traversal import local_indices
 from tensorcalc.planning.checks import Check
 from tensorcalc.planning.costs import points
 from tensorcalc.planning.plan import (
@@ -85,7 +86,7 @@ def _lengths(plan: Plan) -> Iterator[int]:
         if isinstance(step, Stepped):
             yield from _lengths(step.recurrence.body)
         for statement in statements_of(step):
-            local = [index for node in statement.nodes if isinstance(node, Reduce) for index in node.indices]
+            local = local_indices(statement.nodes)
             yield from (index.length for index in (*statement.indices, *local))
             if isinstance(step, Factorisation):
                 yield from (length for each in statement.reads for length in each.lengths)

@@ -12,7 +12,7 @@ from tensorcalc.language.expressions import Constant, Expression, Index, Reduce
 from tensorcalc.language.masks import idle_value, solved_for, support, unmasked
 from tensorcalc.language.positions import linear
 from tensorcalc.language.rewriting import rewrite
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import local_indices, walk
 from tensorcalc.targets.cpu.kernels.namespace import XP
 from tensorcalc.targets.cpu.kernels.nest import Output
 from tensorcalc.targets.cpu.kernels.points import Point
@@ -106,8 +106,7 @@ def mask_of(output: Output) -> list[Expression]:
 
 def hidden_indices(outputs: Sequence[Output]) -> set[Index]:
     """Those of inner reductions. Where one reuses an index of the nest, margins on that do not hold."""
-    nodes = walk(*[output.term for output in outputs])
-    return {index for node in nodes if isinstance(node, Reduce) for index in node.indices}
+    return set(local_indices(walk(*[output.term for output in outputs])))
 
 
 def _idle(output: Output) -> Constant:

@@ -10,7 +10,7 @@ from tensorcalc.language.build import real_type
 from tensorcalc.language.expressions import Index, Load, Reduce
 from tensorcalc.language.shapes import volume
 from tensorcalc.language.sizes import same
-from tensorcalc.language.traversal import walk
+from tensorcalc.language.traversal import local_indices, walk
 from tensorcalc.planning import rates
 from tensorcalc.targets.cpu.kernels.across_tile import SHORT, is_affine, outer_nodes
 from tensorcalc.targets.cpu.kernels.estimates import COSTLY, Access, Workload, estimate, is_contiguous
@@ -189,7 +189,7 @@ def _merged_lengths(work: Workload) -> dict[Index, int]:
     accesses = [*work.reads, *work.writes]
     nodes = walk(*[each for output in work.outputs for each in output.expressions])
     fixed = {index for access in accesses if not is_affine(access.load) for index in access.load.free}
-    fixed.update(index for node in nodes if isinstance(node, Reduce) for index in node.indices)
+    fixed.update(local_indices(nodes))
     # So is an index that counts as a number, outside all subscripts.
     roots = [each for output in work.outputs for each in output.expressions]
     roots += [node.body for node in nodes if isinstance(node, Reduce)]
